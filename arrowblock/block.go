@@ -1,0 +1,148 @@
+// Package arrowblock has the unit of exchange: a [Block] of rows in Arrow's
+// columnar format, which IoTDB calls a TsBlock. It also has a [Builder] for time
+// series rows, the conversion to and from IPC bytes, and the [Hasher] that
+// routes rows by key.
+package arrowblock
+
+import (
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/array"
+
+	"github.com/weir/weir/internal/layout"
+)
+
+// TimeKey is the key in a schema's metadata whose value names the time column.
+const TimeKey = "weir.time"
+
+// A Block is an immutable batch of rows. It is a small value: pass it by copy.
+//
+// A Block counts references, as its record does. Whoever gets one from a
+// constructor, Slice or a source calls Release once. Values read from it,
+// strings too, point into its memory.
+//
+// The zero Block has no rows and no schema.
+type Block struct {
+	rec            arrow.Record
+	size, retained int
+}
+
+// New returns a Block over rec, which it retains. The caller still releases rec.
+func New(rec arrow.Record) Block {
+	rec.Retain()
+	return own(rec)
+}
+
+// own is New, taking over the caller's reference.
+func own(rec arrow.Record) Block {
+	for _, col := range rec.Columns() {
+		settle(col)
+	}
+	return Block{rec, layout.Size(rec), layout.Retained(rec)}
+}
+
+// settle makes an array compute what it would otherwise cache on first use, so
+// that goroutines can share it.
+func settle(a arrow.Array) {
+	a.NullN()
+	switch a := a.(type) {
+	case array.ExtensionArray:
+		settle(a.Storage())
+	case *array.Dictionary:
+		settle(a.Indices())
+		if layout.Values(a.Data()) != nil {
+			settle(a.Dictionary())
+		}
+	case array.ListLike:
+		settle(a.ListValues())
+	case *array.RunEndEncoded:
+		settle(a.Values())
+	case *array.Struct:
+		for i := range a.NumField() {
+			settle(a.Field(i))
+		}
+	case array.Union:
+		for i := range a.NumFields() {
+			settle(a.Field(i))
+		}
+	}
+}
+
+// Record returns the rows as an Arrow record, valid for as long as the Block is.
+func (b Block) Record() arrow.Record { return b.rec }
+
+// Schema returns the columns' names and types.
+func (b Block) Schema() *arrow.Schema {
+	if b.rec == nil {
+		return nil
+	}
+	return b.rec.Schema()
+}
+
+// Len returns the number of rows.
+func (b Block) Len() int {
+	if b.rec == nil {
+		return 0
+	}
+	return int(b.rec.NumRows())
+}
+
+// Column returns column i, valid for as long as the Block is.
+func (b Block) Column(i int) arrow.Array { return b.rec.Column(i) }
+
+// Size returns the bytes that the rows' values take.
+func (b Block) Size() int { return b.size }
+
+// Retained returns the bytes that the Block keeps alive. For a slice, those of
+// the whole.
+func (b Block) Retained() int { return b.retained }
+
+// Slice returns the rows from from up to to, sharing their memory. Like a slice
+// expression, it panics if they are out of range.
+func (b Block) Slice(from, to int) Block { return own(b.rec.NewSlice(int64(from), int64(to))) }
+
+// Retain adds a reference.
+func (b Block) Retain() {
+	if b.rec != nil {
+		b.rec.Retain()
+	}
+}
+
+// Release drops a reference. The last one frees the memory.
+func (b Block) Release() {
+	if b.rec != nil {
+		b.rec.Release()
+	}
+}
+
+// TimeColumn returns the index of a schema's time column, or -1 if it has none.
+// That is the column named under [TimeKey], or else the first timestamp column.
+func TimeColumn(schema *arrow.Schema) int {
+	if name, ok := schema.Metadata().GetValue(TimeKey); ok {
+		if found := schema.FieldIndices(name); len(found) > 0 {
+			return found[0]
+		}
+	}
+	for i := range schema.NumFields() {
+		if schema.Field(i).Type.ID() == arrow.TIMESTAMP {
+			return i
+		}
+	}
+	return -1
+}
+
+// Times returns the values of the time column, in its own unit. It returns nil
+// if the Block has no rows, or no time column of timestamps or 64-bit integers.
+func (b Block) Times() []int64 {
+	if b.Len() == 0 {
+		return nil
+	}
+	i := TimeColumn(b.Schema())
+	if i < 0 {
+		return nil
+	}
+	data := b.Column(i).Data()
+	if id := data.DataType().ID(); id != arrow.TIMESTAMP && id != arrow.INT64 {
+		return nil
+	}
+	return arrow.GetValues[int64](data, 1)
+}

@@ -1,0 +1,185 @@
+package arrowipc
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/array"
+	"github.com/apache/arrow/go/v15/arrow/memory"
+
+	"github.com/weir/weir/internal/gather"
+	"github.com/weir/weir/internal/recycle"
+)
+
+// A Decoder decodes complete IPC streams, and parses a schema only when it
+// differs from the last one. The zero value is ready. It is not safe for
+// concurrent use.
+//
+// What it returns lives on the Go heap, so an error leaves nothing to release.
+type Decoder struct {
+	meta         []byte // of the schema
+	schema       *arrow.Schema
+	shapes       []shape
+	dictionaries map[int64]*array.Data
+}
+
+// Schema returns the schema at the start of stream.
+func (d *Decoder) Schema(stream []byte) (*arrow.Schema, error) {
+	err := d.begin(fromBytes(&stream))
+	return d.schema, err
+}
+
+// Decode returns all rows of a stream as one record, which points into stream.
+func (d *Decoder) Decode(stream []byte) (arrow.Record, error) {
+	next := fromBytes(&stream)
+	if err := d.begin(next); err != nil {
+		return nil, err
+	}
+	defer clear(d.dictionaries)
+	var records []arrow.Record
+	for {
+		rec, err := d.next(next)
+		switch {
+		case err == nil:
+			records = append(records, rec)
+		case !errors.Is(err, io.EOF):
+			return nil, err
+		case len(stream) > 0:
+			return nil, corrupt("%d bytes follow its end", len(stream))
+		default:
+			return concat(d.schema, records)
+		}
+	}
+}
+
+func concat(schema *arrow.Schema, records []arrow.Record) (arrow.Record, error) {
+	if len(records) == 1 {
+		return records[0], nil
+	}
+	all := gather.New(schema, recycle.Allocator{})
+	defer all.Free()
+	for _, rec := range records {
+		if !all.Fits(rec) {
+			return nil, unsupported("batches whose dictionaries or run ends do not fit one block")
+		}
+		if all.Rows()+int(rec.NumRows()) > maxLength || all.Size() > MaxBody/2 {
+			return nil, errBodyTooLarge
+		}
+		all.Append(rec, gather.All(rec))
+	}
+	return all.Record(memory.NewGoAllocator()), nil
+}
+
+// begin reads the schema that starts a stream.
+func (d *Decoder) begin(next supply) error {
+	m, err := readMessage(next)
+	switch {
+	case errors.Is(err, io.EOF), err == nil && m.kind != kindSchema:
+		return corrupt("it does not begin with a schema")
+	case err != nil || bytes.Equal(m.meta, d.meta):
+		return err
+	}
+	if err := d.adopt(m.header); err != nil {
+		return err
+	}
+	d.meta = bytes.Clone(m.meta)
+	return nil
+}
+
+func (d *Decoder) adopt(t table) error {
+	schema, shapes, err := readSchema(t)
+	if err == nil {
+		*d = Decoder{schema: schema, shapes: shapes, dictionaries: map[int64]*array.Data{}}
+	}
+	return err
+}
+
+// next reads up to the next batch of rows, or returns io.EOF.
+func (d *Decoder) next(next supply) (arrow.Record, error) {
+	for {
+		m, err := readMessage(next)
+		if err != nil {
+			return nil, err
+		}
+		if m.kind != kindDictionary {
+			return d.batch(m)
+		}
+		if err := d.dictionary(m); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (d *Decoder) batch(m message) (rec arrow.Record, err error) {
+	defer guard(&err)
+	if m.kind != kindBatch {
+		return nil, corrupt("a message of kind %d stands where rows should", m.kind)
+	}
+	l := newLoader(m, m.header, d.dictionaries)
+	rows := m.header.int64(batchLength)
+	if rows < 0 || rows > maxLength {
+		return nil, corrupt("a batch has %d rows", rows)
+	}
+	columns := make([]arrow.Array, len(d.shapes))
+	for i := range columns {
+		data, err := l.load(&d.shapes[i])
+		if err == nil && int64(data.Len()) != rows {
+			err = corrupt("%d values for %d rows", data.Len(), rows)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("column %q: %w", d.schema.Field(i).Name, err)
+		}
+		columns[i] = array.MakeFromData(data)
+	}
+	return array.NewRecord(d.schema, columns, rows), nil
+}
+
+func (d *Decoder) dictionary(m message) (err error) {
+	defer guard(&err)
+	if m.kind != kindDictionary {
+		return corrupt("a message of kind %d stands where a dictionary should", m.kind)
+	}
+	id := m.header.int64(dictionaryID)
+	s := findDictionary(d.shapes, id)
+	if s == nil {
+		return corrupt("no column uses dictionary %d", id)
+	}
+	header, _ := m.header.child(dictionaryData)
+	values, err := newLoader(m, header, d.dictionaries).load(s)
+	if err != nil {
+		return err
+	}
+	if earlier := d.dictionaries[id]; earlier != nil && m.header.byte(dictionaryIsDelta) != 0 {
+		schema := arrow.NewSchema([]arrow.Field{{Type: s.dtype}}, nil)
+		record := func(d *array.Data) arrow.Record {
+			return array.NewRecord(schema, []arrow.Array{array.MakeFromData(d)}, int64(d.Len()))
+		}
+		both, err := concat(schema, []arrow.Record{record(earlier), record(values)})
+		if err != nil {
+			return err
+		}
+		values = both.Column(0).Data().(*array.Data)
+	}
+	d.dictionaries[id] = values
+	return nil
+}
+
+// findDictionary returns the shape of a dictionary's values, or nil.
+func findDictionary(shapes []shape, id int64) *shape {
+	for _, s := range shapes {
+		inner := s.children
+		if s.values != nil {
+			if s.id == id {
+				return s.values
+			}
+			inner = s.values.children
+		}
+		if found := findDictionary(inner, id); found != nil {
+			return found
+		}
+	}
+	return nil
+}

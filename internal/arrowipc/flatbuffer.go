@@ -1,0 +1,118 @@
+// Package arrowipc reads and writes Arrow's IPC stream and file formats.
+//
+// The Arrow library converts schemas. Batches are handled here, because the
+// library's reader allocates whatever a message declares, checks no offsets and
+// takes a cut-off stream for a whole one, and its writer corrupts batches with
+// several dictionaries of views. Decoded arrays point into the bytes given.
+package arrowipc
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+
+	flatbuffers "github.com/google/flatbuffers/go"
+
+	"github.com/weir/weir"
+)
+
+// Slots of the tables in Arrow's Message.fbs, Schema.fbs and File.fbs.
+const (
+	messageVersion, messageKind, messageHeader, messageBodyLength = 0, 1, 2, 3
+
+	batchLength, batchNodes, batchBuffers, batchCompression, batchVariadic = 0, 1, 2, 3, 4
+	compressionCodec                                                       = 0
+	dictionaryID, dictionaryData, dictionaryIsDelta                        = 0, 1, 2
+
+	schemaEndianness, schemaFields, schemaMetadata = 0, 1, 2
+	fieldName, fieldKind, fieldType                = 0, 2, 3
+	fieldDictionary, fieldChildren, fieldMetadata  = 4, 5, 6
+	pairKey, pairValue                             = 0, 1
+	encodingID                                     = 0
+	decimalBits, timestampZone, unionCodes         = 2, 1, 1
+
+	footerVersion, footerSchema, footerDictionaries, footerBatches = 0, 1, 2, 3
+)
+
+// Values of the enums in the same files.
+const (
+	versionV4, versionV5                     = 3, 4
+	kindSchema, kindDictionary, kindBatch    = 1, 2, 3
+	typeDecimal, typeTimestamp, typeUnion    = 7, 10, 14
+	codecLZ4, codecZSTD                      = 0, 1
+	pairSize, footerBlockSize, referenceSize = 16, 24, 4
+)
+
+// A table reads a flatbuffer table. A reference that leads outside the buffer
+// panics, and [guard] turns that into an error.
+type table struct{ flatbuffers.Table }
+
+func root(b []byte) table {
+	return table{flatbuffers.Table{Bytes: b[:len(b):len(b)], Pos: flatbuffers.GetUOffsetT(b)}}
+}
+
+func slot(i int) flatbuffers.VOffsetT { return flatbuffers.VOffsetT(4 + 2*i) }
+
+func (t table) int64(i int) int64 { return t.GetInt64Slot(slot(i), 0) }
+func (t table) int16(i int) int16 { return t.GetInt16Slot(slot(i), 0) }
+func (t table) byte(i int) byte   { return t.GetByteSlot(slot(i), 0) }
+
+func (t table) child(i int) (table, bool) {
+	at := flatbuffers.UOffsetT(t.Offset(slot(i)))
+	if at == 0 {
+		return table{}, false
+	}
+	return table{flatbuffers.Table{Bytes: t.Bytes, Pos: t.Indirect(t.Pos + at)}}, true
+}
+
+// span locates the vector in slot i, whose elements are size bytes long.
+func (t table) span(i, size int) (from, to int) {
+	at := flatbuffers.UOffsetT(t.Offset(slot(i)))
+	if at == 0 {
+		return 0, 0
+	}
+	from = int(t.Vector(at))
+	to = from + t.VectorLen(at)*size
+	_ = t.Bytes[from:to] // the declared length must be there
+	return from, to
+}
+
+func (t table) vector(i, size int) []byte {
+	from, to := t.span(i, size)
+	return t.Bytes[from:to]
+}
+
+func (t table) tables(i int) []table {
+	var tables []table
+	for at, to := t.span(i, referenceSize); at < to; at += referenceSize {
+		tables = append(tables, table{flatbuffers.Table{Bytes: t.Bytes, Pos: t.Indirect(flatbuffers.UOffsetT(at))}})
+	}
+	return tables
+}
+
+// embed copies the whole flatbuffer that holds t into b, and returns t's place
+// there. It moves a schema between a message and a footer without parsing it.
+func embed(b *flatbuffers.Builder, t table) flatbuffers.UOffsetT {
+	b.Prep(8, len(t.Bytes))
+	return b.CreateByteVector(t.Bytes) - referenceSize - t.Pos
+}
+
+// guard, deferred, reports a panic over bad bytes as an error. Flatbuffer
+// accessors and Arrow's constructors have no other way to refuse.
+func guard(err *error) {
+	switch p := recover().(type) {
+	case nil:
+	case runtime.Error:
+		*err = corrupt("its metadata points outside itself")
+	default:
+		*err = corrupt("%v", p)
+	}
+}
+
+func corrupt(format string, args ...any) error {
+	return fmt.Errorf("%w: not valid Arrow IPC: %s", weir.ErrCorrupt, fmt.Sprintf(format, args...))
+}
+
+func unsupported(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", errors.ErrUnsupported, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,104 @@
+package gather_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/array"
+	"github.com/apache/arrow/go/v15/arrow/memory"
+
+	"github.com/weir/weir/internal/gather"
+	"github.com/weir/weir/internal/layout"
+	"github.com/weir/weir/internal/testkit"
+)
+
+func TestGatherAgreesWithPickingRowsOneByOne(t *testing.T) {
+	mem := testkit.Allocator(t)
+	buffer := gather.New(testkit.EveryLayout, mem)
+	defer buffer.Free()
+	for seed := range uint64(150) {
+		rng := rand.New(rand.NewPCG(seed, 0))
+		var want []string
+		for range rng.IntN(4) {
+			whole := testkit.Random(mem, testkit.EveryLayout, 40, rng)
+			rec := whole.NewSlice(rng.Int64N(10), 20+rng.Int64N(20))
+			rows := testkit.Rows(rec)
+			switch from, to := rng.IntN(5), 5+rng.IntN(5); {
+			case !buffer.Fits(rec):
+			case rng.IntN(2) == 0:
+				buffer.Append(rec, gather.Span(from, to))
+				want = append(want, rows[from:to]...)
+			default:
+				var list []int32
+				for _, row := range rng.Perm(len(rows))[:to] {
+					list, want = append(list, int32(row)), append(want, rows[row])
+				}
+				head, tail := gather.List(list).Cut(from)
+				buffer.Append(rec, head)
+				buffer.Append(rec, tail)
+			}
+			rec.Release()
+			whole.Release()
+		}
+		got := buffer.Record(mem)
+		buffer.Reset()
+		if rows := testkit.Rows(got); !slices.Equal(rows, want) {
+			t.Fatalf("seed %d:\n got %q\nwant %q", seed, rows, want)
+		}
+		got.Release()
+	}
+}
+
+// words returns a dictionary column that uses each of n entries once.
+func words(dt *arrow.DictionaryType, prefix string, n int) arrow.Record {
+	b := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{{Name: "w", Type: dt}}, nil))
+	for i := range n {
+		testkit.Must(0, b.Field(0).AppendValueFromString(fmt.Sprint(prefix, i)))
+	}
+	return b.NewRecord()
+}
+
+func TestCopiesKeepOnlyWhatTheirRowsUse(t *testing.T) {
+	views := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{{Name: "v", Type: arrow.BinaryTypes.StringView}}, nil))
+	for range 1000 {
+		views.Field(0).(*array.StringViewBuilder).Append(strings.Repeat("x", 100))
+	}
+	dictionary := words(&arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int16, ValueType: arrow.BinaryTypes.String}, "a long entry ", 1000)
+	for _, rec := range []arrow.Record{views.NewRecord(), dictionary} {
+		if got := layout.Retained(gather.Copy(rec, gather.Span(500, 502), memory.DefaultAllocator)); got > 400 {
+			t.Errorf("two rows of %s keep %d bytes", rec.Schema().Field(0).Type, got)
+		}
+	}
+}
+
+func TestAnOrderedDictionaryStaysWhole(t *testing.T) {
+	dt := &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int8, ValueType: arrow.BinaryTypes.String, Ordered: true}
+	rec := words(dt, "a", 3)
+	buffer := gather.New(rec.Schema(), memory.DefaultAllocator)
+	buffer.Append(rec, gather.List([]int32{2}))
+	if got := buffer.View().Column(0).(*array.Dictionary).Dictionary().String(); got != `["a0" "a1" "a2"]` {
+		t.Errorf("the dictionary is %s", got)
+	}
+	if !buffer.Fits(words(dt, "a", 3)) || buffer.Fits(words(dt, "b", 3)) {
+		t.Error("only an equal dictionary should fit")
+	}
+}
+
+func TestANarrowIndexNeverOverflows(t *testing.T) {
+	dt := &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int8, ValueType: arrow.BinaryTypes.String}
+	first, second := words(dt, "a", 100), words(dt, "b", 100)
+	buffer := gather.New(first.Schema(), memory.DefaultAllocator)
+	buffer.Append(first, gather.All(first))
+	if buffer.Fits(second) {
+		t.Error("200 entries fit an int8")
+	}
+	testkit.Check(t, buffer.NextBatch())
+	buffer.Append(second, gather.All(second))
+	if err := buffer.NextBatch(); err == nil || !strings.Contains(err.Error(), `"w"`) {
+		t.Errorf("got %v, want an error that names the column", err)
+	}
+}

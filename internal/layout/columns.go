@@ -1,0 +1,51 @@
+package layout
+
+import (
+	"fmt"
+
+	"github.com/apache/arrow/go/v15/arrow"
+
+	"github.com/weir/weir"
+)
+
+// SameColumns returns nil if two schemas have the same columns, metadata aside.
+// Otherwise it returns a weir.ErrSchema that names the first difference.
+func SameColumns(got, want *arrow.Schema) error {
+	for i := range min(got.NumFields(), want.NumFields()) {
+		g, w := got.Field(i), want.Field(i)
+		if g.Name != w.Name || g.Nullable != w.Nullable || !arrow.TypeEqual(g.Type, w.Type) {
+			return fmt.Errorf("%w: column %d is %s, not %s", weir.ErrSchema, i+1, describe(g), describe(w))
+		}
+	}
+	if got.NumFields() != want.NumFields() {
+		return fmt.Errorf("%w: there are %d, not %d", weir.ErrSchema, got.NumFields(), want.NumFields())
+	}
+	return nil
+}
+
+func describe(f arrow.Field) string {
+	if f.Nullable {
+		return fmt.Sprintf("%q (%s)", f.Name, f.Type)
+	}
+	return fmt.Sprintf("%q (%s, never null)", f.Name, f.Type)
+}
+
+// Column finds the one column with a name. Its error lists the choices.
+func Column(schema *arrow.Schema, name string) (int, error) {
+	switch found := schema.FieldIndices(name); len(found) {
+	case 1:
+		return found[0], nil
+	case 0:
+		var names []string
+		for _, f := range schema.Fields() {
+			names = append(names, f.Name)
+		}
+		const shown = 30
+		if len(names) > shown {
+			return 0, fmt.Errorf("no column is named %q; there are %q and %d more", name, names[:shown], len(names)-shown)
+		}
+		return 0, fmt.Errorf("no column is named %q; choose from %q", name, names)
+	default:
+		return 0, fmt.Errorf("%d columns are named %q; rename all but one", len(found), name)
+	}
+}

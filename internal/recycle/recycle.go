@@ -1,0 +1,66 @@
+// Package recycle is an Arrow allocator that reuses buffers.
+//
+// It is for memory that never reaches a user, such as frames and rows waiting
+// to be batched. A string read from an Arrow array points into its buffer, and
+// Go programs keep such strings, so delivered blocks are left to the collector.
+package recycle
+
+import (
+	"math/bits"
+	"sync"
+	"unsafe"
+)
+
+const (
+	smallest = 64
+	largest  = 4 << 20 // larger buffers are rare, and not worth keeping
+	steps    = 4       // size classes per doubling: at most a quarter is wasted
+)
+
+// Each pool holds the address of a buffer's first byte, which, unlike a slice,
+// fits an interface without allocating.
+var pools [32 * steps]sync.Pool
+
+// Allocator implements Arrow's memory.Allocator. Its memory is not zeroed.
+type Allocator struct{}
+
+// class rounds size up to its size class.
+func class(size int) (index, capacity int) {
+	size = max(size, smallest)
+	shift := bits.Len(uint(size-1)) - 3
+	units := (size-1)>>shift + 1
+	return shift*steps + units - steps, units << shift
+}
+
+// Allocate returns size bytes of arbitrary content.
+func (Allocator) Allocate(size int) []byte {
+	if size > largest {
+		return make([]byte, size)
+	}
+	index, capacity := class(size)
+	if p, ok := pools[index].Get().(*byte); ok {
+		return unsafe.Slice(p, capacity)[:size]
+	}
+	return make([]byte, size, capacity)
+}
+
+// Reallocate resizes b, keeping its content.
+func (a Allocator) Reallocate(size int, b []byte) []byte {
+	if size <= cap(b) {
+		return b[:size]
+	}
+	grown := a.Allocate(size)
+	copy(grown, b)
+	a.Free(b)
+	return grown
+}
+
+// Free takes back a buffer from Allocate or Reallocate.
+func (Allocator) Free(b []byte) {
+	if cap(b) < smallest || cap(b) > largest {
+		return
+	}
+	poison(b)
+	index, _ := class(cap(b))
+	pools[index].Put(unsafe.SliceData(b))
+}

@@ -1,0 +1,67 @@
+package weir
+
+import (
+	"fmt"
+	"time"
+)
+
+// A ChannelID names the channel from one producer to one partition.
+type ChannelID struct {
+	Query     string `json:"query"`
+	Exchange  string `json:"exchange"`
+	Producer  int    `json:"producer"`
+	Partition int    `json:"partition"`
+}
+
+func (id ChannelID) String() string {
+	return fmt.Sprintf("exchange %q of query %q, producer %d to partition %d",
+		id.Exchange, id.Query, id.Producer, id.Partition)
+}
+
+// Stats is a snapshot of a sink or a source.
+type Stats struct {
+	State    State          `json:"state"`
+	Memory   MemoryStats    `json:"memory"`
+	Channels []ChannelStats `json:"channels"`
+}
+
+// ChannelStats is a snapshot of a channel, as one of its ends sees it.
+type ChannelStats struct {
+	ChannelID
+	// Type is "local", "chained", or the scheme of a channel type, such as "nats".
+	Type  string `json:"type"`
+	State State  `json:"state"`
+	// Rows were accepted by the sink, or taken by the reader.
+	Rows int64 `json:"rows"`
+	// Bytes is the size of those rows: encoded on a remote channel, and of the
+	// columns on a local one. A sink counts rows here once it has batched them.
+	Bytes int64 `json:"bytes"`
+	// Held is how many bytes wait in the channel at this end.
+	Held int64 `json:"held"`
+	// Dropped counts blocks, or a channel's share of one, that were sent after
+	// the channel had ended.
+	Dropped int64 `json:"dropped"`
+	// Resends counts frames that were transmitted again.
+	Resends int64 `json:"resends"`
+	// Blocked is how long the sink was full while this channel held the most.
+	Blocked time.Duration `json:"blocked_ns"`
+}
+
+// MemoryStats is a snapshot of a memory account, in bytes. Used and Peak include
+// overdrafts, so they may exceed Limit by one block for each sink or source.
+type MemoryStats struct {
+	Limit int64 `json:"limit"`
+	Used  int64 `json:"used"`
+	Peak  int64 `json:"peak"`
+}
+
+// NodeStats is a snapshot of a node.
+type NodeStats struct {
+	Send    MemoryStats `json:"send"`
+	Receive MemoryStats `json:"receive"`
+	// Sinks and Sources count the ends that have not reached a terminal state.
+	Sinks   int `json:"sinks"`
+	Sources int `json:"sources"`
+	// Rejected counts frames that were damaged or malformed, and so ignored.
+	Rejected int64 `json:"rejected"`
+}
