@@ -1,0 +1,172 @@
+// Package broker turns the description of an exchange into sinks and sources.
+//
+// A process opens one [Node], which owns its memory budgets and its connection
+// to the others. Each task then asks the node for its end of an [Exchange]. Ends
+// may be created in any order, and creating or closing one never waits on the
+// network.
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/budget"
+	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/expiring"
+	"github.com/weir/weir/internal/protocol"
+	"github.com/weir/weir/internal/remote"
+	"github.com/weir/weir/plugins"
+)
+
+// A Node is one participant in exchanges. It is safe for concurrent use.
+type Node struct {
+	config        Config
+	send, receive *budget.Account
+	port          *remote.Port // nil without a URL
+	scheme        string
+	stopSweeping  func()
+	closing       sync.Once
+	closeErr      error
+
+	// mu comes after the lock of any sink or source, and before a channel's.
+	mu             sync.Mutex
+	closed         bool
+	queries        map[string]*query // those with an end that has not ended
+	sinks, sources int
+	used           expiring.Map[endID, struct{}] // ends that have ended
+	aborted        expiring.Map[string, error]   // by query
+	locals         rendezvous
+	leaked         int64
+}
+
+// Open returns a running node. With a URL it connects first, for as long as ctx
+// allows.
+func Open(ctx context.Context, config Config) (*Node, error) {
+	config, err := config.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{
+		config: config, send: budget.New(config.SendMemory), receive: budget.New(config.ReceiveMemory),
+		queries: map[string]*query{}, locals: rendezvous{node: config.Name, timeouts: config.timeouts()},
+	}
+	n.used.TTL, n.aborted.TTL = config.timeouts().Memory(), config.timeouts().Memory()
+	if config.URL != "" {
+		if err := n.connect(ctx); err != nil {
+			return nil, err
+		}
+	}
+
+	life, cancel := context.WithCancel(context.Background())
+	var sweeping sync.WaitGroup
+	sweeping.Go(func() { remote.Every(life, config.timeouts().Tick(), n.sweep) })
+	n.stopSweeping = func() {
+		cancel()
+		sweeping.Wait()
+	}
+	return n, nil
+}
+
+func (n *Node) connect(ctx context.Context) error {
+	c := n.config
+	driver, scheme, err := c.driver()
+	if err != nil {
+		return err
+	}
+	transport, err := driver.Open(ctx, plugins.Options{URL: c.URL, Node: protocol.Token(c.Name), MaxAge: c.DeliveryTimeout, Logger: c.Logger})
+	if errors.Is(err, plugins.ErrNameTaken) {
+		return fmt.Errorf("the name %q is %w: %w", c.Name, weir.ErrDuplicate, err)
+	} else if err != nil {
+		return err
+	}
+	n.scheme = scheme
+	n.port, err = remote.Start(transport, protocol.Config{
+		Node: c.Name, Incarnation: uint64(time.Now().UnixNano()), Timeouts: c.timeouts(), Early: n.receive.Child(1.0 / 8),
+	}, c.Logger)
+	return err
+}
+
+func (n *Node) sweep(elapsed time.Duration) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.used.Advance(elapsed)
+	n.aborted.Advance(elapsed)
+	n.locals.sweep(elapsed)
+}
+
+// Name returns the node's name.
+func (n *Node) Name() string { return n.config.Name }
+
+// Abort ends a whole query with cause: its sinks and sources on this node, and
+// through their channels those on others. For at least OpenTimeout afterwards,
+// asking this node for another end of the query returns the cause, and so does
+// opening a channel to it.
+func (n *Node) Abort(query string, cause error) {
+	cause = channel.Cause(cause)
+	n.mu.Lock()
+	if first, ok := n.aborted.Get(query); ok {
+		cause = first
+	}
+	n.aborted.Put(query, cause)
+	ends := n.queries[query].list()
+	n.mu.Unlock()
+
+	for _, end := range ends {
+		end.Abort(cause)
+	}
+	if n.port != nil {
+		n.port.AbortQuery(query, cause)
+	}
+}
+
+// Close aborts every sink and source that is still open, waits briefly for other
+// nodes to hear how their channels ended, and disconnects. Memory that was never
+// returned is reclaimed, and reported as [weir.ErrLeak].
+func (n *Node) Close() error {
+	n.closing.Do(func() { n.closeErr = n.close() })
+	return n.closeErr
+}
+
+func (n *Node) close() error {
+	var ends []aborter
+	n.mu.Lock()
+	n.closed = true
+	for _, q := range n.queries {
+		ends = append(ends, q.list()...)
+	}
+	n.mu.Unlock()
+
+	cause := n.errClosed()
+	for _, end := range ends {
+		end.Abort(cause)
+	}
+	n.stopSweeping()
+	var err error
+	if n.port != nil {
+		err = n.port.Close(cause)
+	}
+
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if leaked := n.leaked + n.send.Close() + n.receive.Close(); leaked != 0 {
+		err = errors.Join(err, fmt.Errorf("%w: %d bytes on node %q", weir.ErrLeak, leaked, n.config.Name))
+	}
+	return err
+}
+
+func (n *Node) errClosed() error { return fmt.Errorf("node %q is %w", n.config.Name, weir.ErrClosed) }
+
+// Stats returns a snapshot. It never waits for a sink or a source.
+func (n *Node) Stats() weir.NodeStats {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	stats := weir.NodeStats{Send: n.send.Stats(), Receive: n.receive.Stats(), Sinks: n.sinks, Sources: n.sources}
+	if n.port != nil {
+		stats.Rejected = n.port.Rejected()
+	}
+	return stats
+}

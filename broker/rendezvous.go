@@ -1,0 +1,69 @@
+package broker
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/protocol"
+	"github.com/weir/weir/internal/queue"
+)
+
+// A rendezvous keeps the queue of a local channel from its first end until its
+// second. The node's lock guards it.
+type rendezvous struct {
+	node     string
+	timeouts protocol.Timeouts
+	now      time.Duration
+	waiting  map[weir.ChannelID]*waiter
+}
+
+type waiter struct {
+	queue       queue.Queue
+	fingerprint uint64
+	first       role
+	since       time.Duration
+	late        bool
+}
+
+func (r *rendezvous) meet(id weir.ChannelID, fingerprint uint64, as role) *queue.Queue {
+	if w := r.waiting[id]; w != nil && w.first != as {
+		delete(r.waiting, id)
+		if w.fingerprint != fingerprint {
+			w.queue.Fail(channel.ErrOtherExchange)
+			// The first end may have finished, and this one must fail regardless.
+			w = new(waiter)
+			w.queue.Fail(channel.ErrOtherExchange)
+		}
+		return &w.queue
+	}
+	if r.waiting == nil {
+		r.waiting = map[weir.ChannelID]*waiter{}
+	}
+	w := &waiter{fingerprint: fingerprint, first: as, since: r.now}
+	r.waiting[id] = w
+	return &w.queue
+}
+
+// sweep fails the queues whose second end is late. They stay a while longer, so
+// that it learns why if it does come.
+func (r *rendezvous) sweep(elapsed time.Duration) {
+	r.now += elapsed
+	for id, w := range r.waiting {
+		switch age := r.now - w.since; {
+		case age > r.timeouts.Open && !w.late:
+			missing := roleSink
+			if w.first == roleSink {
+				missing = roleSource
+			}
+			w.late = true
+			w.queue.Fail(fmt.Errorf("%w: node %q created no %s within %s", weir.ErrOpenTimeout, r.node, missing, r.timeouts.Open))
+		case age > r.timeouts.Open+r.timeouts.Memory():
+			delete(r.waiting, id)
+		}
+	}
+	if len(r.waiting) == 0 {
+		r.waiting = nil // a map never shrinks
+	}
+}

@@ -1,0 +1,102 @@
+// Package channel has what sinks and sources share with the channels under them.
+package channel
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/apache/arrow/go/v15/arrow/memory"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/budget"
+)
+
+// An End is one end of a channel, as the sink or source that owns it sees it.
+type End interface {
+	// Watch has notify called when the end has news: a terminal state, something
+	// to take, or nothing left to send. notify runs under the channel's lock, so
+	// it only signals.
+	Watch(notify func())
+	Status() Status
+	// Abort fails the other end, and drops what the channel holds.
+	Abort(cause error)
+}
+
+// An Outlet is the sink's end of a channel that carries encoded blocks.
+type Outlet interface {
+	End
+	// Push queues a block, and takes over one reference to it.
+	Push(Message)
+	// CloseSend says that no more blocks will come.
+	CloseSend()
+	// Held returns the bytes of the blocks not yet acknowledged. It takes no lock.
+	Held() int64
+	// FrameSize returns the size of block that the other end prefers, or zero.
+	FrameSize() int
+}
+
+// An Inlet is the source's end of a channel that carries encoded blocks.
+type Inlet interface {
+	End
+	// Peek returns the next block and leaves it there. If there is none, it
+	// returns weir.ErrEmpty, io.EOF or the failure.
+	Peek() (Delivery, error)
+	// Take removes the block that Peek returned, unless the channel has failed since.
+	Take() error
+	// Close says that the reader wants no more. The channel finishes normally.
+	Close()
+}
+
+// Status is a snapshot of an End.
+type Status struct {
+	State   weir.State
+	Err     error // set with Unconfirmed and Failed
+	Held    int64
+	Resends int64
+}
+
+// A Message is one encoded block on its way out.
+type Message struct {
+	Data   *memory.Buffer // a complete Arrow IPC stream
+	Rows   int64
+	Charge budget.Charge
+}
+
+// Release frees what one holder of the message holds.
+func (m Message) Release() {
+	if m.Data != nil {
+		m.Data.Release()
+	}
+	m.Charge.Release()
+}
+
+// A Delivery is one encoded block that has arrived, in one or more fragments.
+type Delivery struct {
+	Parts      [][]byte
+	Rows, Size int64
+}
+
+// Cause makes the argument of an Abort safe to hand to a caller: never nil, and
+// never an error that would pass for the end of the data or a cue to try again.
+func Cause(err error) error {
+	switch {
+	case err == nil:
+		return weir.ErrAborted
+	case errors.Is(err, io.EOF), errors.Is(err, weir.ErrFull), errors.Is(err, weir.ErrEmpty):
+		return fmt.Errorf("%w: %s", weir.ErrAborted, err.Error())
+	default:
+		return err
+	}
+}
+
+// Aborted returns the error of an end whose other end stopped with cause.
+func Aborted(cause error) error {
+	if errors.Is(cause, weir.ErrAborted) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", weir.ErrAborted, cause)
+}
+
+// ErrOtherExchange is the error of two ends with different fingerprints of their exchange.
+var ErrOtherExchange = fmt.Errorf("%w about the exchange: give every task the same Exchange value", weir.ErrMismatch)

@@ -1,0 +1,83 @@
+// Package gate tells a waiter that it may go on.
+package gate
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Fired is a channel that never makes anyone wait.
+var Fired <-chan struct{} = func() chan struct{} {
+	c := make(chan struct{})
+	close(c)
+	return c
+}()
+
+// A Gate is open or shut. The zero Gate is open.
+//
+// Its methods never block and run no user's code, so they may be called under
+// any lock.
+type Gate struct {
+	shut atomic.Bool
+
+	mu       sync.Mutex
+	opened   chan struct{} // made when someone waits
+	callback func()
+	since    time.Time
+	total    time.Duration
+}
+
+// Set opens or shuts the gate.
+func (g *Gate) Set(open bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.shut.Swap(!open) == !open {
+		return
+	}
+	if !open {
+		g.since = time.Now()
+		return
+	}
+	g.total += time.Since(g.since)
+	if g.opened != nil {
+		close(g.opened)
+		g.opened = nil
+	}
+	if g.callback != nil {
+		go g.callback()
+	}
+}
+
+// IsOpen reports whether the gate is open.
+func (g *Gate) IsOpen() bool { return !g.shut.Load() }
+
+// Wait returns a channel that is closed once the gate is open.
+func (g *Gate) Wait() <-chan struct{} {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.IsOpen() {
+		return Fired
+	}
+	if g.opened == nil {
+		g.opened = make(chan struct{})
+	}
+	return g.opened
+}
+
+// OnOpen has callback run on a goroutine of its own each time the gate opens.
+func (g *Gate) OnOpen(callback func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.callback = callback
+}
+
+// TimeShut returns how long the gate has been shut, in all.
+func (g *Gate) TimeShut() time.Duration {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.IsOpen() {
+		return g.total
+	}
+	return g.total + time.Since(g.since)
+}

@@ -1,0 +1,252 @@
+// Package protocol is Weir's remote protocol, as docs/protocol.md describes it.
+//
+// An [Endpoint] is one node's state machine. It has no I/O, clock or goroutine:
+// its owner feeds it frames with Receive and time with Tick, and takes frames
+// from Poll when woken. One mutex guards the Endpoint and all that hangs off it.
+// Checksums are computed outside it.
+package protocol
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/budget"
+	"github.com/weir/weir/internal/expiring"
+	"github.com/weir/weir/plugins"
+)
+
+const (
+	// firstWindow is what a channel may send before it has any credit.
+	firstWindow = 64 << 10
+	// maxInFlight caps what one node has sent to another and not had
+	// acknowledged. It bounds first windows, resends and the broker's backlog.
+	maxInFlight = 16 << 20
+	// maxPoll is about the most that one Poll returns.
+	maxPoll = 1 << 20
+)
+
+// Timeouts are described in broker.Config.
+type Timeouts struct{ Open, Delivery, Peer time.Duration }
+
+// Memory is how long an ended channel is remembered: past the last moment at
+// which its other end can appear, or a frame for it can arrive.
+func (t Timeouts) Memory() time.Duration { return t.Open + t.Delivery }
+
+// Tick is how often [Endpoint.Tick] should be called.
+func (t Timeouts) Tick() time.Duration {
+	return max(time.Millisecond, min(50*time.Millisecond, t.Open/10, t.Delivery/20, t.Peer/20))
+}
+
+func (t Timeouts) heartbeat() time.Duration { return t.Peer / 10 }
+func (t Timeouts) retry() time.Duration     { return min(200*time.Millisecond, t.heartbeat(), t.Open/10) }
+func (t Timeouts) resend() time.Duration    { return min(time.Second, t.Delivery/8) }
+
+// Config describes an Endpoint.
+type Config struct {
+	Node string
+	// Incarnation tells this run of the node from others. A later run has a
+	// greater one, and none has zero.
+	Incarnation uint64
+	MaxFrame    int
+	Timeouts
+	// Early pays for frames that arrive before their source exists.
+	Early *budget.Account
+	// Wake says that Poll has something for a lane. It runs under the lock.
+	Wake func(Lane)
+}
+
+// A Lane is the data or the control frames for one node.
+type Lane struct {
+	Node    string // a [Token]
+	Control bool
+}
+
+// An Endpoint is one node's side of all its remote channels.
+type Endpoint struct {
+	config   Config
+	token    string
+	rejected atomic.Int64
+
+	mu      sync.Mutex
+	now     time.Duration // the sum of all ticks
+	nonce   uint64
+	links   map[string]*link
+	ends    map[key]*end
+	order   []*end // those in ends, and some buried ones, oldest first
+	tombs   expiring.Map[key, tomb]
+	aborted expiring.Map[string, error] // by query token
+	broken  error                       // the transport has failed for good
+
+	// Memory is granted under the pool's lock, which comes after mu.
+	grantedMu sync.Mutex
+	granted   []*Reader
+}
+
+// New returns an Endpoint with no channels.
+func New(config Config) *Endpoint {
+	e := &Endpoint{
+		config: config, token: Token(config.Node), nonce: config.Incarnation,
+		links: map[string]*link{}, ends: map[key]*end{},
+	}
+	e.tombs.TTL, e.aborted.TTL = config.Memory(), config.Memory()
+	return e
+}
+
+// unlock first lends the memory that has been granted meanwhile.
+func (e *Endpoint) unlock() {
+	defer e.mu.Unlock()
+	for {
+		e.grantedMu.Lock()
+		granted := e.granted
+		e.granted = nil
+		e.grantedMu.Unlock()
+		if len(granted) == 0 {
+			return
+		}
+		for _, r := range granted {
+			r.lend()
+		}
+	}
+}
+
+// MaxPayload returns the most bytes of a message that fit one frame.
+func (e *Endpoint) MaxPayload() int { return e.config.MaxFrame - maxHead }
+
+// Rejected counts the frames that were damaged or malformed.
+func (e *Endpoint) Rejected() int64 { return e.rejected.Load() }
+
+// Receive takes a frame from the transport, and keeps its payload.
+func (e *Endpoint) Receive(frame plugins.Frame) {
+	p, err := parse(frame)
+	if err != nil {
+		e.rejected.Add(1)
+		return
+	}
+	e.mu.Lock()
+	defer e.unlock()
+	l := e.link(p.from)
+	if !l.hear(&p) {
+		return
+	}
+	if p.control {
+		for i := range p.reports {
+			e.dispatch(l, &p.reports[i])
+		}
+	} else if c := e.dispatch(l, &p.report); c != nil {
+		c.role.(*Receiver).accept(p.segment)
+	}
+}
+
+// Poll returns the next frames of a lane, or none.
+func (e *Endpoint) Poll(lane Lane) Batch {
+	var packets []packet
+	e.mu.Lock()
+	if l := e.links[lane.Node]; l != nil && lane.Control {
+		packets = l.pollControl()
+	} else if l != nil {
+		packets = l.pollData()
+	}
+	e.unlock()
+	return seal(packets)
+}
+
+// Tick lets time pass.
+func (e *Endpoint) Tick(elapsed time.Duration) {
+	e.mu.Lock()
+	defer e.unlock()
+	e.now += elapsed
+	e.tombs.Advance(elapsed)
+	e.aborted.Advance(elapsed)
+	for _, l := range e.links {
+		l.tick()
+	}
+	for _, c := range e.order {
+		if !c.buried {
+			c.tick()
+		}
+	}
+	if e.order = slices.DeleteFunc(e.order, func(c *end) bool { return c.buried }); len(e.order) == 0 {
+		e.order = nil
+	}
+}
+
+// Trouble notes an error of the transport towards a node, or nil once it works
+// again, for use in the message if a channel then times out.
+func (e *Endpoint) Trouble(node string, err error) {
+	e.mu.Lock()
+	defer e.unlock()
+	if l := e.links[node]; l != nil {
+		l.trouble = err
+	}
+}
+
+// FailLink fails the channels with one node.
+func (e *Endpoint) FailLink(node string, err error) {
+	e.mu.Lock()
+	defer e.unlock()
+	if l := e.links[node]; l != nil {
+		l.fail(err)
+	}
+}
+
+// Fail fails all channels, and those opened later, without telling their peers.
+func (e *Endpoint) Fail(err error) {
+	e.mu.Lock()
+	defer e.unlock()
+	e.broken = err
+	for _, c := range e.order {
+		c.abort(err)
+		c.bury()
+	}
+}
+
+// AbortQuery aborts the channels of a query that have no end on this node yet,
+// now and as their other ends make themselves known.
+func (e *Endpoint) AbortQuery(query string, cause error) {
+	e.mu.Lock()
+	defer e.unlock()
+	token := Token(query)
+	e.aborted.Put(token, cause)
+	for _, c := range e.order {
+		if !c.attached && queryOf(c.key.channel) == token {
+			c.abort(cause)
+		}
+	}
+}
+
+// Quiet reports whether every peer has confirmed how its channels ended, and
+// nothing waits to be said.
+func (e *Endpoint) Quiet() bool {
+	e.mu.Lock()
+	defer e.unlock()
+	for _, l := range e.links {
+		if len(l.answers) > 0 {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(e.order, func(c *end) bool { return !c.buried && c.state.Terminal() })
+}
+
+// A Spec describes a channel to the node at one of its ends.
+type Spec struct {
+	ID weir.ChannelID
+	// Peer is the name of the node at the other end.
+	Peer string
+	// Fingerprint sums up the exchange. Both ends must have the same.
+	Fingerprint uint64
+}
+
+// Label returns a channel's name on the wire.
+func Label(id weir.ChannelID) string {
+	return fmt.Sprintf("%s.%s.%d.%d", Token(id.Query), Token(id.Exchange), id.Producer, id.Partition)
+}
+
+func queryOf(label string) string {
+	query, _, _ := strings.Cut(label, ".")
+	return query
+}

@@ -1,0 +1,116 @@
+package protocol
+
+import (
+	"github.com/gammazero/deque"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/budget"
+)
+
+// A Reader is the remote channels of one source. It lends them the source's
+// memory, as credit for their sinks.
+type Reader struct {
+	e         *Endpoint
+	account   *budget.Account
+	frameSize uint64 // also what a channel is lent in one turn
+
+	begun   bool // nothing is lent until the reader reads
+	waiting bool // it has found nothing, and has taken nothing since
+	blocks  int  // whole ones that it could take
+	hungry  deque.Deque[*Receiver]
+
+	// A waiting reader may overdraw its account for one block. That lasts until
+	// the debtor has received up to the position debt.
+	debtor *Receiver
+	debt   uint64
+}
+
+// NewReader returns a Reader for so many channels, which account pays for.
+func (e *Endpoint) NewReader(account *budget.Account, channels int) *Reader {
+	// Each channel should have room for a frame being read and another on its way.
+	size := min(max(account.Limit()/int64(2*channels), 4<<10), 1<<20)
+	r := &Reader{e: e, account: account, frameSize: uint64(size)}
+	account.WatchGrants(func() {
+		e.grantedMu.Lock()
+		defer e.grantedMu.Unlock()
+		e.granted = append(e.granted, r)
+	})
+	return r
+}
+
+// Open returns the receiving end of a channel.
+func (r *Reader) Open(spec Spec) *Receiver {
+	r.e.mu.Lock()
+	defer r.e.unlock()
+	c := r.e.open(spec, false).role.(*Receiver)
+	c.account.Add(-int64(c.reserved))
+	c.reader, c.account = r, r.account
+	c.account.Add(int64(c.reserved))
+	r.blocks += c.blocks.Len()
+	c.settle()
+	return c
+}
+
+// Wait says that the reader has looked at every channel and found no block.
+func (r *Reader) Wait() {
+	r.e.mu.Lock()
+	defer r.e.unlock()
+	r.begun, r.waiting = true, true
+	r.lend()
+}
+
+func (r *Reader) consider(c *Receiver) {
+	if c.wants() && !c.hungry {
+		c.hungry = true
+		r.hungry.PushBack(c)
+	}
+	r.lend()
+}
+
+// lend gives the hungry channels credit in turn, for as long as there is memory.
+// A turn is worth at least a whole block, since part of one frees nothing.
+func (r *Reader) lend() {
+	if !r.begun {
+		return
+	}
+	for r.hungry.Len() > 0 {
+		c := r.hungry.Front()
+		if c.wants() {
+			upTo := min(c.want, max(c.need, c.credit+r.frameSize))
+			if !r.account.Take(int64(upTo - c.credit)) {
+				r.overdraw()
+				return
+			}
+			c.lent(upTo)
+		}
+		r.hungry.PopFront()
+		if c.hungry = c.wants(); c.hungry {
+			r.hungry.PushBack(c)
+		}
+	}
+	r.account.Cancel()
+}
+
+// overdraw lends one block, whatever its size, to a reader that would otherwise
+// wait for memory that only it can free.
+func (r *Reader) overdraw() {
+	if d := r.debtor; !r.waiting || r.blocks > 0 || d != nil && d.state == weir.Running && d.returned+d.bytes < r.debt {
+		return
+	}
+	i := r.hungry.Index(func(c *Receiver) bool { return c.wants() && c.need > c.credit })
+	if i < 0 {
+		return
+	}
+	c := r.hungry.Remove(i)
+	r.hungry.PushBack(c)
+	r.debtor, r.debt = c, c.need
+	r.account.Add(int64(c.need - c.credit))
+	c.lent(c.need)
+}
+
+// lent raises the credit, for which the account has been charged.
+func (c *Receiver) lent(upTo uint64) {
+	c.reserved += upTo - c.credit
+	c.credit = upTo
+	c.announce()
+}

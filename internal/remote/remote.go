@@ -1,0 +1,160 @@
+// Package remote runs the protocol over a transport. It is the thin shell that
+// gives the state machine its goroutines and its clock.
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/internal/protocol"
+	"github.com/weir/weir/plugins"
+)
+
+// linger is how long Close waits for peers to confirm how their channels ended.
+const linger = 2 * time.Second
+
+// A Port joins a node's Endpoint to its transport.
+type Port struct {
+	*protocol.Endpoint
+	transport plugins.Transport
+	logger    *slog.Logger
+	ctx       context.Context
+	cancel    context.CancelFunc
+	running   sync.WaitGroup
+
+	mu sync.Mutex // comes after the Endpoint's
+	// lanes has those with a goroutine, and whether it should poll again. Each
+	// has its own, so that neither a slow node nor data holds up the rest.
+	lanes  map[protocol.Lane]bool
+	closed bool
+}
+
+// Start takes over a transport. It fills in config's MaxFrame and Wake.
+func Start(transport plugins.Transport, config protocol.Config, logger *slog.Logger) (*Port, error) {
+	if config.MaxFrame = transport.MaxFrame(); config.MaxFrame < plugins.MinFrame {
+		err := fmt.Errorf("the channel type takes frames of %d bytes, and Weir needs %d", config.MaxFrame, plugins.MinFrame)
+		return nil, errors.Join(err, transport.Close())
+	}
+	p := &Port{transport: transport, logger: logger, lanes: map[protocol.Lane]bool{}}
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	config.Wake = p.wake
+	p.Endpoint = protocol.New(config)
+	p.running.Go(p.receive)
+	p.running.Go(func() { Every(p.ctx, config.Tick(), p.Tick) })
+	return p, nil
+}
+
+// Every calls tick once a period, with the time that has passed, until ctx ends.
+// A long pause of this process counts as a short one: its peers were not silent,
+// it just was not listening.
+func Every(ctx context.Context, period time.Duration, tick func(elapsed time.Duration)) {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for last := time.Now(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			elapsed := time.Since(last)
+			last = last.Add(elapsed)
+			tick(min(elapsed, 4*period))
+		}
+	}
+}
+
+func (p *Port) wake(lane protocol.Lane) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return
+	}
+	if _, running := p.lanes[lane]; !running {
+		p.running.Go(func() { p.pump(lane) })
+	}
+	p.lanes[lane] = true
+}
+
+// pump sends a lane's frames until it has none.
+func (p *Port) pump(lane protocol.Lane) {
+	for p.claim(lane) {
+		for p.ctx.Err() == nil {
+			batch := p.Poll(lane)
+			if len(batch.Frames) == 0 {
+				break
+			}
+			err := p.transport.Send(p.ctx, lane.Node, batch.Frames)
+			batch.Release()
+			if errors.Is(err, plugins.ErrPermanent) {
+				p.FailLink(lane.Node, err)
+			} else if err != nil {
+				p.logger.Debug("frames were not sent", "to", lane.Node, "error", err)
+				p.Trouble(lane.Node, err)
+			}
+		}
+	}
+}
+
+// claim reports whether a lane was woken since its last claim, and else retires it.
+func (p *Port) claim(lane protocol.Lane) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.lanes[lane] {
+		delete(p.lanes, lane)
+		return false
+	}
+	p.lanes[lane] = false
+	return true
+}
+
+func (p *Port) receive() {
+	for {
+		err := p.transport.Receive(p.ctx, p.Receive)
+		if p.ctx.Err() != nil {
+			return
+		}
+		if errors.Is(err, plugins.ErrPermanent) {
+			p.Fail(err)
+			return
+		}
+		p.logger.Warn("receiving stopped; trying again", "error", err)
+		select {
+		case <-p.ctx.Done():
+			return
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+// Close lingers briefly for the last words of ended channels, fails whatever is
+// left with cause, and closes the transport.
+func (p *Port) Close(cause error) error {
+	for start := time.Now(); !p.said() && time.Since(start) < linger; {
+		time.Sleep(time.Millisecond)
+	}
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	p.cancel()
+	p.running.Wait()
+	p.Fail(cause)
+	return p.transport.Close()
+}
+
+// said reports whether all that needs saying has reached the transport.
+func (p *Port) said() bool {
+	if !p.Quiet() {
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for lane := range p.lanes {
+		if lane.Control {
+			return false
+		}
+	}
+	return true
+}

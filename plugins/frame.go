@@ -1,0 +1,94 @@
+package plugins
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+// A Frame is one message between nodes. A transport delivers it with the same
+// fields, though the headers may come in another order.
+//
+// A transport with no use for the fields can move a Frame as opaque bytes, with
+// [Frame.AppendBinary] and [Frame.UnmarshalBinary].
+type Frame struct {
+	// Control is set on the small frames that steer channels, and clear on those
+	// that carry their rows.
+	Control bool
+	// Channel names a data frame's channel, as query.exchange.producer.partition.
+	// Each of the four parts is made like a node name. A control frame has none.
+	Channel string
+	Headers []Header
+	// Payload, in a data frame, is an Arrow IPC stream or a fragment of one.
+	Payload []byte
+}
+
+// A Header is a name, of ASCII letters and '-', with a value in printable ASCII.
+type Header struct{ Name, Value string }
+
+// The binary form is a control flag and a count of headers, then the channel and
+// each name and value after its length, all in 16 bits. The payload follows at
+// the next multiple of eight bytes, so that Arrow can use it where it lies.
+
+// Size returns the length of the Frame's binary form.
+func (f Frame) Size() int { return f.headSize() + len(f.Payload) }
+
+func (f Frame) headSize() int {
+	n := 6 + len(f.Channel)
+	for _, h := range f.Headers {
+		n += 4 + len(h.Name) + len(h.Value)
+	}
+	return aligned(n)
+}
+
+func aligned(n int) int { return (n + 7) &^ 7 }
+
+// AppendBinary appends the Frame's binary form to b.
+func (f Frame) AppendBinary(b []byte) ([]byte, error) {
+	size := f.headSize()
+	if size >= 1<<16 {
+		return nil, errors.New("a frame's headers are over 64 KiB")
+	}
+	end, flag := len(b)+size, 0
+	if f.Control {
+		flag = 1
+	}
+	number := func(n int) { b = binary.LittleEndian.AppendUint16(b, uint16(n)) }
+	text := func(s string) {
+		number(len(s))
+		b = append(b, s...)
+	}
+	number(flag)
+	number(len(f.Headers))
+	text(f.Channel)
+	for _, h := range f.Headers {
+		text(h.Name)
+		text(h.Value)
+	}
+	b = append(b, make([]byte, end-len(b))...)
+	return append(b, f.Payload...), nil
+}
+
+// UnmarshalBinary is the reverse of AppendBinary. The payload points into b.
+func (f *Frame) UnmarshalBinary(b []byte) error {
+	at := 0 // passes len(b) if b is too short
+	take := func(n int) []byte {
+		if at += n; at > len(b) {
+			return []byte{0, 0}
+		}
+		return b[at-n : at]
+	}
+	number := func() int { return int(binary.LittleEndian.Uint16(take(2))) }
+	text := func() string { return string(take(number())) }
+
+	*f = Frame{Control: number() == 1}
+	headers := number()
+	f.Channel = text()
+	for ; headers > 0 && at <= len(b); headers-- {
+		f.Headers = append(f.Headers, Header{text(), text()})
+	}
+	if aligned(at) > len(b) {
+		return errors.New("a frame is cut off")
+	}
+	f.Payload = b[aligned(at):]
+	return nil
+}

@@ -1,0 +1,91 @@
+// Package plugins is the seam for channel types: the ways that frames travel
+// between nodes.
+//
+// A channel type does I/O and nothing else. It may lose, repeat, reorder, delay
+// or damage frames. Weir's core numbers, checks, acknowledges and resends them,
+// and applies backpressure, in the same way over every channel type.
+//
+// To use one, put its [Driver] in broker.Config under its URL scheme.
+package plugins
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+)
+
+// A Driver opens transports of one channel type.
+type Driver interface {
+	// Open connects one node. Once it returns, frames sent to that node can
+	// reach it. ctx bounds the call, not the transport's life.
+	//
+	// If it can tell that a live node has the same name, Open returns an error
+	// that wraps [ErrNameTaken].
+	Open(ctx context.Context, options Options) (Transport, error)
+}
+
+// Options is what a node tells its driver.
+type Options struct {
+	// URL says where to connect. It may hold a password: keep it out of errors.
+	URL string
+	// Node is the name that other nodes send to. Like all node names at this
+	// seam, it is at most 64 ASCII letters, digits, '-' and '_'.
+	Node string
+	// MaxAge is how long a frame is of use. A transport that stores frames
+	// discards older ones.
+	MaxAge time.Duration
+	// Logger is never nil.
+	Logger *slog.Logger
+}
+
+// A Transport carries frames between one node and the others.
+//
+// An error from Send or Receive is taken as passing, and the core tries again,
+// unless it is marked with [Permanent].
+type Transport interface {
+	// Send hands frames to a node's inbox. It need not wait for them to arrive,
+	// and the node need not exist. It may block while the link is congested, and
+	// returns soon after ctx ends. It neither changes the frames nor keeps their
+	// memory after it returns.
+	//
+	// The frames of one call are all control frames or all data frames. Calls
+	// overlap, but at most one of each sort for a node at a time. Control frames
+	// should not wait behind data.
+	Send(ctx context.Context, node string, frames []Frame) error
+
+	// Receive passes this node's frames to deliver until ctx ends or the
+	// transport fails, and does not call deliver after it returns. deliver may be
+	// called from several goroutines at once, never waits for a reader, and keeps
+	// the frame's memory, which the transport must not reuse.
+	//
+	// Receive is not called again until it has returned.
+	Receive(ctx context.Context, deliver func(Frame)) error
+
+	// MaxFrame returns the largest [Frame.Size] that Send takes: at least
+	// [MinFrame]. It is asked once.
+	MaxFrame() int
+
+	// Close makes a brief effort to pass on what Send has accepted, then frees
+	// everything. It is called once, after all other calls have returned.
+	Close() error
+}
+
+// MinFrame is the least that [Transport.MaxFrame] may be.
+const MinFrame = 4 << 10
+
+var (
+	// ErrNameTaken means that another live node has this node's name.
+	ErrNameTaken = errors.New("another live node has this name")
+	// ErrPermanent is what [errors.Is] finds in an error from [Permanent].
+	ErrPermanent = errors.New("permanent failure")
+)
+
+// Permanent marks an error that trying again cannot cure, such as a refused
+// permission. From Send, it fails the channels with that node. From Receive, it
+// fails all of this node's remote channels.
+func Permanent(err error) error { return permanent{err} }
+
+type permanent struct{ error }
+
+func (p permanent) Unwrap() []error { return []error{p.error, ErrPermanent} }

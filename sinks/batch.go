@@ -1,0 +1,124 @@
+package sinks
+
+import (
+	"slices"
+
+	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/gather"
+)
+
+// The size that a batch aims at. It is less than the greatest where a budget is
+// spread over many channels, and never so small that framing outweighs the rows.
+const (
+	maxBatch = 512 << 10
+	minBatch = 4 << 10
+)
+
+// A batch merges small blocks and splits big ones on their way into a channel.
+// The Shuffle's lock guards it.
+type batch struct {
+	shuffle *Shuffle
+	// channels are those still running: one, or the remote ones of a broadcast.
+	channels []*Channel
+	rows     *gather.Buffer // made on first use
+	held     int            // what shuffle.staged has of it
+}
+
+func (b *batch) size() int {
+	if b.rows == nil {
+		return 0
+	}
+	return max(b.rows.Size(), b.rows.Rows()) // rows of nulls have no size
+}
+
+func (b *batch) target() int {
+	s := b.shuffle
+	// Half-full batches with room to double then take a quarter of the budget.
+	target := min(maxBatch, max(minBatch, int(s.account.Limit())/(4*len(s.channels))))
+	if b.channels[0].remote == nil {
+		return target
+	}
+	for _, c := range b.channels {
+		if size := c.remote.FrameSize(); size > 0 {
+			target = min(target, size)
+		}
+	}
+	return min(target, s.framer.room)
+}
+
+// add collects rows of a block, and passes on each batch that they fill.
+func (b *batch) add(block arrowblock.Block, rows gather.Rows) {
+	if b.rows == nil {
+		b.rows = gather.New(b.shuffle.schema, b.shuffle.workMemory)
+	}
+	rec, target := block.Record(), b.target()
+	rowSize := max(1, (block.Size()+block.Len()-1)/block.Len())
+	for rows.Len() > 0 {
+		if b.size()+rowSize > target || !b.rows.Fits(rec) {
+			b.seal()
+		}
+		var head gather.Rows
+		head, rows = rows.Cut(min(rows.Len(), max(1, (target-b.size())/rowSize)))
+		b.rows.Append(rec, head)
+	}
+	switch size := b.size(); {
+	case size > 2*target: // a huge row: do not keep that much memory
+		b.flush()
+	case size+rowSize > target:
+		b.seal()
+	}
+	b.count()
+}
+
+// seal passes the rows on, and keeps their memory for the next ones.
+func (b *batch) seal() {
+	if b.size() == 0 {
+		return
+	}
+	s := b.shuffle
+	if c := b.channels[0]; c.remote == nil {
+		rec := b.rows.Record(s.blockMemory)
+		block := arrowblock.New(rec)
+		c.pushLocal(block, s.account.Charge(footprint(block), 1))
+		block.Release()
+		rec.Release()
+	} else {
+		rec := b.rows.View()
+		s.framer.send(rec, b.channels)
+		rec.Release()
+	}
+	b.rows.Reset()
+}
+
+// flush passes the rows on, and returns their memory.
+func (b *batch) flush() {
+	b.seal()
+	b.free()
+}
+
+// flushIfIdle keeps rows from waiting while a link has nothing else to do.
+func (b *batch) flushIfIdle() {
+	if b.size() > 0 && slices.ContainsFunc(b.channels, func(c *Channel) bool { return c.remote.Held() == 0 }) {
+		b.flush()
+	}
+}
+
+// leave takes out a channel that has stopped running.
+func (b *batch) leave(c *Channel) {
+	if b.channels = slices.DeleteFunc(b.channels, func(other *Channel) bool { return other == c }); len(b.channels) == 0 {
+		b.free()
+		b.rows = nil
+	}
+}
+
+func (b *batch) free() {
+	if b.rows != nil {
+		b.rows.Free()
+		b.count()
+	}
+}
+
+func (b *batch) count() {
+	b.shuffle.staged += int64(b.rows.Held() - b.held)
+	b.held = b.rows.Held()
+}

@@ -1,0 +1,127 @@
+package sinks
+
+import (
+	"context"
+	"errors"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/gate"
+)
+
+// ErrStop is how a chained function says that it wants no more blocks, as a
+// reader does by closing its source. The sink finishes normally.
+var ErrStop = errors.New("the reader wants no more blocks")
+
+// Chain returns a sink that hands each block to next, on the producer's
+// goroutine. It holds no memory and is never full.
+//
+// The block is valid during the call; next retains it to keep it. An error from
+// next, other than [ErrStop], fails the sink. Its context is that of Send, and
+// also ends when the sink is closed or aborted.
+func Chain(next func(ctx context.Context, block arrowblock.Block) error) Sink {
+	c := &chain{next: next, stats: weir.ChannelStats{Type: "chained"}}
+	c.init()
+	return c
+}
+
+type chain struct {
+	life
+	next   func(context.Context, arrowblock.Block) error
+	cancel context.CancelFunc // of the call in progress, if there is one
+	stats  weir.ChannelStats
+}
+
+func (c *chain) Send(ctx context.Context, block arrowblock.Block) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.state != weir.Running {
+		c.stats.Dropped++
+		return c.refusal()
+	}
+	if err := ctx.Err(); err != nil || block.Len() == 0 {
+		return err
+	}
+	c.stats.Rows += int64(block.Len())
+	c.stats.Bytes += int64(block.Size())
+
+	switch err := c.call(ctx, block); {
+	case err != nil && !errors.Is(err, ErrStop):
+		c.stop(weir.Failed, channel.Cause(err))
+	case err != nil || c.state == weir.Flushing:
+		c.stop(weir.Finished, nil)
+	}
+	return c.refusal()
+}
+
+// call runs next without the lock.
+func (c *chain) call(ctx context.Context, block arrowblock.Block) error {
+	ctx, cancel := context.WithCancel(ctx)
+	c.cancel = cancel
+	c.mu.Unlock()
+	defer func() {
+		cancel()
+		c.mu.Lock()
+		c.cancel = nil
+	}()
+	return c.next(ctx, block)
+}
+
+func (c *chain) stop(state weir.State, err error) bool {
+	if !c.terminate(state, err) {
+		return false
+	}
+	if c.cancel != nil {
+		c.cancel()
+	}
+	close(c.done)
+	return true
+}
+
+func (c *chain) TrySend(block arrowblock.Block) error { return c.Send(context.Background(), block) }
+func (c *chain) Ready() <-chan struct{}               { return gate.Fired }
+func (c *chain) OnReady(func())                       {}
+
+func (c *chain) CloseSend() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.endBlocks() && c.cancel == nil {
+		c.stop(weir.Finished, nil)
+	}
+}
+
+func (c *chain) Finish(ctx context.Context) error {
+	c.CloseSend()
+	return c.wait(ctx)
+}
+
+func (c *chain) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stop(weir.Aborted, weir.ErrClosed) {
+		c.closed = true
+	}
+}
+
+func (c *chain) Abort(cause error) {
+	cause = channel.Cause(cause)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stop(weir.Aborted, cause)
+}
+
+func (c *chain) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err
+}
+
+func (c *chain) State() weir.State { return c.Stats().State }
+
+func (c *chain) Stats() weir.Stats {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stats.State = c.state
+	return weir.Stats{State: c.state, Channels: []weir.ChannelStats{c.stats}}
+}

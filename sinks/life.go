@@ -1,0 +1,100 @@
+package sinks
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/weir/weir"
+)
+
+// life is the states that every sink goes through.
+type life struct {
+	mu     sync.Mutex // also guards the sink around it
+	state  weir.State
+	err    error
+	closed bool // stopped by Close, so sends are dropped and not refused
+
+	running atomic.Bool   // state is Running; readable without mu
+	ended   chan struct{} // closed at the end of blocks
+	done    chan struct{}
+}
+
+func (l *life) init() {
+	l.running.Store(true)
+	l.ended, l.done = make(chan struct{}), make(chan struct{})
+}
+
+// endBlocks reports whether the sink was still running.
+func (l *life) endBlocks() bool {
+	if l.state != weir.Running {
+		return false
+	}
+	l.state = weir.Flushing
+	l.running.Store(false)
+	close(l.ended)
+	return true
+}
+
+// terminate reports whether this is the first terminal state. If so, the caller
+// cleans up and closes done.
+func (l *life) terminate(state weir.State, err error) bool {
+	if l.state.Terminal() {
+		return false
+	}
+	if state == weir.Finished {
+		l.endBlocks()
+	}
+	l.state, l.err = state, err
+	l.running.Store(false)
+	return true
+}
+
+// refusal is what a send returns once the sink is no longer running.
+func (l *life) refusal() error {
+	if l.state == weir.Failed || l.state == weir.Aborted && !l.closed {
+		return l.err
+	}
+	return nil
+}
+
+func (l *life) wait(ctx context.Context) error {
+	select {
+	case <-l.done:
+	case <-ctx.Done():
+		if !fired(l.done) {
+			return fmt.Errorf("waiting for readers to finish: %w", ctx.Err())
+		}
+	}
+	return l.err
+}
+
+// Done implements [Sink].
+func (l *life) Done() <-chan struct{} { return l.done }
+
+// Listen implements [Sink].
+func (l *life) Listen(listener Listener) {
+	go func() {
+		select {
+		case <-l.ended:
+		case <-l.done:
+		}
+		if fired(l.ended) {
+			listener(weir.Flushing, nil)
+		}
+		<-l.done
+		listener(l.state, l.err)
+	}()
+}
+
+func (l *life) sealed() {}
+
+func fired(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

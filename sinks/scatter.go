@@ -1,0 +1,81 @@
+package sinks
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow/go/v15/arrow"
+
+	"github.com/weir/weir/arrowblock"
+)
+
+// A scatter groups the rows of a block by partition, with a counting sort. Only
+// the sending goroutine uses it.
+type scatter struct {
+	router     Router
+	partitions []int32 // of each row
+	rows       []int32 // grouped, each group in order
+	ends       []int32 // of each partition's group
+}
+
+// newScatter returns nil for a route that moves whole blocks.
+func newScatter(route Route, custom Router, schema *arrow.Schema, n int) (*scatter, error) {
+	if (route.Kind == kindCustom) != (custom != nil) {
+		return nil, errors.New("the route sinks.Custom and the option sinks.WithRouter go together")
+	}
+	if route.Kind == kindHash {
+		seed := uint64(n)
+		if route.Seed != nil {
+			seed = *route.Seed
+		}
+		hasher, err := arrowblock.NewHasher(schema, route.Columns, seed)
+		if err != nil {
+			return nil, err
+		}
+		custom = func(block arrowblock.Block, partitions []int32) error {
+			for i, hash := range hasher.Hash(block) {
+				partitions[i] = int32(arrowblock.Partition(hash, n))
+			}
+			return nil
+		}
+	}
+	if custom == nil {
+		return nil, nil
+	}
+	return &scatter{router: custom, ends: make([]int32, n)}, nil
+}
+
+func (s *scatter) sort(block arrowblock.Block) error {
+	n := block.Len()
+	s.partitions, s.rows = slices.Grow(s.partitions[:0], n)[:n], slices.Grow(s.rows[:0], n)[:n]
+	partitions, rows, ends := s.partitions, s.rows, s.ends
+	clear(partitions)
+	if err := s.router(block, partitions); err != nil {
+		return err
+	}
+	clear(ends)
+	for row, p := range partitions {
+		if uint(p) >= uint(len(ends)) {
+			return fmt.Errorf("the router sent row %d to partition %d, and there are %d", row, p, len(ends))
+		}
+		ends[p]++
+	}
+	var start int32
+	for p, count := range ends {
+		ends[p], start = start, start+count
+	}
+	for row, p := range partitions {
+		rows[ends[p]] = int32(row)
+		ends[p]++
+	}
+	return nil
+}
+
+// of returns the rows of one partition.
+func (s *scatter) of(partition int) []int32 {
+	if partition == 0 {
+		return s.rows[:s.ends[0]]
+	}
+	return s.rows[s.ends[partition-1]:s.ends[partition]]
+}

@@ -1,0 +1,250 @@
+package sinks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/gather"
+	"github.com/weir/weir/internal/layout"
+)
+
+// MaxBlockSize is the most that a block's Size may be. It keeps every merged
+// block within Arrow's 32-bit offsets. Send bigger blocks in slices.
+const MaxBlockSize = 1 << 30
+
+var (
+	errNoChoice  = errors.New("with the direct route and several partitions, send through Shuffle.Channel")
+	errNotDirect = errors.New("only the direct route lets the producer choose a channel")
+)
+
+// Ready implements [Sink].
+func (s *Shuffle) Ready() <-chan struct{} { return s.room.Wait() }
+
+// OnReady implements [Sink].
+func (s *Shuffle) OnReady(wake func()) { s.room.OnOpen(wake) }
+
+// Send implements [Sink]. If ctx ends, the error names the channel that held the most.
+func (s *Shuffle) Send(ctx context.Context, block arrowblock.Block) error {
+	return s.send(ctx, block, nil)
+}
+
+// TrySend implements [Sink].
+func (s *Shuffle) TrySend(block arrowblock.Block) error { return s.trySend(block, nil) }
+
+func (s *Shuffle) send(ctx context.Context, block arrowblock.Block, to *Channel) error {
+	if err := ctx.Err(); err != nil && s.running.Load() {
+		return err
+	}
+	if s.fullFor(to) {
+		select {
+		case <-s.room.Wait():
+		case <-ctx.Done():
+			return s.blame(fmt.Errorf("waiting for room: %w", ctx.Err()))
+		}
+	}
+	return s.trySend(block, to)
+}
+
+// fullFor reports whether a send must wait. Only a send can make it true.
+func (s *Shuffle) fullFor(to *Channel) bool {
+	return !s.room.IsOpen() && (to == nil || !to.ended.Load())
+}
+
+// trySend routes a block, or gives it to the chosen channel if there is one.
+func (s *Shuffle) trySend(block arrowblock.Block, to *Channel) error {
+	if s.fullFor(to) {
+		return weir.ErrFull
+	}
+	// This may run the caller's router, so it comes before the lock.
+	if s.running.Load() && block.Len() > 0 {
+		if err := s.prepare(block, to); err != nil {
+			return err
+		}
+	}
+	s.lock()
+	defer s.unlock()
+	switch {
+	case s.state != weir.Running:
+		if to == nil {
+			to = s.channels[0]
+		}
+		to.stats.Dropped++
+		return s.refusal()
+	case to != nil && !to.running():
+		to.stats.Dropped++
+		return nil
+	case block.Len() == 0:
+		return nil
+	case s.scatter != nil:
+		for i, c := range s.channels {
+			if rows := s.scatter.of(i); len(rows) > 0 && c.admit(len(rows)) {
+				c.batch.add(block, gather.List(rows))
+			}
+		}
+	case s.route == kindBroadcast:
+		s.sendWhole(block, s.channels...)
+	case to != nil:
+		s.sendWhole(block, to)
+	default:
+		s.sendWhole(block, s.nextInTurn())
+	}
+	s.askForRoom(int64(block.Size()))
+	return nil
+}
+
+func (s *Shuffle) prepare(block arrowblock.Block, to *Channel) error {
+	if schema := block.Schema(); schema != s.checked {
+		if err := layout.SameColumns(schema, s.schema); err != nil {
+			return fmt.Errorf("the block does not suit the sink: %w", err)
+		}
+		s.checked = schema
+	}
+	switch {
+	case block.Size() > MaxBlockSize:
+		return fmt.Errorf("%w: a block of %d bytes is over the limit of 1 GiB; send it in slices", weir.ErrTooLarge, block.Size())
+	case to != nil && s.route != kindDirect:
+		return errNotDirect
+	case to == nil && s.route == kindDirect && len(s.channels) > 1:
+		return errNoChoice
+	case s.scatter != nil:
+		return s.scatter.sort(block)
+	default:
+		return nil
+	}
+}
+
+// sendWhole gives a block to channels: one, or all of a broadcast. Local ones
+// share the block, and remote ones a batch.
+func (s *Shuffle) sendWhole(block arrowblock.Block, channels ...*Channel) {
+	var remote *batch
+	locals := 0
+	for _, c := range channels {
+		switch {
+		case !c.admit(block.Len()):
+		case c.remote != nil:
+			remote = c.batch
+		default:
+			locals++
+		}
+	}
+	if remote != nil {
+		remote.add(block, gather.All(block.Record()))
+		remote.flushIfIdle()
+	}
+	if locals == 0 {
+		return
+	}
+	// A small slice is copied, so that it does not keep a big block alive.
+	if block.Retained() > 2*block.Size()+slack(block) {
+		rec := gather.Copy(block.Record(), gather.All(block.Record()), s.blockMemory)
+		block = arrowblock.New(rec)
+		rec.Release()
+		defer block.Release()
+	}
+	charge := s.account.Charge(footprint(block), locals)
+	for _, c := range channels {
+		if c.running() && c.remote == nil {
+			c.pushLocal(block, charge)
+		}
+	}
+}
+
+// slack is about what a block takes beyond its values: its objects and padding.
+func slack(block arrowblock.Block) int { return 256 * (1 + block.Schema().NumFields()) }
+
+func footprint(block arrowblock.Block) int64 { return int64(block.Retained() + slack(block)) }
+
+// share is what round-robin lets one of n channels hold before it is passed over.
+func (s *Shuffle) share(n int) int64 { return s.account.Limit() / int64(2*n) }
+
+// nextInTurn returns the next running channel that is within its share, or else
+// the one that holds the least.
+func (s *Shuffle) nextInTurn() *Channel {
+	n := len(s.channels)
+	if n == 1 {
+		return s.channels[0]
+	}
+	var least *Channel
+	for range n {
+		c := s.channels[s.turn]
+		s.turn = (s.turn + 1) % n
+		if !c.running() {
+			continue
+		}
+		if c.held() < s.share(n) {
+			return c
+		}
+		if least == nil || c.held() < least.held() {
+			least = c
+		}
+	}
+	return least
+}
+
+// askForRoom makes the sink full unless another block like the last one fits.
+func (s *Shuffle) askForRoom(next int64) {
+	s.chargeStaged()
+	if s.staged > 0 && s.flushTimer == nil {
+		s.flushTimer = time.AfterFunc(s.flushInterval, func() {
+			s.lock()
+			defer s.unlock()
+			s.flushTimer = nil
+			s.flush()
+		})
+	}
+	if s.account.Ask(max(1, min(next, s.account.Limit()/4))) {
+		return
+	}
+	// Readers cannot free what still waits in batches. While that is the lesser
+	// part, let it fill further.
+	if 2*s.staged >= s.account.Stats().Used {
+		s.flush()
+	}
+	s.shiftBlame(s.fullest())
+}
+
+func (s *Shuffle) flush() {
+	for _, c := range s.channels {
+		c.batch.flush()
+	}
+}
+
+func (s *Shuffle) chargeStaged() {
+	s.account.Add(s.staged - s.charged)
+	s.charged = s.staged
+}
+
+// fullest returns the live channel that holds the most, or nil.
+func (s *Shuffle) fullest() *Channel {
+	var fullest *Channel
+	most := int64(-1)
+	for _, c := range s.channels {
+		if held := c.held(); held > most && !c.stats.State.Terminal() {
+			fullest, most = c, held
+		}
+	}
+	return fullest
+}
+
+// shiftBlame books the time spent full so far, and puts what follows on c.
+func (s *Shuffle) shiftBlame(c *Channel) {
+	total := s.room.TimeShut()
+	if s.blamed != nil {
+		s.blamed.stats.Blocked += total - s.timeBlamed
+	}
+	s.blamed, s.timeBlamed = c, total
+}
+
+// blame names the channel that a wait was most likely for.
+func (s *Shuffle) blame(err error) error {
+	s.lock()
+	defer s.unlock()
+	if c := s.fullest(); c != nil {
+		return &weir.ChannelError{Channel: c.stats.ChannelID, Err: err}
+	}
+	return err
+}

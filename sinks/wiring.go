@@ -1,0 +1,91 @@
+package sinks
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/memory"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/arrowipc"
+	"github.com/weir/weir/internal/budget"
+	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/queue"
+	"github.com/weir/weir/internal/recycle"
+)
+
+// Wiring is what package broker gives to [NewShuffle]. Programs call
+// broker.Node.Sink instead.
+type Wiring struct {
+	Schema *arrow.Schema
+	Route  Route
+	// First is the ID of the channel to partition 0.
+	First      weir.ChannelID
+	Partitions int
+	// Connect opens the channel to a partition, and names its type. The channel is
+	// a queue.Writer or a channel.Outlet.
+	Connect func(id weir.ChannelID) (end channel.End, kind string)
+
+	Account       *budget.Account
+	Allocator     memory.Allocator // may be nil
+	FlushInterval time.Duration
+	MaxPayload    int // of a frame
+	// Ended is called once, under the sink's lock, when it holds nothing any more.
+	Ended func()
+}
+
+// NewShuffle is for package broker. If it fails, it has connected nothing.
+func NewShuffle(w Wiring, opts ...Option) (*Shuffle, error) {
+	var o options
+	for _, opt := range opts {
+		opt(&o)
+	}
+	scatter, err := newScatter(w.Route, o.router, w.Schema, w.Partitions)
+	if err != nil {
+		return nil, err
+	}
+	encoder, err := arrowipc.NewEncoder(w.Schema)
+	if err != nil {
+		return nil, err
+	}
+	s := &Shuffle{
+		schema: w.Schema, route: w.Route.Kind, scatter: scatter, checked: w.Schema,
+		account: w.Account, open: w.Partitions, live: w.Partitions, onEnd: w.Ended,
+		flushInterval: w.FlushInterval,
+		blockMemory:   cmp.Or(w.Allocator, memory.DefaultAllocator),
+		workMemory:    cmp.Or[memory.Allocator](w.Allocator, recycle.Allocator{}),
+	}
+	s.init()
+	s.framer = newFramer(s, encoder, w.MaxPayload)
+
+	// Round-robin goes on while some readers are stalled, so what those may hold
+	// has to lie below the low watermark.
+	limit := w.Account.Limit()
+	low := limit / 2
+	if s.route == kindRoundRobin {
+		low = limit - s.share(w.Partitions)
+	}
+	w.Account.WatchRoom(low, s.room.Set)
+
+	var shared *batch // of a broadcast's remote channels
+	for i := range w.Partitions {
+		c := &Channel{shuffle: s, stats: weir.ChannelStats{ChannelID: w.First}}
+		c.stats.Partition = i
+		c.end, c.stats.Type = w.Connect(c.stats.ChannelID)
+		c.remote, _ = c.end.(channel.Outlet)
+		c.local, _ = c.end.(queue.Writer)
+		if c.batch = shared; c.remote == nil || shared == nil {
+			c.batch = &batch{shuffle: s}
+		}
+		c.batch.channels = append(c.batch.channels, c)
+		if s.route == kindBroadcast && c.remote != nil {
+			shared = c.batch
+		}
+		s.channels = append(s.channels, c)
+	}
+	for _, c := range s.channels {
+		c.end.Watch(func() { s.news.add(s, c) })
+	}
+	return s, nil
+}

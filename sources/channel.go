@@ -1,0 +1,159 @@
+package sources
+
+import (
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/apache/arrow/go/v15/arrow"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/arrowipc"
+	"github.com/weir/weir/internal/budget"
+	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/queue"
+)
+
+// Wiring is what package broker gives to [New]. Programs call broker.Node.Source
+// instead.
+type Wiring struct {
+	Channels []weir.ChannelID
+	// Connect opens a channel, and names its type. The channel is a queue.Reader
+	// or a channel.Inlet.
+	Connect func(id weir.ChannelID) (end channel.End, kind string)
+	Account *budget.Account
+	// Starve is called when the reader has found no block in any channel.
+	Starve func()
+	// Ended is called once, under the source's lock, when it holds nothing any more.
+	Ended func()
+}
+
+// New is for package broker.
+func New(w Wiring) *Source {
+	var feeds []feed
+	for _, id := range w.Channels {
+		end, kind := w.Connect(id)
+		base := channelFeed{end: end, counts: weir.ChannelStats{ChannelID: id, Type: kind}}
+		switch end := end.(type) {
+		case queue.Reader:
+			base.close = end.Close
+			feeds = append(feeds, &local{base, end})
+		case channel.Inlet:
+			base.close = end.Close
+			feeds = append(feeds, &remote{channelFeed: base, inlet: end})
+		}
+	}
+	return (&Source{account: w.Account, starve: w.Starve, onEnd: w.Ended}).start(feeds)
+}
+
+// channelFeed is what local and remote feeds share.
+type channelFeed struct {
+	end    channel.End
+	close  func()
+	counts weir.ChannelStats
+}
+
+func (c *channelFeed) watch(notify func()) { c.end.Watch(notify) }
+
+func (c *channelFeed) stop(cause error) {
+	if cause == nil {
+		c.close()
+	} else {
+		c.end.Abort(cause)
+	}
+}
+
+// blame leaves alone what is not a failure.
+func (c *channelFeed) blame(err error) error {
+	if err == nil || errors.Is(err, weir.ErrEmpty) || errors.Is(err, io.EOF) {
+		return err
+	}
+	return &weir.ChannelError{Channel: c.counts.ChannelID, Err: err}
+}
+
+func (c *channelFeed) stats(into *weir.Stats) {
+	stats, status := c.counts, c.end.Status()
+	stats.State, stats.Held = status.State, status.Held
+	into.Channels = append(into.Channels, stats)
+}
+
+// local is a queue shared with the sink.
+type local struct {
+	channelFeed
+	queue queue.Reader
+}
+
+func (l *local) peek() (*arrow.Schema, error) {
+	schema, err := l.queue.Peek()
+	return schema, l.blame(err)
+}
+
+func (l *local) take() (arrowblock.Block, error) {
+	block, err := l.queue.Take()
+	l.counts.Rows += int64(block.Len())
+	l.counts.Bytes += int64(block.Size())
+	return block, l.blame(err)
+}
+
+// remote decodes blocks on the reader's goroutine. It does so before it takes
+// them, so that a sink never hears that a block was read when it could not be.
+type remote struct {
+	channelFeed
+	inlet   channel.Inlet
+	decoder arrowipc.Decoder
+	schema  *arrow.Schema
+	head    arrow.Record // decoded by peek; the collector's to free
+	size    int64        // of head, encoded
+}
+
+func (r *remote) peek() (*arrow.Schema, error) {
+	for r.head == nil {
+		if err := r.decode(); err != nil {
+			return r.schema, r.blame(err)
+		}
+		if r.head.NumRows() == 0 { // it came only for its schema
+			if _, err := r.take(); err != nil {
+				return r.schema, err
+			}
+		}
+	}
+	return r.schema, nil
+}
+
+func (r *remote) decode() error {
+	delivery, err := r.inlet.Peek()
+	if err != nil {
+		return err
+	}
+	stream := delivery.Parts[0]
+	if len(delivery.Parts) > 1 {
+		stream = slices.Concat(delivery.Parts...)
+	}
+	rec, err := r.decoder.Decode(stream)
+	if err != nil {
+		return err
+	}
+	if rec.NumRows() != delivery.Rows {
+		return weir.ErrCorrupt
+	}
+	r.head, r.schema, r.size = rec, rec.Schema(), delivery.Size
+	return nil
+}
+
+func (r *remote) take() (arrowblock.Block, error) {
+	rec := r.head
+	r.head = nil
+	defer rec.Release()
+	if err := r.inlet.Take(); err != nil {
+		return arrowblock.Block{}, r.blame(err)
+	}
+	r.counts.Rows += rec.NumRows()
+	r.counts.Bytes += r.size
+	return arrowblock.New(rec), nil
+}
+
+func (r *remote) stop(cause error) {
+	r.head = nil
+	r.channelFeed.stop(cause)
+}

@@ -1,0 +1,54 @@
+package sources
+
+import (
+	"github.com/apache/arrow/go/v15/arrow"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
+)
+
+// Gather returns a Source that yields the blocks of all of sources, as they
+// come. They must have the same columns. It takes them over: read, close and
+// abort only the result.
+func Gather(sources ...*Source) *Source {
+	feeds := make([]feed, len(sources))
+	for i, s := range sources {
+		feeds[i] = nested{s}
+	}
+	return (&Source{starve: func() {}, onEnd: func() {}}).start(feeds)
+}
+
+// nested is a Source as the feed of another.
+type nested struct{ s *Source }
+
+func (n nested) peek() (*arrow.Schema, error) {
+	n.s.mu.Lock()
+	defer n.s.mu.Unlock()
+	err := n.s.advance()
+	return n.s.schema, err
+}
+
+func (n nested) take() (arrowblock.Block, error) { return n.s.TryNext() }
+
+func (n nested) watch(notify func()) {
+	n.s.turns.mu.Lock()
+	defer n.s.turns.mu.Unlock()
+	n.s.turns.parent = notify
+}
+
+func (n nested) stop(cause error) {
+	if cause == nil {
+		n.s.Close()
+	} else {
+		n.s.Abort(cause)
+	}
+}
+
+func (n nested) blame(err error) error {
+	if len(n.s.inputs) == 0 {
+		return err
+	}
+	return n.s.inputs[0].blame(err)
+}
+
+func (n nested) stats(into *weir.Stats) { n.s.addStats(into) }

@@ -1,0 +1,286 @@
+// Package sources is the reader's side of an exchange.
+//
+// A [Source] yields the blocks of one or more channels, local or remote. Get one
+// from broker.Node.Source, and join several with [Gather].
+package sources
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"sync"
+
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/array"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/budget"
+	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/layout"
+)
+
+// A Source yields the rows of its channels: those of each channel in the order
+// sent, and the channels interleaved. It ends cleanly only when every channel
+// has. If one fails, the Source fails and aborts the rest.
+//
+// One goroutine at a time reads. Close, Abort and Stats may be called from
+// anywhere.
+type Source struct {
+	inputs  []*input
+	account *budget.Account // nil in a gather of sources
+	starve  func()
+	onEnd   func()
+	turns   turns
+
+	// The lock order is source, node, channel, pool. Channels signal through turns.
+	mu      sync.Mutex
+	schema  *arrow.Schema // of the first producer heard from
+	current *input        // has had its turn come, and has a block
+	open    int           // inputs that have not ended
+	state   weir.State
+	err     error // what reading returns in a terminal state
+}
+
+// An input is one of the feeds of a Source.
+type input struct {
+	feed
+	checked *arrow.Schema // the last that was found to match
+	relabel bool          // it differs in metadata
+	ended   bool
+	queued  bool // in turns, whose lock guards this
+}
+
+// A feed is a channel, or another Source.
+type feed interface {
+	// peek returns nil if a block with rows can be taken, or else weir.ErrEmpty,
+	// io.EOF or the failure. The schema is nil until it is known.
+	peek() (*arrow.Schema, error)
+	take() (arrowblock.Block, error)
+	// watch has notify called, maybe under a lock, when peek may have a new answer.
+	watch(notify func())
+	// stop ends the feed: normally, if cause is nil.
+	stop(cause error)
+	// blame says which feed an error came from.
+	blame(err error) error
+	stats(into *weir.Stats)
+}
+
+func (s *Source) start(feeds []feed) *Source {
+	s.open = len(feeds)
+	for _, f := range feeds {
+		in := &input{feed: f}
+		s.inputs = append(s.inputs, in)
+		s.turns.add(in)
+		f.watch(func() { s.turns.add(in) })
+	}
+	return s
+}
+
+// Next returns the next block, which has at least one row, or [io.EOF] after the
+// last. The block has left the budget, and is valid until the caller releases
+// it, even after Close. If ctx ends first, Next may be repeated.
+func (s *Source) Next(ctx context.Context) (arrowblock.Block, error) {
+	for {
+		if err := ctx.Err(); err != nil {
+			return arrowblock.Block{}, err
+		}
+		if block, err := s.TryNext(); !errors.Is(err, weir.ErrEmpty) {
+			return block, err
+		}
+		if err := s.wait(ctx); err != nil {
+			return arrowblock.Block{}, err
+		}
+	}
+}
+
+func (s *Source) wait(ctx context.Context) error {
+	select {
+	case <-s.turns.gate.Wait():
+		return nil
+	case <-ctx.Done():
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		err := fmt.Errorf("waiting for a block: %w", ctx.Err())
+		for _, in := range s.inputs {
+			if !in.ended {
+				return in.blame(err)
+			}
+		}
+		return err
+	}
+}
+
+// TryNext is Next, but returns [weir.ErrEmpty] instead of waiting.
+func (s *Source) TryNext() (arrowblock.Block, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.advance(); err != nil {
+		return arrowblock.Block{}, err
+	}
+	in := s.current
+	block, err := in.take()
+	if err != nil {
+		return block, s.fail(err)
+	}
+	s.current = nil
+	s.turns.add(in)
+	// A local producer's blocks may differ in metadata from one another, too.
+	if err := s.check(in, block.Schema()); err != nil || !in.relabel {
+		return block, err
+	}
+	defer block.Release()
+	rec := array.NewRecord(s.schema, block.Record().Columns(), int64(block.Len()))
+	defer rec.Release()
+	return arrowblock.New(rec), nil
+}
+
+// advance returns nil once current has a block, or else what TryNext should.
+func (s *Source) advance() error {
+	for s.err == nil && s.current == nil {
+		if s.open == 0 {
+			s.stop(weir.Finished, io.EOF, nil)
+			break
+		}
+		in := s.turns.next()
+		if in == nil {
+			s.starve()
+			return weir.ErrEmpty
+		}
+		if in.ended {
+			continue
+		}
+		schema, err := in.peek()
+		if mismatch := s.check(in, schema); mismatch != nil {
+			return mismatch
+		}
+		switch {
+		case err == nil:
+			s.current = in
+		case errors.Is(err, io.EOF):
+			in.ended = true
+			s.open--
+		case !errors.Is(err, weir.ErrEmpty):
+			return s.fail(err)
+		}
+	}
+	return s.err
+}
+
+// check fails the Source if a schema has other columns than the first one.
+func (s *Source) check(in *input, schema *arrow.Schema) error {
+	if schema == nil || schema == in.checked {
+		return nil
+	}
+	if s.schema == nil {
+		s.schema = schema
+	}
+	if err := layout.SameColumns(schema, s.schema); err != nil {
+		return s.fail(in.blame(fmt.Errorf("this producer does not match the others: %w", err)))
+	}
+	in.checked, in.relabel = schema, !schema.Equal(s.schema) || !schema.Metadata().Equal(s.schema.Metadata())
+	return nil
+}
+
+// Ready returns a channel that is closed once TryNext may have something other
+// than ErrEmpty to say. It can fire in vain, as when one of several channels ends.
+func (s *Source) Ready() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_ = s.advance() // TryNext repeats any error
+	return s.turns.gate.Wait()
+}
+
+// OnReady has wake called, on a goroutine of its own, each time the Source
+// becomes ready after TryNext has returned ErrEmpty. It replaces the previous
+// function.
+func (s *Source) OnReady(wake func()) { s.turns.gate.OnOpen(wake) }
+
+// Schema waits until a producer has been heard from, and returns the schema that
+// all blocks will have. A partition with no rows has one too.
+func (s *Source) Schema(ctx context.Context) (*arrow.Schema, error) {
+	for {
+		schema, err := nested{s}.peek()
+		switch {
+		case schema != nil:
+			return schema, nil
+		case errors.Is(err, io.EOF):
+			return nil, errors.New("a gather of no sources has no schema")
+		case !errors.Is(err, weir.ErrEmpty):
+			return nil, err
+		}
+		if err := s.wait(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// All yields each block, and then the error if the Source did not end cleanly.
+// It releases a block when the loop's body ends: Retain one to keep it.
+func (s *Source) All(ctx context.Context) iter.Seq2[arrowblock.Block, error] {
+	return func(yield func(arrowblock.Block, error) bool) {
+		for more := true; more; {
+			block, err := s.Next(ctx)
+			more = !errors.Is(err, io.EOF) && yield(block, err) && err == nil
+			block.Release()
+		}
+	}
+}
+
+// Close says that the reader wants no more, as a LIMIT does. Its channels finish
+// normally, and their producers go on for other readers. Reading afterwards
+// gives [weir.ErrClosed]. Close has no effect on a Source that has ended.
+func (s *Source) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stop(weir.Finished, weir.ErrClosed, nil)
+}
+
+// Abort fails the Source, and its producers, with cause.
+func (s *Source) Abort(cause error) {
+	cause = channel.Cause(cause)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stop(weir.Aborted, cause, cause)
+}
+
+func (s *Source) fail(err error) error {
+	s.stop(weir.Failed, err, err)
+	return err
+}
+
+// stop enters a terminal state, in which reading returns err.
+func (s *Source) stop(state weir.State, err, cause error) {
+	if s.state.Terminal() {
+		return
+	}
+	s.state, s.err, s.current = state, err, nil
+	for _, in := range s.inputs {
+		in.stop(cause)
+	}
+	s.turns.end()
+	s.onEnd()
+}
+
+// Stats returns a snapshot. Blocks that wait in local channels are charged to
+// their sinks, and so are not in Memory.
+func (s *Source) Stats() weir.Stats {
+	var stats weir.Stats
+	stats.State = s.addStats(&stats)
+	return stats
+}
+
+func (s *Source) addStats(into *weir.Stats) weir.State {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.account != nil {
+		own, all := s.account.Stats(), &into.Memory
+		all.Limit, all.Used, all.Peak = all.Limit+own.Limit, all.Used+own.Used, all.Peak+own.Peak
+	}
+	for _, in := range s.inputs {
+		in.stats(into)
+	}
+	return s.state
+}
