@@ -19,10 +19,10 @@ type Reader struct {
 	blocks  int  // whole ones that it could take
 	hungry  deque.Deque[*Receiver]
 
-	// A waiting reader may overdraw its account for one block. That lasts until
-	// the debtor has received up to the position debt.
-	debtor *Receiver
-	debt   uint64
+	// A block that has credit, and ends at this position of this channel. Until it
+	// has come the reader has something to wait for, and gets no overdraft.
+	promiser *Receiver
+	promise  uint64
 }
 
 // NewReader returns a Reader for so many channels, which account pays for.
@@ -81,7 +81,7 @@ func (r *Reader) lend() {
 				r.overdraw()
 				return
 			}
-			c.lent(upTo)
+			r.grant(c, upTo)
 		}
 		r.hungry.PopFront()
 		if c.hungry = c.wants(); c.hungry {
@@ -94,7 +94,7 @@ func (r *Reader) lend() {
 // overdraw lends one block, whatever its size, to a reader that would otherwise
 // wait for memory that only it can free.
 func (r *Reader) overdraw() {
-	if d := r.debtor; !r.waiting || r.blocks > 0 || d != nil && d.state == weir.Running && d.returned+d.bytes < r.debt {
+	if !r.waiting || r.blocks > 0 || r.expects() {
 		return
 	}
 	i := r.hungry.Index(func(c *Receiver) bool { return c.wants() && c.need > c.credit })
@@ -103,13 +103,20 @@ func (r *Reader) overdraw() {
 	}
 	c := r.hungry.Remove(i)
 	r.hungry.PushBack(c)
-	r.debtor, r.debt = c, c.need
 	r.account.Add(int64(c.need - c.credit))
-	c.lent(c.need)
+	r.grant(c, c.need)
 }
 
-// lent raises the credit, for which the account has been charged.
-func (c *Receiver) lent(upTo uint64) {
+func (r *Reader) expects() bool {
+	c := r.promiser
+	return c != nil && c.state == weir.Running && c.returned+c.bytes < r.promise
+}
+
+// grant raises a channel's credit, for which the account has been charged.
+func (r *Reader) grant(c *Receiver, upTo uint64) {
+	if c.need > c.credit && !r.expects() {
+		r.promiser, r.promise = c, c.need
+	}
 	c.reserved += upTo - c.credit
 	c.credit = upTo
 	c.announce()

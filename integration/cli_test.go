@@ -1,0 +1,5 @@
+package integration
+
+import "os"
+
+func removeBinary(code int) { os.Exit(code) }

@@ -1,0 +1,335 @@
+package integration
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/array"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/testkit"
+	"github.com/weir/weir/sinks"
+	"github.com/weir/weir/sources"
+)
+
+func TestHashRoutingAgreesWithTheHasher(t *testing.T) {
+	everywhere(t, small, func(r *rig) {
+		var ex broker.Exchange // as a task would get it
+		r.check(json.Unmarshal(testkit.Must(json.Marshal(r.exchange(1, 5, sinks.Hash("id")))), &ex))
+		sink := r.sink(ex, 0)
+		partitions := r.readAll(r.sources(ex), func() error { return r.produce(sink, 0, 20, 1000, 30) })
+		r.wantSplit(partitions, 20000)
+
+		all := r.block(0, 20000, 0)
+		defer all.Release()
+		hashes := testkit.Must(arrowblock.NewHasher(schema, []string{"id"}, 5)).Hash(all)
+		for p, stats := range sink.Stats().Channels {
+			if stats.Rows != int64(len(partitions[p])) || stats.Type != r.kind || stats.State != weir.Finished {
+				r.Errorf("partition %d has %d rows, and the stats %+v", p, len(partitions[p]), stats)
+			}
+			if slices.ContainsFunc(partitions[p], func(id int64) bool { return arrowblock.Partition(hashes[id], 5) != p }) {
+				r.Errorf("partition %d has another's rows", p)
+			}
+		}
+	})
+}
+
+func TestACustomRouterAndItsMistakes(t *testing.T) {
+	everywhere(t, broker.Config{}, func(r *rig) {
+		ex := r.exchange(1, 2, sinks.Custom())
+		sink := r.sink(ex, 0, sinks.WithRouter(func(block arrowblock.Block, partitions []int32) error {
+			for i, id := range block.Column(0).(*array.Int64).Int64Values() {
+				partitions[i] = int32(id / 5)
+			}
+			return nil
+		}))
+		if err := r.send(sink, 0, 11, 1); err == nil {
+			r.Fatal("partition 2 of 2 was accepted")
+		}
+		partitions := r.readAll(r.sources(ex), func() error { return r.produce(sink, 0, 1, 10, 1) })
+		r.wantSplit(partitions, 10)
+		r.wantRun(partitions[0], 5)
+	})
+}
+
+func TestDirectChannelsEndOneByOne(t *testing.T) {
+	everywhere(t, broker.Config{}, func(r *rig) {
+		ex := r.exchange(1, 2, sinks.Direct())
+		sink, readers := r.sink(ex, 0), r.sources(ex)
+		if r.send(sink, 0, 1, 1) == nil {
+			r.Fatal("a block with no channel was accepted")
+		}
+		r.check(r.send(sink.Channel(0), 0, 3, 1))
+		sink.Channel(0).CloseSend()
+		r.check(r.send(sink.Channel(0), 3, 3, 1))
+		r.wantRun(testkit.Must(r.read(readers[0])), 3)
+
+		r.check(r.send(sink.Channel(1), 0, 2, 1))
+		if sink.Channel(1).CloseSend(); sink.State() != weir.Flushing {
+			r.Errorf("the sink is %s", sink.State())
+		}
+		r.wantRun(testkit.Must(r.read(readers[1])), 2)
+		r.await("the end", sink.Done())
+	})
+}
+
+func TestBroadcastIsChargedOnce(t *testing.T) {
+	everywhere(t, broker.Config{}, func(r *rig) {
+		ex := r.exchange(1, 8, sinks.Broadcast())
+		sink, readers := r.sink(ex, 0), r.sources(ex)
+		r.check(r.send(sink, 0, 1000, 500))
+		if sink.CloseSend(); sink.Stats().Memory.Used > 900*kiB {
+			r.Errorf("500 KiB are charged as %d", sink.Stats().Memory.Used)
+		}
+		for _, ids := range r.readAll(readers) {
+			r.wantRun(ids, 1000)
+		}
+	})
+}
+
+func TestRoundRobinPassesOverStalledAndClosedReaders(t *testing.T) {
+	everywhere(t, small, func(r *rig) {
+		ex := r.exchange(1, 4, sinks.RoundRobin())
+		sink, readers := r.sink(ex, 0), r.sources(ex)
+		readers[3].Close()
+		r.eventually("the sink knows", func() bool { return sink.Channel(3).State() == weir.Finished })
+		partitions := r.readAll(readers[:2], func() error {
+			defer sink.CloseSend()
+			for i := range 400 {
+				if err := r.send(sink, 100*i, 100, 100); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		r.wantSplit(append(partitions, testkit.Must(r.read(readers[2]))), 40000)
+		if len(partitions[0]) == 0 || len(partitions[1]) == 0 {
+			r.Error("a running reader got nothing")
+		}
+	})
+}
+
+func TestGatherKeepsEachProducersOrder(t *testing.T) {
+	everywhere(t, small, func(r *rig) {
+		for _, open := range []func(broker.Exchange) *sources.Source{
+			func(ex broker.Exchange) *sources.Source { return r.source(ex, 0) },
+			func(ex broker.Exchange) *sources.Source { return sources.Gather(testkit.Must(r.to.Sources(ex, 0))...) },
+		} {
+			ex := r.exchange(3, 1, sinks.Direct())
+			var producers []func() error
+			for p := range 3 {
+				sink := r.sink(ex, p)
+				producers = append(producers, func() error { return r.produce(sink, p*5000, 50, 100, 100) })
+			}
+			source, byProducer := open(ex), make([][]int64, 3)
+			for _, id := range r.readAll([]*sources.Source{source}, producers...)[0] {
+				byProducer[id/5000] = append(byProducer[id/5000], id)
+			}
+			r.wantSplit(byProducer, 15000)
+			if stats := source.Stats(); len(stats.Channels) != 3 || stats.Channels[2].Rows != 5000 {
+				r.Errorf("the stats are %+v", stats)
+			}
+		}
+	})
+}
+
+func TestEveryLayoutPassesThroughEveryRoute(t *testing.T) {
+	everywhere(t, broker.Config{}, func(r *rig) {
+		for _, route := range []sinks.Route{sinks.Hash("c5", "c8"), sinks.RoundRobin()} {
+			ex := r.exchange(1, 3, route)
+			sink := testkit.Must(r.from.Sink(ex, 0, testkit.EveryLayout))
+			var want, got []string
+			for seed := range uint64(4) {
+				rec := testkit.Random(r.mem, testkit.EveryLayout, 200, rand.New(rand.NewPCG(seed, 0)))
+				whole := arrowblock.New(rec)
+				slice := whole.Slice(int(seed), 200>>seed)
+				r.check(sink.Send(r.ctx, slice))
+				want = append(want, testkit.Rows(slice.Record())...)
+				slice.Release()
+				whole.Release()
+				rec.Release()
+			}
+			sink.CloseSend()
+			for block, err := range sources.Gather(r.sources(ex)...).All(r.ctx) {
+				r.check(err)
+				got = append(got, testkit.Rows(block.Record())...)
+			}
+			slices.Sort(want)
+			if slices.Sort(got); !slices.Equal(got, want) {
+				r.Errorf("%s: the %d rows that came differ from the %d sent", route.Kind, len(got), len(want))
+			}
+		}
+	})
+}
+
+func TestAnEmptyPartitionHasTheSchema(t *testing.T) {
+	everywhere(t, broker.Config{}, func(r *rig) {
+		sink, source := r.pipe()
+		r.check(sink.Finish(r.ctx))
+		reader, err := source.RecordReader(r.ctx)
+		r.check(err)
+		defer reader.Release()
+		if reader.Next() || reader.Err() != nil || !reader.Schema().Equal(schema) {
+			r.Errorf("got %v and %v", reader.Schema(), reader.Err())
+		}
+	})
+}
+
+func TestABlockOutlivesItsSource(t *testing.T) {
+	everywhere(t, broker.Config{}, func(r *rig) {
+		sink, source := r.pipe()
+		r.check(r.send(sink, 0, 10, 10))
+		block := testkit.Must(source.Next(r.ctx))
+		defer block.Release()
+		source.Close()
+		r.wantIdle()
+		r.wantRun(testkit.Must(idsOf(block)), 10)
+	})
+}
+
+func TestASchedulerNeverHasToBlock(t *testing.T) {
+	everywhere(t, small, func(r *rig) {
+		sink, source := r.pipe()
+		wake := make(chan struct{}, 1)
+		signal := func() {
+			select {
+			case wake <- struct{}{}:
+			default:
+			}
+		}
+		sink.OnReady(signal)
+		source.OnReady(signal)
+		var ids []int64
+		for sent := 0; len(ids) < 5000; {
+			for ; sent < 5000; sent += 100 {
+				ready, err := fired(sink.Ready()), r.trySend(sink, sent, 100, 500)
+				if !ready && errors.Is(err, weir.ErrFull) {
+					break
+				}
+				r.check(err)
+			}
+			block, err := source.TryNext()
+			if errors.Is(err, weir.ErrEmpty) {
+				r.await("a wake-up", wake)
+				continue
+			}
+			r.check(err)
+			ids = append(ids, testkit.Must(idsOf(block))...)
+			block.Release()
+		}
+		r.wantRun(ids, 5000)
+	})
+}
+
+func TestACancelledSendNamesItsChannelAndMayBeRepeated(t *testing.T) {
+	inBubbles(t, small, func(r *rig) {
+		ex := r.exchange(1, 2, sinks.Direct())
+		sink, readers := r.sink(ex, 0), r.sources(ex)
+		rows := r.fill(sink.Channel(1))
+		time.Sleep(time.Second) // for the first window, which frees a little
+		for r.trySend(sink.Channel(1), rows, 100, 1000) == nil {
+			rows += 100
+		}
+		ctx, cancel := context.WithTimeout(r.ctx, time.Minute)
+		defer cancel()
+		block := r.block(rows, 100, 1000)
+		defer block.Release()
+		r.wantErr(sink.Channel(1).Send(ctx, block), context.DeadlineExceeded, "partition 1")
+		if c := sink.Stats().Channels; c[0].Blocked != 0 || c[1].Blocked < time.Minute {
+			r.Errorf("the channels were blocked for %s and %s", c[0].Blocked, c[1].Blocked)
+		}
+		r.wantRun(r.readAll(readers, func() error { return errors.Join(sink.Channel(1).Send(r.ctx, block), sink.Finish(r.ctx)) })[1], rows+100)
+	})
+}
+
+func TestEndsThatDisagreeSaySo(t *testing.T) {
+	everywhere(t, broker.Config{}, func(r *rig) {
+		for _, sinkFirst := range []bool{true, false} {
+			ex := r.exchange(1, 1, sinks.Hash("id"))
+			other := ex
+			other.Route = sinks.Hash("text")
+			var sink sinks.Sink
+			if sinkFirst {
+				sink = r.sink(ex, 0)
+			}
+			source := r.source(other, 0)
+			if !sinkFirst {
+				sink = r.sink(ex, 0)
+			}
+			_, err := r.read(source)
+			r.wantErr(err, weir.ErrMismatch)
+			r.wantErr(sink.Finish(r.ctx), weir.ErrMismatch)
+		}
+	})
+}
+
+func TestProducersMayDifferInMetadataOnly(t *testing.T) {
+	everywhere(t, broker.Config{}, func(r *rig) {
+		metadata := arrow.NewMetadata([]string{"from"}, []string{"elsewhere"})
+		ex := r.exchange(2, 1, sinks.Direct())
+		first, second, source := r.sink(ex, 0), testkit.Must(r.from.Sink(ex, 1, arrow.NewSchema(schema.Fields(), &metadata))), r.source(ex, 0)
+		var group errgroup.Group
+		group.Go(func() error { return r.produce(first, 0, 1, 1, 1) })
+		group.Go(func() error { return r.produce(second, 1, 1, 1, 1) })
+		for block, err := range source.All(r.ctx) {
+			if r.check(err); !block.Schema().Metadata().Equal(testkit.Must(source.Schema(r.ctx)).Metadata()) {
+				r.Error("a block has other metadata than its source")
+			}
+		}
+		r.check(group.Wait())
+
+		ex = r.exchange(2, 1, sinks.Direct())
+		first, second = r.sink(ex, 0), testkit.Must(r.from.Sink(ex, 1, arrowblock.Series()))
+		r.wantErr(r.send(second, 0, 1, 1), weir.ErrSchema, `"id"`)
+		r.check(r.send(first, 0, 1, 1))
+		second.CloseSend()
+		_, err := r.read(r.source(ex, 0))
+		r.wantErr(err, weir.ErrSchema, `"time"`)
+		r.await("the end", first.Done())
+		r.wantErr(first.Err(), weir.ErrSchema)
+	})
+}
+
+func TestAnIDCannotBeUsedTwice(t *testing.T) {
+	everywhere(t, broker.Config{}, func(r *rig) {
+		ex := r.exchange(1, 1, sinks.Direct())
+		sink, source := r.sink(ex, 0), r.source(ex, 0)
+		for range 2 {
+			_, err := r.from.Sink(ex, 0, schema)
+			r.wantErr(err, weir.ErrDuplicate, "producer 0")
+			_, err = r.to.Sources(ex, 0)
+			r.wantErr(err, weir.ErrDuplicate, "partition 0")
+			r.check(sink.Finish(r.ctx))
+			r.wantEnd(source)
+		}
+	})
+}
+
+func TestNamesAreJustText(t *testing.T) {
+	everywhere(t, broker.Config{}, func(r *rig) {
+		if r.kind != "local" {
+			r.to = r.node("a.b *> ü/\r\n")
+		}
+		var all []*sources.Source
+		for i, name := range []string{"a.b", "a_b", "*", ">", "a b", "温度", "a\r\nb"} {
+			ex := r.exchange(1, 1, sinks.Direct())
+			ex.Query, ex.ID = name, name
+			sink := r.sink(ex, 0)
+			r.check(r.send(sink, 0, i+1, 1))
+			sink.CloseSend()
+			all = append(all, r.source(ex, 0))
+		}
+		for i, ids := range r.readAll(all) {
+			r.wantRun(ids, i+1)
+		}
+	})
+}

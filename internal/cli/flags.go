@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/pflag"
+
+	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/csvfile"
+	"github.com/weir/weir/internal/files"
+	"github.com/weir/weir/sinks"
+)
+
+// A size is a flag's value in bytes.
+type size int64
+
+func (s *size) Type() string   { return "size" }
+func (s *size) String() string { return strings.ReplaceAll(humanize.IBytes(uint64(*s)), " ", "") }
+
+func (s *size) Set(text string) error {
+	n, err := humanize.ParseBytes(text)
+	if err != nil || n == 0 || n > 1<<60 {
+		return errors.New("write a size like 64MiB")
+	}
+	*s = size(n)
+	return nil
+}
+
+// urlFlag's default is read late, so that help never shows a password.
+type urlFlag struct{ given string }
+
+func (u *urlFlag) register(flags *pflag.FlagSet, otherwise string) {
+	flags.StringVar(&u.given, "url", "", "`URL` of the channel type, such as nats://host:4222 (default $WEIR_URL, $NATS_URL, then "+otherwise+")")
+}
+
+func (u *urlFlag) value() string {
+	url := cmp.Or(u.given, os.Getenv("WEIR_URL"), os.Getenv("NATS_URL"))
+	if url != "" && !strings.Contains(url, "://") {
+		return "nats://" + url // as NATS's own tools allow
+	}
+	return url
+}
+
+// inputFlags say how to read files.
+type inputFlags struct {
+	csv       csvfile.Options
+	delimiter string
+	types     []string
+}
+
+func (f *inputFlags) register(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&f.types, "type", nil, "read a CSV column as a type, written `COLUMN=TYPE`: "+strings.Join(csvfile.TypeNames(), ", "))
+	flags.StringVar(&f.delimiter, "delimiter", "", "`character` between CSV cells, or 'tab' (default from the header)")
+	flags.IntVar(&f.csv.SkipRows, "skip-rows", 0, "number of `lines` above the CSV header")
+	flags.BoolVar(&f.csv.DecimalComma, "decimal-comma", false, "read 1,5 in CSV as one and a half")
+}
+
+func (f *inputFlags) open(ctx context.Context, paths []string, streams Streams) (*files.Table, error) {
+	if len(paths) == 0 {
+		return nil, usagef("name at least one input file, or - for standard input")
+	} else if i := slices.Index(paths, "-"); i >= 0 && slices.Contains(paths[i+1:], "-") {
+		return nil, usagef("standard input can be read only once")
+	}
+	switch d := f.delimiter; {
+	case d == "tab" || d == `\t`:
+		f.csv.Delimiter = '\t'
+	case utf8.RuneCountInString(d) > 1 || strings.ContainsAny(d, "\"\r\n"):
+		return nil, usagef("--delimiter takes one character other than a quote, or 'tab'")
+	case d != "":
+		f.csv.Delimiter, _ = utf8.DecodeRuneInString(d)
+	}
+	f.csv.Types = map[string]string{}
+	for _, pair := range f.types {
+		i := strings.LastIndex(pair, "=")
+		if i < 0 || !slices.Contains(csvfile.TypeNames(), pair[i+1:]) {
+			return nil, usagef("write --type as COLUMN=TYPE, with one of %s", strings.Join(csvfile.TypeNames(), ", "))
+		}
+		f.csv.Types[pair[:i]] = pair[i+1:]
+	}
+	return files.Open(ctx, paths, streams.In, f.csv)
+}
+
+// routeFlags say how rows find their partition.
+type routeFlags struct {
+	flags      *pflag.FlagSet
+	by         []string
+	kind       string
+	seed       uint64
+	partitions int
+}
+
+func (f *routeFlags) register(flags *pflag.FlagSet, partitions int) {
+	f.flags = flags
+	flags.StringSliceVar(&f.by, "by", nil, "key `columns`, with commas between them; equal keys meet in one partition")
+	flags.IntVar(&f.partitions, "partitions", partitions, "`number` of partitions")
+	flags.StringVar(&f.kind, "route", "", "`route`: hash, round-robin or broadcast (default hash with --by, else round-robin)")
+	flags.Uint64Var(&f.seed, "seed", 0, "`number` that varies the hash (default the number of partitions)")
+}
+
+// route checks the flags, before any file is opened.
+func (f *routeFlags) route() (sinks.Route, error) {
+	keyed := len(f.by) > 0
+	switch {
+	case f.partitions < 1 || f.partitions > broker.MaxPartitions:
+		return sinks.Route{}, usagef("--partitions takes a number from 1 to %d", broker.MaxPartitions)
+	case f.kind == "hash" && !keyed, f.flags.Changed("seed") && !keyed, f.flags.Changed("by") && !keyed:
+		return sinks.Route{}, usagef("routing by hash needs --by with at least one column")
+	case keyed && cmp.Or(f.kind, "hash") == "hash":
+		route := sinks.Hash(f.by...)
+		if f.flags.Changed("seed") {
+			route.Seed = &f.seed
+		}
+		return route, nil
+	case f.kind != "" && f.kind != "round-robin" && f.kind != "broadcast":
+		return sinks.Route{}, usagef("there is no route %q; choose hash, round-robin or broadcast", f.kind)
+	case keyed:
+		return sinks.Route{}, usagef("--by goes with --route hash, not %s", f.kind)
+	case f.kind == "broadcast":
+		return sinks.Broadcast(), nil
+	default:
+		return sinks.RoundRobin(), nil
+	}
+}
+
+// spellAs corrects the letter case and spacing of names, where one column fits.
+func spellAs(schema *arrow.Schema, names []string) {
+	for i, name := range names {
+		alike := slices.DeleteFunc(schema.Fields(), func(f arrow.Field) bool {
+			return !strings.EqualFold(strings.TrimSpace(f.Name), strings.TrimSpace(name))
+		})
+		if len(alike) == 1 {
+			names[i] = alike[0].Name
+		}
+	}
+}
+
+// pieces is how many blocks each batch of a file is cut into. Round-robin deals
+// whole blocks, and a small file is only one batch.
+func pieces(route sinks.Route, partitions int) int {
+	if route.Kind == sinks.RoundRobin().Kind {
+		return partitions
+	}
+	return 1
+}

@@ -1,0 +1,222 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/broker"
+	"github.com/weir/weir/broker/embedded"
+	"github.com/weir/weir/internal/files"
+	"github.com/weir/weir/sinks"
+	"github.com/weir/weir/sources"
+)
+
+type shuffle struct {
+	Streams
+	input       inputFlags
+	routing     routeFlags
+	url         urlFlag
+	out         string
+	format      files.Format
+	memory      size
+	force, json bool
+}
+
+func shuffleCommand(streams Streams) *cobra.Command {
+	s := &shuffle{Streams: streams, format: files.ArrowFile, memory: 64 << 20}
+	cmd := &cobra.Command{
+		Use:   "shuffle FILE... --out DIR",
+		Short: "Split CSV or Arrow files into partitions",
+		Long: `Split CSV or Arrow files into partitions, through a whole exchange in one process.
+
+Each file is a producer. Producers and partitions take turns on two nodes, so some
+channels are local and the rest run over NATS JetStream. The files
+DIR/part-00000.arrow, ... appear only when all of them are complete.`,
+		Example: `  weir shuffle sensors.csv --by device --partitions 4 --out out
+  weir shuffle jan.arrow feb.arrow --by site,device --out out --force --json
+  gunzip -c big.csv.gz | weir shuffle - --out out --url nats://localhost:4222`,
+		RunE: running(s.run),
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&s.out, "out", "", "`folder` for the partitions")
+	s.routing.register(flags, 4)
+	flags.Var(&s.format, "format", "arrow (IPC file) or arrows (IPC stream)")
+	flags.BoolVar(&s.force, "force", false, "replace the partitions of an earlier run")
+	flags.BoolVar(&s.json, "json", false, "report as JSON")
+	flags.Var(&s.memory, "memory", "budget for rows on their way, over both nodes")
+	s.url.register(flags, "a server in this process")
+	s.input.register(flags)
+	return cmd
+}
+
+func (s *shuffle) run(ctx context.Context, paths []string) error {
+	start := time.Now()
+	route, err := s.routing.route()
+	if err != nil {
+		return err
+	} else if s.out == "" || s.out == "-" {
+		return usagef("name a folder for the partitions with --out")
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	table, err := s.input.open(ctx, paths, s.Streams)
+	if err != nil {
+		return err
+	}
+	defer table.Close()
+	if err := checkKey(table, route); err != nil {
+		return err
+	}
+	parts, err := files.NewParts(s.out, s.format, s.force)
+	if err != nil {
+		return err
+	}
+	defer parts.Discard()
+
+	stop := s.showProgress("shuffling", table.Size(), table.Progress)
+	channels, err := s.exchange(ctx, cancel, table, route, parts)
+	if stop(); err != nil {
+		return err
+	}
+	if err := parts.Commit(); err != nil {
+		return err
+	}
+	for _, notice := range table.Notices() {
+		s.notice("%s", notice)
+	}
+	return s.report(channels, time.Since(start))
+}
+
+// checkKey finds the key columns, or says why not, before anything is started.
+func checkKey(table *files.Table, route sinks.Route) error {
+	if len(route.Columns) == 0 {
+		return nil
+	}
+	spellAs(table.Schema(), route.Columns)
+	if _, err := arrowblock.NewHasher(table.Schema(), route.Columns, 0); err != nil {
+		return fmt.Errorf("--by: in %s, %w", table.Inputs[0].Name, err)
+	}
+	return nil
+}
+
+// exchange runs all producers and readers. The first to fail cancels the rest.
+func (s *shuffle) exchange(ctx context.Context, cancel context.CancelCauseFunc, table *files.Table, route sinks.Route, parts *files.Parts) (channels []weir.ChannelStats, err error) {
+	nodes, closeNodes, err := s.openNodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, closeNodes()) }()
+	ex := broker.Exchange{Query: "shuffle", ID: "files", Route: route}
+	for i := range table.Inputs {
+		ex.Producers = append(ex.Producers, nodes[i%2].Name())
+	}
+	for i := range s.routing.partitions {
+		ex.Consumers = append(ex.Consumers, nodes[i%2].Name())
+	}
+
+	var tasks sync.WaitGroup
+	start := func(task func() error) {
+		tasks.Go(func() {
+			if err := task(); err != nil {
+				cancel(err)
+			}
+		})
+	}
+	producers := make([]*sinks.Shuffle, len(table.Inputs))
+	for i, in := range table.Inputs {
+		start(func() (err error) {
+			if producers[i], err = nodes[i%2].Sink(ex, i, table.Schema()); err != nil {
+				return err
+			}
+			return produce(ctx, in, pieces(route, len(ex.Consumers)), producers[i])
+		})
+	}
+	for i := range ex.Consumers {
+		start(func() error {
+			source, err := nodes[i%2].Source(ex, i)
+			if err != nil {
+				return err
+			}
+			return s.writePart(ctx, source, table, parts, i)
+		})
+	}
+	if tasks.Wait(); ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	for _, sink := range producers {
+		channels = append(channels, sink.Stats().Channels...)
+	}
+	return channels, nil
+}
+
+// openNodes opens two nodes, on a server of their own unless there is a URL.
+func (s *shuffle) openNodes(ctx context.Context) (nodes []*broker.Node, closeAll func() error, err error) {
+	var server *embedded.Server
+	closeAll = func() (err error) {
+		for _, node := range nodes {
+			node.Abort("shuffle", context.Canceled) // lets both nodes settle before either leaves
+		}
+		for _, node := range nodes {
+			err = errors.Join(err, node.Close())
+		}
+		if server != nil {
+			err = errors.Join(err, server.Close())
+		}
+		return err
+	}
+	budget := max(1, int64(s.memory)/4)
+	config := broker.Config{URL: s.url.value(), SendMemory: budget, ReceiveMemory: budget, QueryShare: 1}
+	if config.URL == "" {
+		if server, err = embedded.Start(ctx, embedded.Options{}); err != nil {
+			return nil, nil, err
+		}
+		config.URL, config.Drivers = server.URL(), server.Drivers()
+	}
+	run := rand.Text()[:10] // others may use the same server
+	for i := range 2 {
+		config.Name = fmt.Sprintf("shuffle-%s-%d", run, i)
+		node, err := broker.Open(ctx, config)
+		if err != nil {
+			return nil, nil, errors.Join(err, closeAll())
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes, closeAll, nil
+}
+
+func produce(ctx context.Context, in *files.Input, pieces int, sink sinks.Sink) error {
+	if err := in.Each(pieces, func(block arrowblock.Block) error { return sink.Send(ctx, block) }); err != nil {
+		return err
+	}
+	return sink.Finish(ctx)
+}
+
+func (s *shuffle) writePart(ctx context.Context, source *sources.Source, table *files.Table, parts *files.Parts, partition int) (err error) {
+	file, err := parts.Create(partition)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	writer, err := s.format.NewWriter(file, table.Schema())
+	if err != nil {
+		return err
+	}
+	for block, err := range source.All(ctx) {
+		if err == nil {
+			err = writer.Write(block.Record())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return writer.Close()
+}

@@ -1,0 +1,197 @@
+// Package csvfile reads CSV into Arrow records, with types taken from a sample.
+//
+// It never changes a value silently: a column is typed only if every sampled
+// cell fits, and a later cell that does not is an error.
+package csvfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/array"
+	"github.com/apache/arrow/go/v15/arrow/memory"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	// SampleBytes is how much is sampled, over all files of one table.
+	SampleBytes = 16 << 20
+
+	batchRows  = 8192
+	batchBytes = 1 << 20
+)
+
+// Options says what cannot be told from a file. The zero value works.
+type Options struct {
+	// Delimiter defaults to whichever of , ; | and tab the header has most of.
+	Delimiter rune
+	// SkipRows is the number of lines above the header.
+	SkipRows int
+	// DecimalComma reads 1,5 as a number.
+	DecimalComma bool
+	// Types gives columns a type from [TypeNames], in place of the sampled one.
+	Types map[string]string
+}
+
+// A Reader reads one file. Make it with [Sample], and pass it to [Agree] before
+// reading.
+type Reader struct {
+	scanner *scanner
+	format  format
+	guesses []guess
+	kinds   []kind
+	forced  []bool
+	builder *array.RecordBuilder
+}
+
+// Sample reads about so many bytes of a file, to learn its columns.
+func Sample(name string, r io.Reader, size int, options Options) (*Reader, error) {
+	r = transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+	var seen bytes.Buffer
+	s, err := newScanner(name, io.TeeReader(r, &seen), options)
+	if err != nil {
+		return nil, err
+	}
+	reader := &Reader{format: format{options.DecimalComma}, guesses: make([]guess, len(s.header))}
+	withComma := make([]guess, len(s.header))
+	for seen.Len() < size {
+		row, err := s.next()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		for i, cell := range row {
+			if reader.guesses[i].add(cell, reader.format); s.csv.Comma != ',' {
+				withComma[i].add(cell, format{decimalComma: true})
+			}
+		}
+	}
+	for i, column := range s.header {
+		if _, forced := options.Types[column]; !forced && withComma[i].kind() == kindFloat && reader.guesses[i].kind() == kindText {
+			return nil, fmt.Errorf("%s: column %q has commas among its digits; pass --decimal-comma if they are decimal marks, or else --type %s",
+				name, column, typeFlag(column, kindText))
+		}
+	}
+	reader.scanner, err = newScanner(name, io.MultiReader(&seen, r), options)
+	return reader, err
+}
+
+func typeFlag(column string, k kind) string {
+	value := column + "=" + kinds[k].name
+	if strings.ContainsFunc(column, func(r rune) bool {
+		return r > 'z' || r < '0' && r != '.' && r != '-' || strings.ContainsRune(";<>?[\\]^`", r)
+	}) {
+		return fmt.Sprintf("%q", value)
+	}
+	return value
+}
+
+// Agree gives the files of one table the same schema, which suits all samples.
+func Agree(readers []*Reader, options Options) error {
+	first := readers[0]
+	header, guesses := first.scanner.header, slices.Clone(first.guesses)
+	for _, r := range readers[1:] {
+		if !slices.Equal(r.scanner.header, header) {
+			return fmt.Errorf("%s has the columns %q, and %s has %q; give files with the same header",
+				r.scanner.name, r.scanner.header, first.scanner.name, header)
+		}
+		for i, g := range r.guesses {
+			guesses[i] = guess{guesses[i].ruledOut | g.ruledOut, guesses[i].seen || g.seen}
+		}
+	}
+	for column := range options.Types {
+		if !slices.Contains(header, column) {
+			return fmt.Errorf("--type names the column %q; choose from %q", column, header)
+		}
+	}
+
+	columns, forced, fields := make([]kind, len(header)), make([]bool, len(header)), make([]arrow.Field, len(header))
+	for i, column := range header {
+		columns[i] = guesses[i].kind()
+		if name, ok := options.Types[column]; ok {
+			var err error
+			if columns[i], err = kindNamed(name); err != nil {
+				return err
+			}
+			forced[i] = true
+		}
+		fields[i] = arrow.Field{Name: column, Type: kinds[columns[i]].dtype, Nullable: true}
+	}
+	schema := arrow.NewSchema(fields, nil)
+	for _, r := range readers {
+		r.kinds, r.forced, r.builder = columns, forced, array.NewRecordBuilder(memory.DefaultAllocator, schema)
+	}
+	return nil
+}
+
+// Schema returns the columns.
+func (r *Reader) Schema() *arrow.Schema { return r.builder.Schema() }
+
+// BlankRows counts the rows so far that had separators but no values. They are
+// left out, as empty lines are.
+func (r *Reader) BlankRows() int { return r.scanner.blank }
+
+// Read returns the next batch of rows, or io.EOF.
+func (r *Reader) Read() (arrow.Record, error) {
+	rows := 0
+	for start := r.scanner.csv.InputOffset(); rows < batchRows && r.scanner.csv.InputOffset()-start < batchBytes; rows++ {
+		row, err := r.scanner.next()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		for i, cell := range row {
+			if !r.append(i, cell) {
+				return nil, r.misfit(i, cell)
+			}
+		}
+	}
+	if rows == 0 {
+		return nil, io.EOF
+	}
+	return r.builder.NewRecord(), nil
+}
+
+func (r *Reader) append(column int, cell string) bool {
+	k, b := r.kinds[column], r.builder.Field(column)
+	if k == kindText && cell != "" {
+		b.(*array.StringBuilder).Append(cell)
+		return true
+	}
+	if cell = strings.TrimSpace(cell); isMissing(cell) {
+		b.AppendNull()
+		return true
+	}
+	integer, real, ok := r.format.parse(k, cell)
+	switch b := b.(type) {
+	case *array.BooleanBuilder:
+		b.Append(integer != 0)
+	case *array.Int64Builder:
+		b.Append(integer)
+	case *array.Float64Builder:
+		b.Append(real)
+	case *array.Date32Builder:
+		b.Append(arrow.Date32(integer))
+	case *array.TimestampBuilder:
+		b.Append(arrow.Timestamp(integer))
+	}
+	return ok && (r.forced[column] || !looksLikeACode(k, cell))
+}
+
+// misfit suggests the narrowest type for both the column and the cell.
+func (r *Reader) misfit(column int, cell string) error {
+	g := r.guesses[column]
+	g.ruledOut |= 1<<(r.kinds[column]+1) - 1
+	g.add(cell, r.format)
+	name := r.scanner.header[column]
+	return r.scanner.errorf(column, "%.40q does not fit column %q, which is %s; pass --type %s",
+		cell, name, kinds[r.kinds[column]].name, typeFlag(name, g.kind()))
+}

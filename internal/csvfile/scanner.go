@@ -1,0 +1,139 @@
+package csvfile
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// maxRow bounds a row, so that an unclosed quote cannot swallow a whole file.
+const maxRow = 128 << 20
+
+// A scanner yields the header and then the rows of a file, as text.
+type scanner struct {
+	name    string
+	csv     *csv.Reader
+	limit   io.LimitedReader // renewed for each row
+	skipped int              // lines before those that csv counts
+	header  []string
+	blank   int // rows passed over that had separators but no values
+}
+
+func newScanner(name string, r io.Reader, options Options) (*scanner, error) {
+	s := &scanner{name: name}
+	lines := bufio.NewReaderSize(r, 64<<10)
+	var first []byte
+	for {
+		line, err := peekLine(lines)
+		if len(line) == 0 {
+			if errors.Is(err, io.EOF) {
+				return nil, fmt.Errorf("%s has no header row", name)
+			}
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		if separator, ok := bytes.CutPrefix(bytes.TrimRight(line, "\r\n"), []byte("sep=")); ok && len(separator) == 1 {
+			options.Delimiter = rune(separator[0]) // Excel's own hint
+		} else if first = line; s.skipped >= options.SkipRows && len(bytes.Trim(line, ",;| \t\r\n")) > 0 {
+			break
+		}
+		_, _ = lines.Discard(len(line))
+		s.skipped++
+	}
+	if bytes.ContainsRune(bytes.TrimRight(first, "\r\n"), '\r') && !bytes.ContainsRune(first, '"') {
+		return nil, fmt.Errorf("%s ends its lines with CR alone; save it with LF or CRLF", name)
+	}
+
+	s.limit.R = lines
+	s.csv = csv.NewReader(&s.limit)
+	s.csv.FieldsPerRecord, s.csv.ReuseRecord = -1, true
+	if s.csv.Comma = options.Delimiter; s.csv.Comma == 0 {
+		s.csv.Comma = delimiterOf(first)
+	}
+	header, err := s.read()
+	if err != nil {
+		return nil, err
+	}
+	for _, cell := range header {
+		s.header = append(s.header, strings.Clone(strings.TrimSpace(cell)))
+	}
+	return s, nil
+}
+
+// peekLine returns the next line, or as much as the buffer holds, without
+// waiting for any more than that.
+func peekLine(r *bufio.Reader) ([]byte, error) {
+	for n := 1; ; n = r.Buffered() + 1 {
+		_, err := r.Peek(n)
+		have, _ := r.Peek(r.Buffered())
+		if i := bytes.IndexByte(have, '\n'); i >= 0 {
+			return have[:i+1], nil
+		} else if err != nil {
+			return have, err
+		}
+	}
+}
+
+// delimiterOf returns the separator that a header has most of, outside quotes.
+func delimiterOf(header []byte) rune {
+	var bare []byte
+	for i, part := range bytes.Split(header, []byte(`"`)) {
+		if i%2 == 0 {
+			bare = append(bare, part...)
+		}
+	}
+	return slices.MaxFunc([]rune{',', ';', '\t', '|'}, func(a, b rune) int {
+		return bytes.Count(bare, []byte{byte(a)}) - bytes.Count(bare, []byte{byte(b)})
+	})
+}
+
+// next returns a row with a cell for each column, valid until the next call.
+func (s *scanner) next() ([]string, error) {
+	for {
+		row, err := s.read()
+		switch {
+		case err != nil:
+			return nil, err
+		case !slices.ContainsFunc(row, func(cell string) bool { return strings.TrimSpace(cell) != "" }):
+			s.blank++
+		case len(row) != len(s.header):
+			return nil, s.errorf(0, "%d cells, where the header on line %d has %d; if that is not the header, pass over it with --skip-rows, or name the separator with --delimiter",
+				len(row), s.skipped+1, len(s.header))
+		default:
+			return row, nil
+		}
+	}
+}
+
+func (s *scanner) read() ([]string, error) {
+	s.limit.N = maxRow
+	row, err := s.csv.Read()
+	var syntax *csv.ParseError
+	switch {
+	case s.limit.N == 0:
+		return nil, fmt.Errorf("%s has a row of over %d MiB; look for a quote that is never closed", s.name, maxRow>>20)
+	case errors.Is(err, io.EOF):
+		return nil, err
+	case errors.As(err, &syntax):
+		return nil, fmt.Errorf("%s, line %d: %w; put the whole cell in quotes, and double those inside it", s.name, s.skipped+syntax.StartLine, syntax.Err)
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", s.name, err)
+	}
+	for i, cell := range row {
+		if !utf8.ValidString(cell) || strings.IndexByte(cell, 0) >= 0 {
+			return nil, s.errorf(i, "this is not UTF-8 text; give an Arrow file, or CSV saved as UTF-8")
+		}
+	}
+	return row, nil
+}
+
+// errorf names the place of a cell of the last row.
+func (s *scanner) errorf(column int, format string, args ...any) error {
+	line, _ := s.csv.FieldPos(column)
+	return fmt.Errorf("%s, line %d: %s", s.name, s.skipped+line, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,187 @@
+// Package files reads and writes the tables that the commands move.
+package files
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"sync/atomic"
+
+	"github.com/apache/arrow/go/v15/arrow"
+
+	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/arrowipc"
+	"github.com/weir/weir/internal/csvfile"
+	"github.com/weir/weir/internal/layout"
+)
+
+// blockBytes is about the most that Each passes on at once, however big the
+// batches of a file are.
+const blockBytes = 1 << 20
+
+// A Table is one or more input files with the same columns.
+type Table struct {
+	Inputs []*Input
+	read   atomic.Int64
+}
+
+// An Input is one file of a Table.
+type Input struct {
+	Name   string
+	size   int64 // -1 for a pipe
+	close  func()
+	reader interface {
+		Schema() *arrow.Schema
+		Read() (arrow.Record, error)
+	}
+}
+
+// Open opens CSV and Arrow IPC files, telling them apart by content. The path "-"
+// is stdin. Reading stops when ctx ends.
+func Open(ctx context.Context, paths []string, stdin *os.File, options csvfile.Options) (_ *Table, err error) {
+	t := new(Table)
+	defer func() {
+		if err != nil {
+			t.Close()
+		}
+	}()
+	var csvs []*csvfile.Reader
+	for _, path := range paths {
+		in, file := &Input{Name: "standard input", close: func() {}}, stdin
+		if path != "-" {
+			if file, err = os.Open(path); err != nil {
+				return nil, fmt.Errorf("cannot read %s: %w; check the path", path, Reason(err))
+			}
+			in.Name, in.close = path, func() { _ = file.Close() }
+		}
+		t.Inputs = append(t.Inputs, in)
+		if err := t.open(ctx, in, file, max(csvfile.SampleBytes/len(paths), 1<<20), options); err != nil {
+			return nil, err
+		}
+		if csv, ok := in.reader.(*csvfile.Reader); ok {
+			csvs = append(csvs, csv)
+		}
+	}
+	if len(csvs) > 0 {
+		if err := csvfile.Agree(csvs, options); err != nil {
+			return nil, err
+		}
+	}
+	for _, in := range t.Inputs[1:] {
+		if err := layout.SameColumns(in.reader.Schema(), t.Schema()); err != nil {
+			return nil, fmt.Errorf("%s does not match %s: %w", in.Name, t.Inputs[0].Name, err)
+		}
+	}
+	return t, nil
+}
+
+// Reason strips the operation and the path from an error of package os.
+func Reason(err error) error {
+	if path := new(fs.PathError); errors.As(err, &path) {
+		return path.Err
+	}
+	return err
+}
+
+func (t *Table) open(ctx context.Context, in *Input, file *os.File, sample int, options csvfile.Options) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	} else if info.IsDir() {
+		return fmt.Errorf("%s is a folder; name the files in it", in.Name)
+	}
+	counted := counter{ctx, file, &t.read}
+	var stream io.Reader = counted
+	if in.size = info.Size(); !info.Mode().IsRegular() {
+		in.size, stream = -1, interruptible(ctx, stream)
+	}
+	buffered := bufio.NewReaderSize(stream, 64<<10)
+	switch head, _ := buffered.Peek(6); { // an error comes again with the next read
+	case arrowipc.IsFile(head) && in.size < 0:
+		err = errors.New("an Arrow file cannot be read from a pipe; name the file, or send an Arrow stream")
+	case arrowipc.IsFile(head):
+		t.read.Add(-int64(buffered.Buffered()))
+		in.reader, err = arrowipc.NewFileReader(counted, in.size)
+	case arrowipc.IsStream(head):
+		in.reader, err = arrowipc.NewStreamReader(buffered)
+	case bytes.HasPrefix(head, []byte("PAR1")):
+		err = errors.New("this is Parquet; convert it to Arrow IPC or CSV")
+	default:
+		in.reader, err = csvfile.Sample(in.Name, buffered, sample, options)
+		return err
+	}
+	return in.wrap(err)
+}
+
+// wrap names the file, which the errors of CSV do already.
+func (in *Input) wrap(err error) error {
+	if _, isCSV := in.reader.(*csvfile.Reader); err == nil || isCSV {
+		return err
+	}
+	return fmt.Errorf("%s: %w", in.Name, err)
+}
+
+// Schema returns the columns.
+func (t *Table) Schema() *arrow.Schema { return t.Inputs[0].reader.Schema() }
+
+// Size returns the bytes of all files, or -1 if one is a pipe.
+func (t *Table) Size() int64 {
+	var size int64
+	for _, in := range t.Inputs {
+		if in.size < 0 {
+			return -1
+		}
+		size += in.size
+	}
+	return size
+}
+
+// Progress returns how many bytes have been read. It is safe to call at any time.
+func (t *Table) Progress() int64 { return t.read.Load() }
+
+// Notices says what a user should know about files that have been read.
+func (t *Table) Notices() (notices []string) {
+	for _, in := range t.Inputs {
+		if csv, ok := in.reader.(*csvfile.Reader); ok && csv.BlankRows() > 0 {
+			notices = append(notices, fmt.Sprintf("%s: rows with no value in any cell were left out: %d", in.Name, csv.BlankRows()))
+		}
+	}
+	return notices
+}
+
+// Close closes the files.
+func (t *Table) Close() {
+	for _, in := range t.Inputs {
+		in.close()
+	}
+}
+
+// Each passes the file's rows to use, each batch in at least so many blocks if it
+// has the rows. A block is valid during the call.
+func (in *Input) Each(pieces int, use func(arrowblock.Block) error) error {
+	for {
+		rec, err := in.reader.Read()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return in.wrap(err)
+		}
+		batch := arrowblock.New(rec)
+		rec.Release()
+		rows := batch.Len()
+		n := min(rows, max(pieces, 1+batch.Size()/blockBytes, 1+rows/blockBytes))
+		for i := 0; i < n && err == nil; i++ {
+			block := batch.Slice(i*rows/n, (i+1)*rows/n)
+			err = use(block)
+			block.Release()
+		}
+		if batch.Release(); err != nil {
+			return err
+		}
+	}
+}
