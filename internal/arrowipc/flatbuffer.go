@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 
 	flatbuffers "github.com/google/flatbuffers/go"
 
@@ -48,7 +49,7 @@ const (
 type table struct{ flatbuffers.Table }
 
 func root(b []byte) table {
-	return table{flatbuffers.Table{Bytes: b[:len(b):len(b)], Pos: flatbuffers.GetUOffsetT(b)}}
+	return table{flatbuffers.Table{Bytes: slices.Clip(b), Pos: flatbuffers.GetUOffsetT(b)}}
 }
 
 func slot(i int) flatbuffers.VOffsetT { return flatbuffers.VOffsetT(4 + 2*i) }

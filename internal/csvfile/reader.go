@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -45,6 +46,7 @@ type Reader struct {
 	scanner *scanner
 	format  format
 	guesses []guess
+	strays  []strays
 	kinds   []kind
 	forced  []bool
 	builder *array.RecordBuilder
@@ -58,7 +60,7 @@ func Sample(name string, r io.Reader, size int, options Options) (*Reader, error
 	if err != nil {
 		return nil, err
 	}
-	reader := &Reader{format: format{options.DecimalComma}, guesses: make([]guess, len(s.header))}
+	reader := &Reader{format: format{options.DecimalComma}, guesses: make([]guess, len(s.header)), strays: make([]strays, len(s.header))}
 	withComma := make([]guess, len(s.header))
 	for seen.Len() < size {
 		row, err := s.next()
@@ -68,6 +70,7 @@ func Sample(name string, r io.Reader, size int, options Options) (*Reader, error
 			return nil, err
 		}
 		for i, cell := range row {
+			reader.strays[i].add(cell, reader.format, s.place)
 			if reader.guesses[i].add(cell, reader.format); s.csv.Comma != ',' {
 				withComma[i].add(cell, format{decimalComma: true})
 			}
@@ -83,11 +86,12 @@ func Sample(name string, r io.Reader, size int, options Options) (*Reader, error
 	return reader, err
 }
 
+var plainWord = regexp.MustCompile(`^[\w.-]+$`)
+
+// typeFlag returns the value of --type, quoted if a shell needs that.
 func typeFlag(column string, k kind) string {
 	value := column + "=" + kinds[k].name
-	if strings.ContainsFunc(column, func(r rune) bool {
-		return r > 'z' || r < '0' && r != '.' && r != '-' || strings.ContainsRune(";<>?[\\]^`", r)
-	}) {
+	if !plainWord.MatchString(column) {
 		return fmt.Sprintf("%q", value)
 	}
 	return value
@@ -103,7 +107,7 @@ func Agree(readers []*Reader, options Options) error {
 				r.scanner.name, r.scanner.header, first.scanner.name, header)
 		}
 		for i, g := range r.guesses {
-			guesses[i] = guess{guesses[i].ruledOut | g.ruledOut, guesses[i].seen || g.seen}
+			guesses[i] = guess{guesses[i].ruledOut | g.ruledOut, guesses[i].values + g.values}
 		}
 	}
 	for column := range options.Types {
@@ -134,9 +138,19 @@ func Agree(readers []*Reader, options Options) error {
 // Schema returns the columns.
 func (r *Reader) Schema() *arrow.Schema { return r.builder.Schema() }
 
-// BlankRows counts the rows so far that had separators but no values. They are
-// left out, as empty lines are.
-func (r *Reader) BlankRows() int { return r.scanner.blank }
+// Notices says what may surprise a user about the rows read so far.
+func (r *Reader) Notices() (notices []string) {
+	s := r.scanner
+	for i, strays := range r.strays {
+		if strays.suspect() && !r.forced[i] {
+			notices = append(notices, fmt.Sprintf("%s: column %q is text and not %s, because of %s", s.name, s.header[i], kinds[strays.rest.kind()].name, strays.first))
+		}
+	}
+	if s.blank > 0 {
+		notices = append(notices, fmt.Sprintf("%s: rows with no value in any cell were left out: %d", s.name, s.blank))
+	}
+	return notices
+}
 
 // Read returns the next batch of rows, or io.EOF.
 func (r *Reader) Read() (arrow.Record, error) {
@@ -170,14 +184,14 @@ func (r *Reader) append(column int, cell string) bool {
 		b.AppendNull()
 		return true
 	}
-	integer, real, ok := r.format.parse(k, cell)
+	integer, number, ok := r.format.parse(k, cell)
 	switch b := b.(type) {
 	case *array.BooleanBuilder:
 		b.Append(integer != 0)
 	case *array.Int64Builder:
 		b.Append(integer)
 	case *array.Float64Builder:
-		b.Append(real)
+		b.Append(number)
 	case *array.Date32Builder:
 		b.Append(arrow.Date32(integer))
 	case *array.TimestampBuilder:
@@ -192,6 +206,6 @@ func (r *Reader) misfit(column int, cell string) error {
 	g.ruledOut |= 1<<(r.kinds[column]+1) - 1
 	g.add(cell, r.format)
 	name := r.scanner.header[column]
-	return r.scanner.errorf(column, "%.40q does not fit column %q, which is %s; pass --type %s",
+	return r.scanner.errorf("%.40q does not fit column %q, which is %s; pass --type %s",
 		cell, name, kinds[r.kinds[column]].name, typeFlag(name, g.kind()))
 }

@@ -22,7 +22,11 @@ type scanner struct {
 	limit   io.LimitedReader // renewed for each row
 	skipped int              // lines before those that csv counts
 	header  []string
-	blank   int // rows passed over that had separators but no values
+	// named says which cells of a row are columns. Spreadsheets pad rows with
+	// empty cells, which have no name above them.
+	named []bool
+	lone  bool // the header has no separator, and the user named none
+	blank int  // rows passed over that had separators but no values
 }
 
 func newScanner(name string, r io.Reader, options Options) (*scanner, error) {
@@ -55,13 +59,21 @@ func newScanner(name string, r io.Reader, options Options) (*scanner, error) {
 	if s.csv.Comma = options.Delimiter; s.csv.Comma == 0 {
 		s.csv.Comma = delimiterOf(first)
 	}
+	// A file that puts a space after each separator shows it in its header.
+	separators := bytes.Count(first, []byte(string(s.csv.Comma)))
+	s.csv.TrimLeadingSpace = s.csv.Comma != '\t' && separators > 0 && separators == bytes.Count(first, []byte(string(s.csv.Comma)+" "))
 	header, err := s.read()
 	if err != nil {
 		return nil, err
 	}
-	for _, cell := range header {
-		s.header = append(s.header, strings.Clone(strings.TrimSpace(cell)))
+	for i, cell := range header {
+		name := strings.Clone(strings.TrimSpace(cell))
+		// pandas and R write their row labels first, with no name.
+		if s.named = append(s.named, name != "" || i == 0); s.named[i] {
+			s.header = append(s.header, name)
+		}
 	}
+	s.lone = options.Delimiter == 0 && separators == 0
 	return s, nil
 }
 
@@ -101,13 +113,30 @@ func (s *scanner) next() ([]string, error) {
 			return nil, err
 		case !slices.ContainsFunc(row, func(cell string) bool { return strings.TrimSpace(cell) != "" }):
 			s.blank++
-		case len(row) != len(s.header):
-			return nil, s.errorf(0, "%d cells, where the header on line %d has %d; if that is not the header, pass over it with --skip-rows, or name the separator with --delimiter",
-				len(row), s.skipped+1, len(s.header))
 		default:
-			return row, nil
+			return s.columns(row)
 		}
 	}
+}
+
+// columns returns the cells that have a name above them.
+func (s *scanner) columns(row []string) ([]string, error) {
+	cells, kept, stray := len(row), row[:0], false
+	for i, cell := range row {
+		if i < len(s.named) && s.named[i] {
+			kept = append(kept, cell)
+		} else {
+			stray = stray || strings.TrimSpace(cell) != ""
+		}
+	}
+	if s.lone && strings.ContainsAny(row[0], ";\t") {
+		cells, stray = 1+strings.Count(row[0], ";")+strings.Count(row[0], "\t"), true
+	}
+	if stray || len(kept) != len(s.header) {
+		return nil, s.errorf("%d cells, where the header on line %d names %d; if that is not the header, pass over it with --skip-rows, or name the separator with --delimiter",
+			cells, s.skipped+1, len(s.header))
+	}
+	return kept, nil
 }
 
 func (s *scanner) read() ([]string, error) {
@@ -124,16 +153,20 @@ func (s *scanner) read() ([]string, error) {
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", s.name, err)
 	}
-	for i, cell := range row {
+	for _, cell := range row {
 		if !utf8.ValidString(cell) || strings.IndexByte(cell, 0) >= 0 {
-			return nil, s.errorf(i, "this is not UTF-8 text; give an Arrow file, or CSV saved as UTF-8")
+			return nil, s.errorf("this is not UTF-8 text, or has a NUL byte; give an Arrow file, or CSV saved as UTF-8")
 		}
 	}
 	return row, nil
 }
 
-// errorf names the place of a cell of the last row.
-func (s *scanner) errorf(column int, format string, args ...any) error {
-	line, _ := s.csv.FieldPos(column)
-	return fmt.Errorf("%s, line %d: %s", s.name, s.skipped+line, fmt.Sprintf(format, args...))
+// place says where the last row began.
+func (s *scanner) place() string {
+	line, _ := s.csv.FieldPos(0)
+	return fmt.Sprint("line ", s.skipped+line)
+}
+
+func (s *scanner) errorf(format string, args ...any) error {
+	return fmt.Errorf("%s, %s: %s", s.name, s.place(), fmt.Sprintf(format, args...))
 }

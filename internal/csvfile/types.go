@@ -63,14 +63,14 @@ func kindNamed(name string) (kind, error) {
 // has seen no value.
 type guess struct {
 	ruledOut uint16 // a bit for each kind
-	seen     bool
+	values   int
 }
 
 func (g *guess) add(cell string, f format) {
 	if cell = strings.TrimSpace(cell); isMissing(cell) {
 		return
 	}
-	g.seen = true
+	g.values++
 	for k := range kindText {
 		if g.ruledOut&(1<<k) == 0 {
 			if _, _, ok := f.parse(k, cell); !ok || looksLikeACode(k, cell) {
@@ -80,8 +80,35 @@ func (g *guess) add(cell string, f format) {
 	}
 }
 
+// maxStrays is how many cells of plain text may still look like mistakes.
+const maxStrays = 3
+
+// strays notices a column that is text only because of a few cells, such as a row
+// of units or totals. That is kept as it is, but the user should hear of it.
+type strays struct {
+	rest  guess // of the other cells
+	count int
+	first string // with its place
+}
+
+func (s *strays) add(cell string, f format, place func() string) {
+	if s.count > maxStrays {
+		return
+	}
+	with := s.rest
+	if with.add(cell, f); with.kind() != kindText || with.values == s.rest.values {
+		s.rest = with
+	} else if s.count++; s.count == 1 {
+		s.first = fmt.Sprintf("%.40q on %s", cell, place())
+	}
+}
+
+func (s *strays) suspect() bool {
+	return s.count > 0 && s.count <= maxStrays && s.rest.values >= 5*s.count
+}
+
 func (g guess) kind() kind {
-	if !g.seen {
+	if g.values == 0 {
 		return kindText
 	}
 	return kind(bits.TrailingZeros16(^g.ruledOut))
@@ -130,9 +157,9 @@ func allDigits(s string) bool {
 // A format is how a file spells its values.
 type format struct{ decimalComma bool }
 
-// parse reads a trimmed cell that is not missing. A float is in real, and any
+// parse reads a trimmed cell that is not missing. A float is in number, and any
 // other value in integer.
-func (f format) parse(k kind, cell string) (integer int64, real float64, ok bool) {
+func (f format) parse(k kind, cell string) (integer int64, number float64, ok bool) {
 	switch k {
 	case kindBool:
 		if strings.EqualFold(cell, "true") {
@@ -149,8 +176,8 @@ func (f format) parse(k kind, cell string) (integer int64, real float64, ok bool
 			}
 			cell = strings.Replace(cell, ",", ".", 1)
 		}
-		real, err := strconv.ParseFloat(cell, 64)
-		return 0, real, err == nil && !strings.ContainsAny(cell, "xX_")
+		number, err := strconv.ParseFloat(cell, 64)
+		return 0, number, err == nil && !strings.ContainsAny(cell, "xX_")
 	default:
 		integer, ok = parseTime(k, cell)
 		return integer, 0, ok

@@ -147,8 +147,8 @@ func (t *Table) Progress() int64 { return t.read.Load() }
 // Notices says what a user should know about files that have been read.
 func (t *Table) Notices() (notices []string) {
 	for _, in := range t.Inputs {
-		if csv, ok := in.reader.(*csvfile.Reader); ok && csv.BlankRows() > 0 {
-			notices = append(notices, fmt.Sprintf("%s: rows with no value in any cell were left out: %d", in.Name, csv.BlankRows()))
+		if csv, ok := in.reader.(*csvfile.Reader); ok {
+			notices = append(notices, csv.Notices()...)
 		}
 	}
 	return notices

@@ -126,7 +126,8 @@ func (t *transport) receiveData(ctx context.Context, deliver func(plugins.Frame)
 			}
 			t.logger.Info("replacing the inbox", "reason", err)
 			select {
-			case <-t.distrust:
+			case also := <-t.distrust:
+				t.logger.Debug("the old inbox also failed otherwise", "reason", also)
 			default:
 			}
 			deleting, cancel := context.WithTimeout(ctx, time.Second)

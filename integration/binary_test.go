@@ -1,0 +1,155 @@
+package integration
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/ipc"
+
+	"github.com/weir/weir/internal/testkit"
+)
+
+var binaryDir string
+
+// binary builds the command once.
+var binary = sync.OnceValues(func() (path string, err error) {
+	if binaryDir, err = os.MkdirTemp("", "weir-test-"); err != nil {
+		return "", err
+	}
+	if path = filepath.Join(binaryDir, "weir"); runtime.GOOS == "windows" {
+		path += ".exe"
+	}
+	if out, err := exec.Command("go", "build", "-o", path, "../cmd/weir").CombinedOutput(); err != nil {
+		return "", errors.Join(err, errors.New(string(out)))
+	}
+	return path, nil
+})
+
+func removeBinary(code int) {
+	_ = os.RemoveAll(binaryDir)
+	os.Exit(code)
+}
+
+// A shell runs the command in a folder of its own, with a temporary folder that
+// must be empty at the end.
+type shell struct {
+	*testing.T
+	dir, tmp string
+	url      string
+}
+
+func newShell(t *testing.T) *shell {
+	t.Helper()
+	sh := &shell{T: t, dir: t.TempDir(), tmp: t.TempDir()}
+	t.Cleanup(func() {
+		if left := testkit.Must(os.ReadDir(sh.tmp)); len(left) > 0 {
+			t.Errorf("temporary files were left: %v", left)
+		}
+	})
+	return sh
+}
+
+func (sh *shell) path(name string) string { return filepath.Join(sh.dir, name) }
+
+func (sh *shell) write(name, content string) {
+	sh.Helper()
+	testkit.Check(sh, os.MkdirAll(filepath.Dir(sh.path(name)), 0o777))
+	testkit.Check(sh, os.WriteFile(sh.path(name), []byte(content), 0o666))
+}
+
+func (sh *shell) list(dir string) (names []string) {
+	entries, _ := os.ReadDir(sh.path(dir))
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return names
+}
+
+// command prepares a run. It is killed when the test ends.
+func (sh *shell) command(args ...string) *exec.Cmd {
+	sh.Helper()
+	path, err := binary()
+	testkit.Check(sh, err)
+	cmd := exec.CommandContext(sh.Context(), path, args...)
+	cmd.Dir = sh.dir
+	cmd.Env = append(os.Environ(), "NATS_URL=", "WEIR_URL="+sh.url, "TMPDIR="+sh.tmp)
+	return cmd
+}
+
+func (sh *shell) run(args ...string) (stdout, stderr string, code int) {
+	sh.Helper()
+	var out, messages bytes.Buffer
+	cmd := sh.command(args...)
+	cmd.Stdout, cmd.Stderr = &out, &messages
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		sh.Fatal(err)
+	}
+	return out.String(), messages.String(), cmd.ProcessState.ExitCode()
+}
+
+func (sh *shell) ok(args ...string) (stdout string) {
+	sh.Helper()
+	stdout, stderr, code := sh.run(args...)
+	if code != 0 {
+		sh.Fatalf("weir %q: exit %d: %s", args, code, stderr)
+	}
+	return stdout
+}
+
+// fails wants an exit code, nothing on stdout, and one line on stderr with all of texts.
+func (sh *shell) fails(code int, args []string, texts ...string) (stderr string) {
+	sh.Helper()
+	stdout, stderr, got := sh.run(args...)
+	if got != code || stdout != "" || strings.Count(stderr, "\n") != 1 {
+		sh.Errorf("weir %q: exit %d, want %d and one line; stdout %q, stderr %q", args, got, code, stdout, stderr)
+	}
+	for _, text := range texts {
+		if !strings.Contains(stderr, text) {
+			sh.Errorf("weir %q: %q does not say %q", args, stderr, text)
+		}
+	}
+	return stderr
+}
+
+// readArrow reads an IPC file or stream with the stock library.
+func readArrow(tb testing.TB, content []byte) (rows []string) {
+	tb.Helper()
+	var reader interface {
+		Read() (arrow.Record, error)
+	}
+	var err error
+	if bytes.HasPrefix(content, ipc.Magic) {
+		reader, err = ipc.NewFileReader(bytes.NewReader(content))
+	} else {
+		reader, err = ipc.NewReader(bytes.NewReader(content))
+	}
+	for err == nil {
+		var rec arrow.Record
+		if rec, err = reader.Read(); err == nil {
+			rows = append(rows, testkit.Rows(rec)...)
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		tb.Fatal(err)
+	}
+	return rows
+}
+
+// partitions returns the rows of each file in a folder.
+func (sh *shell) partitions(dir string) (all [][]string) {
+	sh.Helper()
+	for _, name := range sh.list(dir) {
+		rows := readArrow(sh, testkit.Must(os.ReadFile(sh.path(filepath.Join(dir, name)))))
+		all = append(all, rows)
+	}
+	return all
+}

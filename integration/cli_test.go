@@ -1,5 +1,0 @@
-package integration
-
-import "os"
-
-func removeBinary(code int) { os.Exit(code) }

@@ -1,0 +1,65 @@
+//go:build unix
+
+package integration
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/weir/weir/internal/arrowipc"
+	"github.com/weir/weir/internal/testkit"
+)
+
+// BenchmarkPeakMemory reports the peak resident memory of weir shuffle for 2 GB
+// of input, as a ratio of that for 200 MB. It needs 5 GB of temporary space.
+func BenchmarkPeakMemory(b *testing.B) {
+	for name, write := range map[string]func(*bufio.Writer, int) error{"csv": writeCSV, "arrow": writeArrow} {
+		b.Run(name, func(b *testing.B) {
+			dir, peaks := b.TempDir(), [2][]float64{}
+			for i, size := range []int{200e6, 2000e6} {
+				file := testkit.Must(os.Create(filepath.Join(dir, fmt.Sprint(i))))
+				w := bufio.NewWriter(file)
+				testkit.Check(b, errors.Join(write(w, size), w.Flush(), file.Close()))
+			}
+			for b.Loop() {
+				for i := range peaks {
+					cmd := exec.Command(testkit.Must(binary()), "shuffle", fmt.Sprint(i), "--by", "key", "--out", "out", "--force")
+					cmd.Dir, cmd.Env = dir, []string{}
+					testkit.Check(b, cmd.Run())
+					peaks[i] = append(peaks[i], float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss))
+				}
+			}
+			small, big := slices.Max(peaks[0]), slices.Max(peaks[1])
+			b.ReportMetric(small, "200MB-maxrss")
+			b.ReportMetric(big, "2GB-maxrss")
+			b.ReportMetric(big/small, "ratio")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+func writeCSV(w *bufio.Writer, size int) error {
+	written, err := w.WriteString("time,key,celsius,count\n")
+	for i := 0; written < size && err == nil; i++ {
+		var n int
+		n, err = fmt.Fprintf(w, "2026-03-02T06:%02d:%02dZ,device-%d,%d.5,%d\n", i/60%60, i%60, i%1000, i%97, i)
+		written += n
+	}
+	return err
+}
+
+func writeArrow(w *bufio.Writer, size int) error {
+	block := numbers(8192)
+	file, err := arrowipc.NewFileWriter(w, block.Schema())
+	for n := size / block.Size(); n > 0 && err == nil; n-- {
+		err = file.Write(block.Record())
+	}
+	return errors.Join(err, file.Close())
+}

@@ -1,0 +1,120 @@
+package csvfile_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/weir/weir/internal/csvfile"
+	"github.com/weir/weir/internal/testkit"
+)
+
+func blankRows(notice string) bool { return strings.Contains(notice, "no value") }
+
+// read spells out a file's columns and rows.
+func read(content string, sample int, options csvfile.Options) (string, error) {
+	r, err := csvfile.Sample("f.csv", strings.NewReader(content), sample, options)
+	if err == nil {
+		err = csvfile.Agree([]*csvfile.Reader{r}, options)
+	}
+	if err != nil {
+		return "", err
+	}
+	var parts []string
+	for _, f := range r.Schema().Fields() {
+		parts = append(parts, fmt.Sprintf("%s:%s", f.Name, f.Type))
+	}
+	for {
+		rec, err := r.Read()
+		if errors.Is(err, io.EOF) {
+			return strings.Join(append(parts, slices.DeleteFunc(r.Notices(), blankRows)...), " "), nil
+		} else if err != nil {
+			return "", err
+		}
+		parts = append(parts, testkit.Rows(rec)...)
+	}
+}
+
+func TestTypesComeFromEveryRowOfTheSample(t *testing.T) {
+	for cells, want := range map[string]string{
+		"1 2 NA":                                "int64 1 2 null",
+		"1 2 2.5 1e3":                           "float64 1 2 2.5 1000",
+		"TRUE false NA":                         "bool true false null",
+		"kg 1 2 3 4 5":                          `utf8 kg 1 2 3 4 5 f.csv: column "c" is text and not int64, because of "kg" on line 2`,
+		"ZA NA":                                 "utf8 ZA NA",
+		"1 007":                                 "utf8 1 007",
+		"+4420 +331":                            "utf8 +4420 +331",
+		"9007199254740993 -1":                   "int64 9007199254740993 -1",
+		"9007199254740993 0.5":                  "utf8 9007199254740993 0.5",
+		"99999999999999999999":                  "utf8 99999999999999999999",
+		"0x10 1_000":                            "utf8 0x10 1_000",
+		"1949-01-31 2020/2/3":                   "date32 1949-01-31 2020-02-03",
+		"01/02/2024":                            "utf8 01/02/2024",
+		"2024-01-02 2024-01-02T03:04:05.5":      "timestamp[us] 2024-01-02 00:00:00Z 2024-01-02 03:04:05.5Z",
+		"2024-01-02T03:04:05.000000001+01:00":   "timestamp[ns, tz=UTC] 2024-01-02 02:04:05.000000001Z",
+		"2024-01-02T03:04:05Z 2024-01-02T03:04": "utf8 2024-01-02T03:04:05Z 2024-01-02T03:04",
+	} {
+		if got, err := read("c\n"+strings.ReplaceAll(cells, " ", "\n"), 1<<20, csvfile.Options{}); got != "c:"+want {
+			t.Errorf("%s: got %q, %v; want %q", cells, got, err, want)
+		}
+	}
+}
+
+func TestFilesAsPeopleSaveThemReadAlike(t *testing.T) {
+	const clean, want = "name,n\né,1.5\nb,\n", "name:utf8 n:float64 é|1.5 b|null"
+	for content, options := range map[string]csvfile.Options{
+		clean:            {},
+		"\uFEFF" + clean: {},
+		testkit.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)): {},
+		"name,n\r\né,1.5\r\nb,":             {},
+		"name;n\né;1.5\nb;\n":               {},
+		"name\tn\né\t1.5\nb\t\n":            {},
+		"sep=:\nname:n\né:1.5\nb:\n":        {},
+		"\n,\nname,n\né,1.5\n\n,\nb,\n,\n":  {},
+		"name , n\né, 1.5 \nb, \n":          {},
+		"name,n,,\né,1.5,,\nb,,\n":          {},
+		"\"name\",\"n\"\n\"é\",\"1.5\"\nb,": {},
+		"name;n\né;1,5\nb;\n":               {DecimalComma: true},
+		"A \"title\n" + clean:               {SkipRows: 1},
+	} {
+		if got, err := read(content, 1<<20, options); got != want {
+			t.Errorf("%q: got %q, %v", content, got, err)
+		}
+	}
+}
+
+func TestWhatCannotBeReadNamesItsCause(t *testing.T) {
+	for content, want := range map[string]string{
+		"":                        "no header",
+		"Title\na,b\n1,2\n":       "line 2: 2 cells, where the header on line 1 names 1; if that is not the header, pass over it with --skip-rows",
+		"Title\na;b\n1;2\n":       "--skip-rows",
+		"Title,,\na,b,c\n1,2,3\n": "--skip-rows",
+		"a,b\n1,2\n3\n":           "line 3: 1 cells",
+		"a,b\n1,\"2\n3,4\n":       "line 2",
+		"a\nM\xfcller\n":          "line 2: this is not UTF-8",
+		"a;b\nx;1,5\n":            "--decimal-comma",
+		"a,b\r1,2\r":              "CR alone",
+	} {
+		if got, err := read(content, 1<<20, csvfile.Options{}); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%q: got %q, %v; want %q", content, got, err, want)
+		}
+	}
+}
+
+func TestAValueAfterTheSampleNamesTheFlagThatFits(t *testing.T) {
+	for cell, fix := range map[string]string{"2.5": "float64", "007": "text", "many": "text"} {
+		content := "my n\n" + strings.Repeat("1\n", 100000) + cell
+		_, err := read(content, 100000, csvfile.Options{})
+		if want := fmt.Sprintf(`f.csv, line 100002: %q does not fit column "my n", which is int64; pass --type "my n=%s"`, cell, fix); fmt.Sprint(err) != want {
+			t.Errorf("got %v\nwant %s", err, want)
+		}
+		if got, err := read(content, 100000, csvfile.Options{Types: map[string]string{"my n": fix}}); !strings.HasSuffix(got, " 1 "+cell) {
+			t.Errorf("with %s it ends in %q, %v", fix, got[max(0, len(got)-20):], err)
+		}
+	}
+}
