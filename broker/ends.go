@@ -7,7 +7,6 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/protocol"
 	"github.com/weir/weir/internal/queue"
@@ -80,37 +79,27 @@ func (n *Node) openSources(ex Exchange, partition, width int) ([]*sources.Source
 	q, all := n.query(ex.Query), make([]*sources.Source, len(ex.Producers)/width)
 	for i := range all {
 		e := &end{id: id, account: q.receive.Child(n.config.EndShare / float64(len(all)))}
-		w := n.wireSource(ex, fingerprint, e.account, width)
+		var reader *protocol.Reader // made for the first remote channel
+		w := sources.Wiring{
+			Account: e.account, Ended: func() { n.retire(q, e) },
+			Connect: func(id weir.ChannelID) (channel.End, string) {
+				peer := ex.Producers[id.Producer]
+				if peer == n.config.Name {
+					return queue.Reader{Queue: n.locals.meet(id, fingerprint, roleSource)}, localType
+				}
+				if reader == nil {
+					reader = n.port.NewReader(e.account, width)
+				}
+				return reader.Open(protocol.Spec{ID: id, Peer: peer, Fingerprint: fingerprint}), n.scheme
+			},
+		}
 		for producer := range width {
 			w.Channels = append(w.Channels, ex.channel(i*width+producer, partition))
 		}
-		w.Ended = func() { n.retire(q, e) }
 		all[i] = sources.New(w)
 		n.enlist(q, e, all[i])
 	}
 	return all, nil
-}
-
-func (n *Node) wireSource(ex Exchange, fingerprint uint64, account *budget.Account, width int) sources.Wiring {
-	var reader *protocol.Reader // nil while all channels are local
-	return sources.Wiring{
-		Account: account,
-		Connect: func(id weir.ChannelID) (channel.End, string) {
-			peer := ex.Producers[id.Producer]
-			if peer == n.config.Name {
-				return queue.Reader{Queue: n.locals.meet(id, fingerprint, roleSource)}, localType
-			}
-			if reader == nil {
-				reader = n.port.NewReader(account, width)
-			}
-			return reader.Open(protocol.Spec{ID: id, Peer: peer, Fingerprint: fingerprint}), n.scheme
-		},
-		Starve: func() {
-			if reader != nil {
-				reader.Wait()
-			}
-		},
-	}
 }
 
 // admit checks that this node may create an end.

@@ -272,3 +272,23 @@ func TestANodeTakesItsNameAndCleansUpItsInbox(t *testing.T) {
 		t.Errorf("%d streams are left", streams)
 	}
 }
+
+func TestTwoNodesCannotTakeOneNameAtOnce(t *testing.T) {
+	config := broker.Config{URL: startServer(t, "127.0.0.1:0").URL()}
+	for round := range 10 {
+		config.Name = strconv.Itoa(round)
+		var nodes [2]*broker.Node
+		var both sync.WaitGroup
+		for i := range nodes {
+			both.Go(func() { nodes[i], _ = broker.Open(t.Context(), config) })
+		}
+		if both.Wait(); nodes[0] != nil && nodes[1] != nil {
+			t.Error("both opened")
+		}
+		for _, node := range nodes {
+			if node != nil {
+				testkit.Check(t, node.Close())
+			}
+		}
+	}
+}

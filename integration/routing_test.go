@@ -333,3 +333,15 @@ func TestNamesAreJustText(t *testing.T) {
 		}
 	})
 }
+
+func TestASendWakesWhenItsChannelEnds(t *testing.T) {
+	inBubbles(t, small, func(r *rig) {
+		ex := r.exchange(1, 2, sinks.Direct())
+		sink, readers := r.sink(ex, 0), r.sources(ex)
+		r.check(r.send(sink.Channel(0), 0, 1, miB))
+		time.AfterFunc(time.Second, readers[1].Close)
+		if r.check(r.send(sink.Channel(1), 0, 1, 1)); sink.Stats().Channels[1].Dropped != 1 {
+			r.Error("the block was not dropped")
+		}
+	})
+}

@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"errors"
+	"io"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -64,5 +66,42 @@ func TestASinkThatNeverHearsDoneIsUnconfirmed(t *testing.T) {
 			r.Errorf("the sink is %s", sink.State())
 		}
 		r.wantRun(testkit.Must(r.read(source)), 7)
+	})
+}
+
+func TestATransportsEOFIsNotTheEndOfTheData(t *testing.T) {
+	onAWire(t, func(r *rig, wire *testkit.Wire, _ sinks.Sink, source *sources.Source) {
+		wire.Fail(plugins.Permanent(io.EOF))
+		if _, err := r.read(source); err == nil || errors.Is(err, io.EOF) {
+			r.Errorf("the reader got %v", err)
+		}
+	})
+}
+
+func TestABusyLocalProducerDoesNotStarveARemoteOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := wireRig(t, small, new(testkit.Wire))
+		ex := r.exchange(2, 1, sinks.Direct())
+		ex.Producers[1] = r.to.Name()
+		far, near, source := r.sink(ex, 0), testkit.Must(r.to.Sink(ex, 1, schema)), r.source(ex, 0)
+		r.check(r.send(far, 7, 1, 2*miB)) // needs both credit and an overdraft
+		for range 10 {
+			r.check(r.send(near, 0, 1, 1))
+			if r.next(source)[0] == 7 {
+				return
+			}
+			synctest.Wait()
+		}
+		t.Error("the remote block never came")
+	})
+}
+
+func TestANodeThatClosesBeforeItsSourceExistsSaysSo(t *testing.T) {
+	onAWire(t, func(r *rig, _ *testkit.Wire, _ sinks.Sink, _ *sources.Source) {
+		sink := r.sink(r.exchange(1, 1, sinks.Direct()), 0)
+		sink.CloseSend()
+		synctest.Wait()
+		r.check(r.to.Close())
+		r.wantErr(sink.Finish(r.ctx), weir.ErrClosed, `"to"`)
 	})
 }

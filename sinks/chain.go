@@ -18,8 +18,9 @@ var ErrStop = errors.New("the reader wants no more blocks")
 // goroutine. It holds no memory and is never full.
 //
 // The block is valid during the call; next retains it to keep it. An error from
-// next, other than [ErrStop], fails the sink. Its context is that of Send, and
-// also ends when the sink is closed or aborted.
+// next, other than [ErrStop], fails the sink. So does that of a cancelled Send,
+// which here cannot be repeated: next may have done part of its work. Its
+// context is that of Send, and also ends when the sink is closed or aborted.
 func Chain(next func(ctx context.Context, block arrowblock.Block) error) Sink {
 	c := &chain{next: next, stats: weir.ChannelStats{Type: "chained"}}
 	c.init()

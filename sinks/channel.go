@@ -2,12 +2,12 @@ package sinks
 
 import (
 	"context"
-	"sync/atomic"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/gate"
 	"github.com/weir/weir/internal/queue"
 )
 
@@ -19,7 +19,7 @@ type Channel struct {
 	// end again, as one of these two.
 	local  queue.Writer
 	remote channel.Outlet
-	ended  atomic.Bool // it is no longer running; readable without the lock
+	ended  gate.Gate // opens when it is no longer running
 
 	// Guarded by the Shuffle's lock.
 	batch *batch
@@ -84,7 +84,7 @@ func (c *Channel) closeSend() {
 // enter moves to a later state.
 func (c *Channel) enter(state weir.State) {
 	if c.running() {
-		c.ended.Store(true)
+		c.ended.Set(true)
 		c.shuffle.open--
 		c.batch.leave(c)
 	}

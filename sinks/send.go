@@ -40,8 +40,13 @@ func (s *Shuffle) send(ctx context.Context, block arrowblock.Block, to *Channel)
 		return err
 	}
 	if s.fullFor(to) {
+		var ended <-chan struct{}
+		if to != nil {
+			ended = to.ended.Wait()
+		}
 		select {
 		case <-s.room.Wait():
+		case <-ended:
 		case <-ctx.Done():
 			return s.blame(fmt.Errorf("waiting for room: %w", ctx.Err()))
 		}
@@ -51,7 +56,7 @@ func (s *Shuffle) send(ctx context.Context, block arrowblock.Block, to *Channel)
 
 // fullFor reports whether a send must wait. Only a send can make it true.
 func (s *Shuffle) fullFor(to *Channel) bool {
-	return !s.room.IsOpen() && (to == nil || !to.ended.Load())
+	return !s.room.IsOpen() && (to == nil || !to.ended.IsOpen())
 }
 
 // trySend routes a block, or gives it to the chosen channel if there is one.

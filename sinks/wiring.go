@@ -72,6 +72,7 @@ func NewShuffle(w Wiring, opts ...Option) (*Shuffle, error) {
 	for i := range w.Partitions {
 		c := &Channel{shuffle: s, stats: weir.ChannelStats{ChannelID: w.First}}
 		c.stats.Partition = i
+		c.ended.Set(false)
 		c.end, c.stats.Type = w.Connect(c.stats.ChannelID)
 		c.remote, _ = c.end.(channel.Outlet)
 		c.local, _ = c.end.(queue.Writer)

@@ -23,8 +23,6 @@ type Wiring struct {
 	// or a channel.Inlet.
 	Connect func(id weir.ChannelID) (end channel.End, kind string)
 	Account *budget.Account
-	// Starve is called when the reader has found no block in any channel.
-	Starve func()
 	// Ended is called once, under the source's lock, when it holds nothing any more.
 	Ended func()
 }
@@ -44,7 +42,7 @@ func New(w Wiring) *Source {
 			feeds = append(feeds, &remote{channelFeed: base, inlet: end})
 		}
 	}
-	return (&Source{account: w.Account, starve: w.Starve, onEnd: w.Ended}).start(feeds)
+	return (&Source{account: w.Account, onEnd: w.Ended}).start(feeds)
 }
 
 // channelFeed is what local and remote feeds share.

@@ -15,7 +15,7 @@ func Gather(sources ...*Source) *Source {
 	for i, s := range sources {
 		feeds[i] = nested{s}
 	}
-	return (&Source{starve: func() {}, onEnd: func() {}}).start(feeds)
+	return (&Source{onEnd: func() {}}).start(feeds)
 }
 
 // nested is a Source as the feed of another.

@@ -31,7 +31,6 @@ import (
 type Source struct {
 	inputs  []*input
 	account *budget.Account // nil in a gather of sources
-	starve  func()
 	onEnd   func()
 	turns   turns
 
@@ -146,7 +145,6 @@ func (s *Source) advance() error {
 		}
 		in := s.turns.next()
 		if in == nil {
-			s.starve()
 			return weir.ErrEmpty
 		}
 		if in.ended {

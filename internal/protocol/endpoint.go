@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/budget"
+	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/expiring"
 	"github.com/weir/weir/plugins"
 )
@@ -190,7 +191,7 @@ func (e *Endpoint) FailLink(node string, err error) {
 	e.mu.Lock()
 	defer e.unlock()
 	if l := e.links[node]; l != nil {
-		l.fail(err)
+		l.fail(channel.Cause(err))
 	}
 }
 
@@ -198,6 +199,7 @@ func (e *Endpoint) FailLink(node string, err error) {
 func (e *Endpoint) Fail(err error) {
 	e.mu.Lock()
 	defer e.unlock()
+	err = channel.Cause(err)
 	e.broken = err
 	for _, c := range e.order {
 		c.abort(err)
@@ -216,6 +218,15 @@ func (e *Endpoint) AbortQuery(query string, cause error) {
 		if !c.attached && queryOf(c.key.channel) == token {
 			c.abort(cause)
 		}
+	}
+}
+
+// AbortAll aborts every channel, and tells its other end.
+func (e *Endpoint) AbortAll(cause error) {
+	e.mu.Lock()
+	defer e.unlock()
+	for _, c := range e.order {
+		c.abort(cause)
 	}
 }
 

@@ -126,12 +126,26 @@ func (l *link) tick() {
 			delete(l.e.links, l.token)
 		}
 	}
+	if l.incarnation == 0 {
+		l.forgetTurns()
+	}
 	every := config.heartbeat()
 	if l.incarnation == 0 {
 		every = config.retry()
 	}
 	if l.ends > 0 && now-l.told >= every {
 		l.sayHello()
+	}
+}
+
+// forgetTurns keeps ended channels from piling up for a peer that is away. When
+// it is heard from, the live ones line up again.
+func (l *link) forgetTurns() {
+	for l.news.Len() > 0 {
+		l.news.PopFront().hasNews = false
+	}
+	for l.ready.Len() > 0 {
+		l.ready.PopFront().inTurn = false
 	}
 }
 

@@ -21,7 +21,6 @@ type pair struct {
 	a, b     *node
 	sender   *Sender
 	receiver *Receiver
-	reader   *Reader
 	account  *budget.Account // the source's
 }
 
@@ -40,9 +39,11 @@ func (p *pair) openSender() { p.sender = p.a.OpenSender(Spec{ID: theChannel, Pee
 
 func (p *pair) openReceiver() {
 	p.account = p.b.receive.Child(1)
-	p.reader = p.b.NewReader(p.account, 1)
-	p.receiver = p.reader.Open(Spec{ID: theChannel, Peer: "a"})
+	p.receiver = p.b.NewReader(p.account, 1).Open(Spec{ID: theChannel, Peer: "a"})
 }
+
+// begin has the reader look for a block, which starts the lending.
+func (p *pair) begin() { _, _ = p.receiver.Peek() }
 
 func (p *pair) push(size int) {
 	p.sender.Push(message(memory.DefaultAllocator, p.a.send, make([]byte, size)))
@@ -57,7 +58,7 @@ func wantErr(t *testing.T, got, want error, text string) {
 
 func TestASlowReaderCausesNoResendAndNoTimeout(t *testing.T) {
 	p := newPair()
-	p.reader.Wait()
+	p.begin()
 	for range 10 {
 		p.push(300 << 10)
 	}
@@ -81,7 +82,7 @@ func TestNothingIsLentBeforeTheReaderReads(t *testing.T) {
 func TestAnIdleSinkGivesItsLoanBack(t *testing.T) {
 	p := newPair()
 	for range 3 {
-		p.reader.Wait()
+		p.begin()
 		p.push(200 << 10)
 		p.run(5 * step)
 		if err := p.receiver.Take(); err != nil || p.account.Stats().Used == 0 {
@@ -96,7 +97,7 @@ func TestAnIdleSinkGivesItsLoanBack(t *testing.T) {
 func TestLostDataTimesOutThoughHeartbeatsPass(t *testing.T) {
 	p := newPair()
 	p.drop = func(_ string, f plugins.Frame) bool { return !f.Control }
-	p.reader.Wait()
+	p.begin()
 	p.push(10)
 	if p.run(timeouts.Delivery - time.Second); p.sender.Status().Err != nil || p.sender.Status().Resends < 10 {
 		t.Fatalf("it should still be trying: %+v", p.sender.Status())
@@ -243,5 +244,18 @@ func TestTokensAreSafeAndDistinct(t *testing.T) {
 	}
 	if Token("worker-1_a") != "worker-1_a" {
 		t.Error("a plain name was changed")
+	}
+}
+
+func TestEndedChannelsDoNotPileUpForAnAbsentPeer(t *testing.T) {
+	p := newPair()
+	for i := range 10 {
+		s := p.a.OpenSender(Spec{ID: weir.ChannelID{Partition: i}, Peer: "away"})
+		s.Push(message(memory.DefaultAllocator, p.a.send, []byte("row")))
+		s.Abort(errInjected)
+		p.run(timeouts.Open / 2)
+	}
+	if l := p.a.links["away"]; l.news.Len()+l.ready.Len() > 2 {
+		t.Errorf("%d and %d ends are queued", l.news.Len(), l.ready.Len())
 	}
 }

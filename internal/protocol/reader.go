@@ -14,10 +14,9 @@ type Reader struct {
 	account   *budget.Account
 	frameSize uint64 // also what a channel is lent in one turn
 
-	begun   bool // nothing is lent until the reader reads
-	waiting bool // it has found nothing, and has taken nothing since
-	blocks  int  // whole ones that it could take
-	hungry  deque.Deque[*Receiver]
+	begun  bool // nothing is lent until the reader looks for a block
+	blocks int  // whole ones that it could take
+	hungry deque.Deque[*Receiver]
 
 	// A block that has credit, and ends at this position of this channel. Until it
 	// has come the reader has something to wait for, and gets no overdraft.
@@ -49,14 +48,6 @@ func (r *Reader) Open(spec Spec) *Receiver {
 	r.blocks += c.blocks.Len()
 	c.settle()
 	return c
-}
-
-// Wait says that the reader has looked at every channel and found no block.
-func (r *Reader) Wait() {
-	r.e.mu.Lock()
-	defer r.e.unlock()
-	r.begun, r.waiting = true, true
-	r.lend()
 }
 
 func (r *Reader) consider(c *Receiver) {
@@ -94,7 +85,7 @@ func (r *Reader) lend() {
 // overdraw lends one block, whatever its size, to a reader that would otherwise
 // wait for memory that only it can free.
 func (r *Reader) overdraw() {
-	if !r.waiting || r.blocks > 0 || r.expects() {
+	if r.blocks > 0 || r.expects() {
 		return
 	}
 	i := r.hungry.Index(func(c *Receiver) bool { return c.wants() && c.need > c.credit })

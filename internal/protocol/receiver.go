@@ -51,6 +51,10 @@ func (c *Receiver) Peek() (channel.Delivery, error) {
 	e := c.link.e
 	e.mu.Lock()
 	defer e.unlock()
+	if !c.reader.begun {
+		c.reader.begun = true
+		c.reader.lend()
+	}
 	if err := c.peek(); err != nil {
 		return channel.Delivery{}, err
 	}
@@ -84,7 +88,6 @@ func (c *Receiver) Take() error {
 	}
 	c.takenBytes, c.takenRows = c.takenBytes+uint64(block.Size), c.takenRows+uint64(block.Rows)
 	c.reader.blocks--
-	c.reader.begun, c.reader.waiting = true, false
 	c.settle()
 	return nil
 }

@@ -176,7 +176,6 @@ func (r *run) read(t *task) error {
 			p.readErr, p.sawEnd = err, errors.Is(err, io.EOF)
 		}
 	}
-	t.reader.Wait()
 	return nil
 }
 

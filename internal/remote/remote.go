@@ -129,9 +129,10 @@ func (p *Port) receive() {
 	}
 }
 
-// Close lingers briefly for the last words of ended channels, fails whatever is
-// left with cause, and closes the transport.
+// Close aborts the channels that are left, lingers briefly for the last words of
+// all, and closes the transport.
 func (p *Port) Close(cause error) error {
+	p.AbortAll(cause)
 	for start := time.Now(); !p.said() && time.Since(start) < linger; {
 		time.Sleep(time.Millisecond)
 	}

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -44,7 +45,7 @@ func (d Driver) Open(ctx context.Context, options plugins.Options) (_ plugins.Tr
 	if t.control, err = d.connect(ctx, options, "control"); err != nil {
 		return nil, err
 	}
-	if t.data, err = d.connect(ctx, options, "data"); err != nil {
+	if t.data, err = d.connect(ctx, options, "data", nats.NoEcho()); err != nil {
 		return nil, err
 	}
 	if err := t.claimName(ctx); err != nil {
@@ -79,8 +80,8 @@ func describe(urls string) (string, error) {
 	return strings.Join(hosts, ", "), nil
 }
 
-func (d Driver) connect(ctx context.Context, options plugins.Options, purpose string) (*nats.Conn, error) {
-	all := append([]nats.Option{
+func (d Driver) connect(ctx context.Context, options plugins.Options, purpose string, extra ...nats.Option) (*nats.Conn, error) {
+	all := slices.Concat([]nats.Option{
 		nats.Name("weir " + options.Node + " " + purpose),
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(250 * time.Millisecond),
@@ -91,7 +92,7 @@ func (d Driver) connect(ctx context.Context, options plugins.Options, purpose st
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			options.Logger.Warn("NATS reported an error", "connection", purpose, "error", err)
 		}),
-	}, d.Options...)
+	}, d.Options, extra)
 
 	// nats.Connect takes no context, so it is left behind if ctx ends.
 	type result struct {
@@ -118,16 +119,18 @@ func (d Driver) connect(ctx context.Context, options plugins.Options, purpose st
 	}
 }
 
-// claimName asks whether another node has this name, and from then on answers
-// that question itself.
-func (t *transport) claimName(ctx context.Context) error {
+// claimName answers for this node's name, and then asks whether another does too.
+// In that order, two that open at once cannot both miss the other. The
+// connection has no echo, so the node does not hear itself.
+func (t *transport) claimName(ctx context.Context) (err error) {
+	if t.name, err = t.data.Subscribe(nameSubject(t.node), func(m *nats.Msg) { _ = m.Respond(nil) }); err != nil {
+		return err
+	}
 	// The server says at once that nobody listens, unless a bystander does.
-	asking, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
+	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
 	defer cancel()
-	if _, err := t.control.RequestWithContext(asking, nameSubject(t.node), nil); err == nil {
+	if _, err := t.data.RequestWithContext(ctx, nameSubject(t.node), nil); err == nil {
 		return plugins.ErrNameTaken
 	}
-	var err error
-	t.name, err = t.control.Subscribe(nameSubject(t.node), func(m *nats.Msg) { _ = m.Respond(nil) })
-	return err
+	return nil
 }
