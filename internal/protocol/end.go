@@ -67,7 +67,7 @@ var errDuplicate = fmt.Errorf("this channel's ID was %w: give each run of a quer
 func (e *Endpoint) newEnd(l *link, k key, fingerprint uint64) *end {
 	var c *end
 	if k.sink {
-		s := &Sender{speculates: true}
+		s := &Sender{speculates: true, progressAt: e.now}
 		c, s.role = &s.end, s
 	} else {
 		r := &Receiver{account: e.config.Early}

@@ -63,6 +63,7 @@ func (n *network) start(name string, memory int64) *node {
 			}
 		},
 	})
+	nd.Tick(time.Duration(n.rng.IntN(3)) * time.Hour) // a node need not be new
 	n.kill(name)
 	n.nodes = append(n.nodes, nd)
 	return nd

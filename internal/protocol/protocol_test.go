@@ -259,3 +259,25 @@ func TestEndedChannelsDoNotPileUpForAnAbsentPeer(t *testing.T) {
 		t.Errorf("%d and %d ends are queued", l.news.Len(), l.ready.Len())
 	}
 }
+
+func TestANewChannelOnAnOldNodeHasTheWholeDeliveryTimeout(t *testing.T) {
+	p := newPair()
+	p.run(2 * timeouts.Delivery)
+	id := weir.ChannelID{Query: "late"}
+	p.receiver = p.b.NewReader(p.b.receive.Child(1), 1).Open(Spec{ID: id, Peer: "a"})
+	p.sender = p.a.OpenSender(Spec{ID: id, Peer: "b"})
+	p.begin()
+	p.push(10)
+	// It gets credit before its first tick, and no ack.
+	for range 2 {
+		for _, f := range p.a.Poll(Lane{"b", true}).Frames {
+			p.b.Receive(f)
+		}
+		for _, f := range p.b.Poll(Lane{"a", true}).Frames {
+			p.a.Receive(f)
+		}
+	}
+	if p.a.Tick(step); p.sender.credit == 0 || p.sender.Status().Err != nil {
+		t.Errorf("with %d bytes of credit it says %v", p.sender.credit, p.sender.Status().Err)
+	}
+}
