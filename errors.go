@@ -38,6 +38,16 @@ var (
 	ErrCorrupt = errors.New("corrupt data")
 )
 
+// Errors of stored exchanges.
+var (
+	// ErrNotFound means that a stored exchange does not exist, or no longer does.
+	ErrNotFound = errors.New("no such stored exchange")
+	// ErrSuperseded means that another attempt of the same producer committed.
+	ErrSuperseded = errors.New("another attempt of this producer has committed")
+	// ErrStoreFull means that the store has no room. Nothing was evicted.
+	ErrStoreFull = errors.New("the store is full")
+)
+
 // Errors of the program or its configuration. Running it again will not help.
 var (
 	// ErrMismatch means that two ends disagree about their exchange or protocol version.

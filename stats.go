@@ -14,8 +14,11 @@ type ChannelID struct {
 }
 
 func (id ChannelID) String() string {
-	return fmt.Sprintf("exchange %q of query %q, producer %d to partition %d",
-		id.Exchange, id.Query, id.Producer, id.Partition)
+	query := ""
+	if id.Query != "" {
+		query = fmt.Sprintf(" of query %q", id.Query)
+	}
+	return fmt.Sprintf("exchange %q%s, producer %d to partition %d", id.Exchange, query, id.Producer, id.Partition)
 }
 
 // Stats is a snapshot of a sink or a source.
@@ -28,9 +31,12 @@ type Stats struct {
 // ChannelStats is a snapshot of a channel, as one of its ends sees it.
 type ChannelStats struct {
 	ChannelID
-	// Type is "local", "chained", or the scheme of a channel type, such as "nats".
+	// Type is "local", "chained", "stored", or the scheme of a channel type, such as "nats".
 	Type  string `json:"type"`
 	State State  `json:"state"`
+	// Matched says that the other end has appeared. For a stored channel that is
+	// the store, to a sink, and an attempt that it may read, to a source.
+	Matched bool `json:"matched"`
 	// Rows were accepted by the sink, or taken by the reader.
 	Rows int64 `json:"rows"`
 	// Bytes is the size of those rows: encoded on a remote channel, and of the

@@ -35,7 +35,7 @@ func TestARefusedSinkLeavesItsIDFree(t *testing.T) {
 	defer func() { testkit.Check(t, node.Close()) }()
 	good := broker.Exchange{Query: "q", ID: "x", Producers: []string{"a"}, Consumers: []string{"a"}}
 	for want, spoil := range map[string]func(*broker.Exchange){
-		"Query and an ID":      func(ex *broker.Exchange) { ex.ID = "" },
+		"needs an ID":          func(ex *broker.Exchange) { ex.ID = "" },
 		"at least one":         func(ex *broker.Exchange) { ex.Consumers = nil },
 		`belongs on node "b"`:  func(ex *broker.Exchange) { ex.Producers = []string{"b"} },
 		"has no URL":           func(ex *broker.Exchange) { ex.Consumers = []string{"b"} },

@@ -17,10 +17,11 @@ import (
 	"github.com/weir/weir/plugins/jetstream"
 )
 
-// Config describes a node. Only Name is required.
+// Config describes a node. It needs a Name, a URL or both.
 type Config struct {
 	// Name is what exchanges call this node. It may be any text, and no two live
-	// nodes that can reach each other may share it.
+	// nodes that can reach each other may share it. A node with no Name takes part
+	// in stored exchanges only, and costs the broker nothing.
 	Name string
 	// URL picks the channel type by its scheme, such as nats://host:4222. Without
 	// one, the node has local channels only.
@@ -48,7 +49,7 @@ type Config struct {
 	// defaults to 50 ms.
 	FlushInterval time.Duration
 	// OpenTimeout fails a sink or source whose other end has not been created in
-	// that time. It defaults to one minute.
+	// that time, and a reader whose stored exchange has not. It defaults to one minute.
 	OpenTimeout time.Duration
 	// DeliveryTimeout fails a channel whose frames go unacknowledged for that
 	// long. A slow reader does not cause it. It defaults to one minute.
@@ -63,8 +64,8 @@ type Config struct {
 
 func (c Config) withDefaults() (Config, error) {
 	switch {
-	case c.Name == "":
-		return c, errors.New("a node needs a Name")
+	case c.Name == "" && c.URL == "":
+		return c, errors.New("a node needs a Name, or for stored exchanges a URL")
 	case min(c.SendMemory, c.ReceiveMemory) < 0, min(c.FlushInterval, c.OpenTimeout, c.DeliveryTimeout, c.PeerTimeout) < 0:
 		return c, errors.New("a node's budgets and timeouts cannot be negative")
 	case !(min(c.QueryShare, c.EndShare) >= 0 && max(c.QueryShare, c.EndShare) <= 1):

@@ -16,13 +16,16 @@ import (
 
 const localType = "local"
 
-// Sink returns the sink of one producer, which ex must place on this node. Its
-// blocks have the given columns. The caller closes it.
+// Sink returns the sink of one producer, which a live exchange must place on this
+// node. Its blocks have the given columns. The caller closes it.
+//
+// In a stored exchange the sink is one attempt, and has finished once the store
+// has all its rows and its commit.
 func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...sinks.Option) (*sinks.Shuffle, error) {
 	if schema == nil {
 		return nil, ex.wrap(errors.New("a sink needs a schema"))
 	}
-	id, fingerprint := endID{ex.Query, ex.ID, roleSink, producer}, ex.fingerprint()
+	id := endID{ex.Query, ex.ID, roleSink, producer, ex.Stored}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if err := n.admit(ex, id); err != nil {
@@ -33,16 +36,12 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 	w := sinks.Wiring{
 		Schema: schema, Route: ex.Route, First: ex.channel(producer, 0), Partitions: len(ex.Consumers),
 		Account: e.account, Allocator: n.config.Allocator, FlushInterval: n.config.FlushInterval,
-		Ended: func() { n.retire(q, e) },
-		Connect: func(id weir.ChannelID) (channel.End, string) {
-			if peer := ex.Consumers[id.Partition]; peer != n.config.Name {
-				return n.port.OpenSender(protocol.Spec{ID: id, Peer: peer, Fingerprint: fingerprint}), n.scheme
-			}
-			return n.locals.meet(id, fingerprint, roleSink).Writer(schema), localType
-		},
+		Logger: n.config.Logger, Ended: func() { n.retire(q, e) },
 	}
-	if n.port != nil {
-		w.MaxPayload = n.port.MaxPayload()
+	if ex.Stored {
+		n.wireStoredSink(&w, ex)
+	} else {
+		n.wireLiveSink(&w, ex)
 	}
 	sink, err := sinks.NewShuffle(w, options...)
 	if err != nil {
@@ -52,10 +51,26 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 	return sink, nil
 }
 
-// Source returns the source of one partition, which ex must place on this node.
-// It gathers all producers. The caller closes it.
-func (n *Node) Source(ex Exchange, partition int) (*sources.Source, error) {
-	all, err := n.openSources(ex, partition, len(ex.Producers))
+func (n *Node) wireLiveSink(w *sinks.Wiring, ex Exchange) {
+	if w.Full = func() {}; n.port != nil {
+		w.MaxPayload = n.port.MaxPayload()
+	}
+	fingerprint := ex.fingerprint()
+	w.Connect = func(id weir.ChannelID) (channel.End, string) {
+		if peer := ex.Consumers[id.Partition]; peer != n.config.Name {
+			return n.port.OpenSender(protocol.Spec{ID: id, Peer: peer, Fingerprint: fingerprint}), n.scheme
+		}
+		return n.locals.meet(id, fingerprint, roleSink).Writer(w.Schema), localType
+	}
+}
+
+// Source returns the source of one partition, which a live exchange must place on
+// this node. It gathers all producers. The caller closes it.
+//
+// In a stored exchange it waits for each producer to commit, and checks what it
+// reads against the commit.
+func (n *Node) Source(ex Exchange, partition int, options ...SourceOption) (*sources.Source, error) {
+	all, err := n.openSources(ex, partition, len(ex.Producers), options)
 	if err != nil {
 		return nil, err
 	}
@@ -64,42 +79,52 @@ func (n *Node) Source(ex Exchange, partition int) (*sources.Source, error) {
 
 // Sources is Source, but with a source for each producer, for a reader that
 // keeps them apart. They divide one source's memory. The caller closes each.
-func (n *Node) Sources(ex Exchange, partition int) ([]*sources.Source, error) {
-	return n.openSources(ex, partition, 1)
+func (n *Node) Sources(ex Exchange, partition int, options ...SourceOption) ([]*sources.Source, error) {
+	return n.openSources(ex, partition, 1, options)
 }
 
 // openSources makes the sources of a partition, each over width producers.
-func (n *Node) openSources(ex Exchange, partition, width int) ([]*sources.Source, error) {
-	id, fingerprint := endID{ex.Query, ex.ID, roleSource, partition}, ex.fingerprint()
+func (n *Node) openSources(ex Exchange, partition, width int, options []SourceOption) ([]*sources.Source, error) {
+	id := endID{ex.Query, ex.ID, roleSource, partition, ex.Stored}
+	reading, err := readingOf(ex, partition, options)
+	if err != nil {
+		return nil, ex.wrap(err)
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if err := n.admit(ex, id); err != nil {
 		return nil, err
 	}
-	q, all := n.query(ex.Query), make([]*sources.Source, len(ex.Producers)/width)
+	q, all, fingerprint := n.query(ex.Query), make([]*sources.Source, len(ex.Producers)/width), ex.fingerprint()
 	for i := range all {
 		e := &end{id: id, account: q.receive.Child(n.config.EndShare / float64(len(all)))}
-		var reader *protocol.Reader // made for the first remote channel
-		w := sources.Wiring{
-			Account: e.account, Ended: func() { n.retire(q, e) },
-			Connect: func(id weir.ChannelID) (channel.End, string) {
-				peer := ex.Producers[id.Producer]
-				if peer == n.config.Name {
-					return queue.Reader{Queue: n.locals.meet(id, fingerprint, roleSource)}, localType
-				}
-				if reader == nil {
-					reader = n.port.NewReader(e.account, width)
-				}
-				return reader.Open(protocol.Spec{ID: id, Peer: peer, Fingerprint: fingerprint}), n.scheme
-			},
-		}
+		w := sources.Wiring{Account: e.account, Ended: func() { n.retire(q, e) }}
 		for producer := range width {
 			w.Channels = append(w.Channels, ex.channel(i*width+producer, partition))
+		}
+		if ex.Stored {
+			n.wireStoredSource(&w, ex, reading)
+		} else {
+			n.wireLiveSource(&w, ex, fingerprint)
 		}
 		all[i] = sources.New(w)
 		n.enlist(q, e, all[i])
 	}
 	return all, nil
+}
+
+func (n *Node) wireLiveSource(w *sources.Wiring, ex Exchange, fingerprint uint64) {
+	var reader *protocol.Reader // made for the first remote channel
+	w.Connect = func(id weir.ChannelID) (channel.End, string) {
+		peer := ex.Producers[id.Producer]
+		if peer == n.config.Name {
+			return queue.Reader{Queue: n.locals.meet(id, fingerprint, roleSource)}, localType
+		}
+		if reader == nil {
+			reader = n.port.NewReader(w.Account, len(w.Channels))
+		}
+		return reader.Open(protocol.Spec{ID: id, Peer: peer, Fingerprint: fingerprint}), n.scheme
+	}
 }
 
 // admit checks that this node may create an end.
@@ -120,6 +145,8 @@ func (n *Node) admit(ex Exchange, id endID) error {
 		return n.errClosed()
 	case id.index < 0 || id.index >= len(own):
 		return ex.wrap(fmt.Errorf("there is no %s; they run from 0 to %d", id, len(own)-1))
+	case ex.Stored:
+		return ex.wrap(n.needStore())
 	case own[id.index] != n.config.Name:
 		return ex.wrap(fmt.Errorf("%s belongs on node %q, and this is %q", id, own[id.index], n.config.Name))
 	case used || n.queries[ex.Query].has(id):

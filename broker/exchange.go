@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
+	"unicode/utf8"
 
 	"github.com/zeebo/xxh3"
 
@@ -15,31 +17,65 @@ import (
 // MaxPartitions is the most partitions, and the most producers, of an exchange.
 const MaxPartitions = 1 << 16
 
+const (
+	maxStoredPartitions = 1 << 14 // a commit lists them all, in one message
+	maxName             = 1024
+)
+
 // An Exchange joins every producer to every partition. It is plain data: a
 // planner sends the same value, as JSON for instance, to every task.
 type Exchange struct {
-	// Query groups exchanges for budgets and for [Node.Abort]. Together with ID
-	// it names the exchange, and the pair is not used again. Both may be any text.
-	Query string `json:"query"`
+	// Query groups exchanges for budgets and for [Node.Abort], and may be empty.
+	// Together with ID it names the exchange, and for a live one the pair is not
+	// used again. Both may be any text.
+	Query string `json:"query,omitempty"`
 	ID    string `json:"id"`
 	// Producers has the node of each producer, and Consumers that of each
-	// partition. A node may appear several times.
+	// partition. A node may appear several times. In a stored exchange only their
+	// lengths count.
 	Producers []string    `json:"producers"`
 	Consumers []string    `json:"consumers"`
 	Route     sinks.Route `json:"route,omitzero"`
+
+	// Stored puts the rows in the channel type's store. Producers then need not
+	// wait for readers, and any node may run any producer or read any partition,
+	// as often as it likes. Each run of a producer is an attempt. The first to
+	// finish is the one that readers see; the rest get [weir.ErrSuperseded].
+	Stored bool `json:"stored,omitempty"`
+	// TTL is how long a stored exchange lasts from its creation. By default it
+	// lasts until [Node.Delete].
+	TTL time.Duration `json:"ttl_ns,omitempty"`
+	// Replicas is how many servers hold a stored exchange. It defaults to three in
+	// a cluster. Like TTL, it is set by the first producer to start.
+	Replicas int `json:"replicas,omitempty"`
+}
+
+// Name is what the store, the commands and the gateway call a stored exchange:
+// Query/ID, or the ID alone if there is no Query.
+func (ex Exchange) Name() string {
+	if ex.Query == "" {
+		return ex.ID
+	}
+	return ex.Query + "/" + ex.ID
 }
 
 // Validate reports what is wrong with an Exchange.
 func (ex Exchange) Validate() error {
 	var err error
 	switch {
-	case ex.Query == "" || ex.ID == "":
-		err = errors.New("it needs a Query and an ID")
+	case ex.ID == "":
+		err = errors.New("it needs an ID")
+	case len(ex.Name()) > maxName || !utf8.ValidString(ex.Name()):
+		return fmt.Errorf("the name of an exchange is UTF-8 text of up to %d bytes", maxName)
+	case ex.TTL < 0 || ex.Replicas < 0 || !ex.Stored && (ex.TTL != 0 || ex.Replicas != 0):
+		err = errors.New("TTL and Replicas are for a stored exchange, and cannot be negative")
+	case ex.Stored && len(ex.Consumers) > maxStoredPartitions:
+		err = fmt.Errorf("%w: the limit on stored partitions is %d", weir.ErrTooLarge, maxStoredPartitions)
 	case len(ex.Producers) == 0 || len(ex.Consumers) == 0:
 		err = errors.New("it needs at least one producer and one consumer")
 	case max(len(ex.Producers), len(ex.Consumers)) > MaxPartitions:
 		err = fmt.Errorf("%w: the limit on producers and on consumers is %d", weir.ErrTooLarge, MaxPartitions)
-	case slices.Contains(ex.Producers, "") || slices.Contains(ex.Consumers, ""):
+	case !ex.Stored && (slices.Contains(ex.Producers, "") || slices.Contains(ex.Consumers, "")):
 		err = errors.New("a producer or consumer has no node name")
 	default:
 		err = ex.Route.Validate()
@@ -51,7 +87,7 @@ func (ex Exchange) wrap(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("exchange %q of query %q: %w", ex.ID, ex.Query, err)
+	return fmt.Errorf("exchange %q: %w", ex.Name(), err)
 }
 
 // fingerprint lets two ends tell whether they were given the same Exchange.

@@ -7,6 +7,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,8 @@ import (
 	"github.com/weir/weir/internal/expiring"
 	"github.com/weir/weir/internal/protocol"
 	"github.com/weir/weir/internal/remote"
+	"github.com/weir/weir/internal/stored"
+	"github.com/weir/weir/internal/wire"
 	"github.com/weir/weir/plugins"
 )
 
@@ -26,7 +29,8 @@ import (
 type Node struct {
 	config        Config
 	send, receive *budget.Account
-	port          *remote.Port // nil without a URL
+	port          *remote.Port   // nil without a URL or a Name
+	store         *stored.Client // nil unless the channel type has one
 	scheme        string
 	stopSweeping  func()
 	closing       sync.Once
@@ -57,7 +61,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	n.used.TTL, n.aborted.TTL = config.timeouts().Memory(), config.timeouts().Memory()
 	if config.URL != "" {
 		if err := n.connect(ctx); err != nil {
-			return nil, err
+			return nil, errors.Join(err, n.disconnect())
 		}
 	}
 
@@ -77,16 +81,38 @@ func (n *Node) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	transport, err := driver.Open(ctx, plugins.Options{URL: c.URL, Node: protocol.Token(c.Name), MaxAge: c.DeliveryTimeout, Logger: c.Logger})
+	n.scheme = scheme
+	options := plugins.Options{URL: c.URL, Node: wire.Token(cmp.Or(c.Name, "unnamed")), MaxAge: c.DeliveryTimeout, Logger: c.Logger}
+	if driver, ok := driver.(plugins.StoreDriver); ok {
+		store, err := driver.OpenStore(ctx, options)
+		if err != nil {
+			return err
+		}
+		n.store = stored.NewClient(store, c.timeouts(), c.Logger)
+	}
+	if c.Name == "" {
+		return n.needStore()
+	}
+
+	transport, err := driver.Open(ctx, options)
 	if errors.Is(err, plugins.ErrNameTaken) {
 		return fmt.Errorf("the name %q is %w: %w", c.Name, weir.ErrDuplicate, err)
 	} else if err != nil {
 		return err
 	}
-	n.scheme = scheme
 	n.port, err = remote.Start(transport, protocol.Config{
 		Node: c.Name, Incarnation: uint64(time.Now().UnixNano()), Timeouts: c.timeouts(), Early: n.receive.Child(1.0 / 8),
 	}, c.Logger)
+	return err
+}
+
+func (n *Node) disconnect() (err error) {
+	if n.port != nil {
+		err = n.port.Close(n.errClosed())
+	}
+	if n.store != nil {
+		err = errors.Join(err, n.store.Close())
+	}
 	return err
 }
 
@@ -145,10 +171,7 @@ func (n *Node) close() error {
 		end.Abort(cause)
 	}
 	n.stopSweeping()
-	var err error
-	if n.port != nil {
-		err = n.port.Close(cause)
-	}
+	err := n.disconnect()
 
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -20,6 +20,7 @@ type endID struct {
 	query, exchange string
 	role            role
 	index           int
+	stored          bool // and so may be used again
 }
 
 func (id endID) String() string {
@@ -75,7 +76,9 @@ func (n *Node) retire(q *query, e *end) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	*n.count(e.id.role)--
-	n.used.Put(e.id, struct{}{})
+	if !e.id.stored {
+		n.used.Put(e.id, struct{}{})
+	}
 	delete(q.ends, e)
 	if q.ids[e.id]--; q.ids[e.id] == 0 {
 		delete(q.ids, e.id)

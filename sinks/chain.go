@@ -22,7 +22,7 @@ var ErrStop = errors.New("the reader wants no more blocks")
 // which here cannot be repeated: next may have done part of its work. Its
 // context is that of Send, and also ends when the sink is closed or aborted.
 func Chain(next func(ctx context.Context, block arrowblock.Block) error) Sink {
-	c := &chain{next: next, stats: weir.ChannelStats{Type: "chained"}}
+	c := &chain{next: next, stats: weir.ChannelStats{Type: "chained", Matched: true}}
 	c.init()
 	return c
 }

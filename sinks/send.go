@@ -16,6 +16,9 @@ import (
 // block within Arrow's 32-bit offsets. Send bigger blocks in slices.
 const MaxBlockSize = 1 << 30
 
+// stallAfter is how long a Send waits before the sink logs, once, what for.
+const stallAfter = 10 * time.Second
+
 var (
 	errNoChoice  = errors.New("with the direct route and several partitions, send through Shuffle.Channel")
 	errNotDirect = errors.New("only the direct route lets the producer choose a channel")
@@ -40,18 +43,34 @@ func (s *Shuffle) send(ctx context.Context, block arrowblock.Block, to *Channel)
 		return err
 	}
 	if s.fullFor(to) {
-		var ended <-chan struct{}
-		if to != nil {
-			ended = to.ended.Wait()
-		}
-		select {
-		case <-s.room.Wait():
-		case <-ended:
-		case <-ctx.Done():
-			return s.blame(fmt.Errorf("waiting for room: %w", ctx.Err()))
+		if err := s.awaitRoom(ctx, to); err != nil {
+			return err
 		}
 	}
 	return s.trySend(block, to)
+}
+
+func (s *Shuffle) awaitRoom(ctx context.Context, to *Channel) error {
+	var ended <-chan struct{}
+	if to != nil {
+		ended = to.ended.Wait()
+	}
+	for stall := time.After(stallAfter); ; {
+		select {
+		case <-s.room.Wait():
+			return nil
+		case <-ended:
+			return nil
+		case <-ctx.Done():
+			return s.blame(fmt.Errorf("waiting for room: %w", ctx.Err()))
+		case <-stall:
+			if !s.stalled {
+				s.stalled = true
+				s.logger.Warn("a sink is stalled; read all partitions at the same time, or use a stored exchange",
+					"channel", s.blame(errors.New("it holds the most")).Error())
+			}
+		}
+	}
 }
 
 // fullFor reports whether a send must wait. Only a send can make it true.
@@ -210,6 +229,7 @@ func (s *Shuffle) askForRoom(next int64) {
 		s.flush()
 	}
 	s.shiftBlame(s.fullest())
+	s.onFull()
 }
 
 func (s *Shuffle) flush() {

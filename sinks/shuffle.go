@@ -2,6 +2,7 @@ package sinks
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,11 +30,13 @@ type Shuffle struct {
 	flushInterval time.Duration
 	blockMemory   memory.Allocator // for what reaches a reader
 	workMemory    memory.Allocator // for batches and frames
-	onEnd         func()
+	onFull, onEnd func()
+	logger        *slog.Logger
 
 	// The sending goroutine's own.
 	scatter *scatter
 	checked *arrow.Schema // the last that was found to match
+	stalled bool          // a stall has been logged
 
 	room gate.Gate // shut while the account waits
 	news news
@@ -241,7 +244,8 @@ func (s *Shuffle) Stats() weir.Stats {
 	for i, c := range s.channels {
 		status := c.end.Status()
 		stats.Channels[i] = c.stats
-		stats.Channels[i].Held, stats.Channels[i].Resends = status.Held+int64(c.batch.size()), status.Resends
+		own := &stats.Channels[i]
+		own.Matched, own.Held, own.Resends = status.Matched, status.Held+int64(c.batch.size()), status.Resends
 	}
 	return stats
 }

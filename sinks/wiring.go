@@ -2,6 +2,7 @@ package sinks
 
 import (
 	"cmp"
+	"log/slog"
 	"time"
 
 	"github.com/apache/arrow/go/v15/arrow"
@@ -31,6 +32,9 @@ type Wiring struct {
 	Allocator     memory.Allocator // may be nil
 	FlushInterval time.Duration
 	MaxPayload    int // of a frame
+	Logger        *slog.Logger
+	// Full is called, under the sink's lock, each time that it becomes full.
+	Full func()
 	// Ended is called once, under the sink's lock, when it holds nothing any more.
 	Ended func()
 }
@@ -51,7 +55,7 @@ func NewShuffle(w Wiring, opts ...Option) (*Shuffle, error) {
 	}
 	s := &Shuffle{
 		schema: w.Schema, route: w.Route.Kind, scatter: scatter, checked: w.Schema,
-		account: w.Account, open: w.Partitions, live: w.Partitions, onEnd: w.Ended,
+		account: w.Account, open: w.Partitions, live: w.Partitions, onFull: w.Full, onEnd: w.Ended, logger: w.Logger,
 		flushInterval: w.FlushInterval,
 		blockMemory:   cmp.Or(w.Allocator, memory.DefaultAllocator),
 		workMemory:    cmp.Or[memory.Allocator](w.Allocator, recycle.Allocator{}),

@@ -67,13 +67,22 @@ func (c *channelFeed) blame(err error) error {
 	if err == nil || errors.Is(err, weir.ErrEmpty) || errors.Is(err, io.EOF) {
 		return err
 	}
+	if _, named := err.(*weir.ChannelError); named { //nolint:errorlint // one further down is another channel's cause
+		return err
+	}
 	return &weir.ChannelError{Channel: c.counts.ChannelID, Err: err}
 }
 
 func (c *channelFeed) stats(into *weir.Stats) {
 	stats, status := c.counts, c.end.Status()
-	stats.State, stats.Held = status.State, status.Held
+	stats.State, stats.Matched, stats.Held = status.State, status.Matched, status.Held
 	into.Channels = append(into.Channels, stats)
+}
+
+func (c *channelFeed) marks(into *[]channel.Mark) {
+	if stored, ok := c.end.(interface{ Mark() channel.Mark }); ok {
+		*into = append(*into, stored.Mark())
+	}
 }
 
 // local is a queue shared with the sink.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/channel"
 )
 
 // Gather returns a Source that yields the blocks of all of sources, as they
@@ -52,3 +53,11 @@ func (n nested) blame(err error) error {
 }
 
 func (n nested) stats(into *weir.Stats) { n.s.addStats(into) }
+
+func (n nested) marks(into *[]channel.Mark) {
+	n.s.mu.Lock()
+	defer n.s.mu.Unlock()
+	for _, in := range n.s.inputs {
+		in.marks(into)
+	}
+}

@@ -65,6 +65,7 @@ type feed interface {
 	// blame says which feed an error came from.
 	blame(err error) error
 	stats(into *weir.Stats)
+	marks(into *[]channel.Mark)
 }
 
 func (s *Source) start(feeds []feed) *Source {

@@ -12,9 +12,11 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"path/filepath"
 	"strconv"
 	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
@@ -26,49 +28,51 @@ import (
 type Options struct {
 	// Listen is the address for other processes, such as "127.0.0.1:4222". Port 0
 	// picks a free one. By default the server opens no port, and only
-	// [Server.Drivers] reaches it. There is no authentication.
+	// [Server.Drivers] reaches it.
 	Listen string
-	// MaxMemory caps the inboxes, of which each node has one of 64 MiB. At the
-	// limit a further node cannot open. It defaults to 4 GiB, and is a cap only:
-	// inboxes are nearly empty.
-	MaxMemory int64
+	// Dir keeps stored exchanges across restarts. One server at a time may use it.
+	// By default they go to a temporary folder, which Close removes.
+	Dir string
+	// MaxStore caps the bytes of stored exchanges. At the limit their producers
+	// fail. It defaults to three quarters of the free space in Dir.
+	MaxStore int64
+	// Sync flushes every write to the disk before it is acknowledged. Without it a
+	// finished producer's rows outlast this process, but not a power cut in the
+	// next two minutes.
+	Sync bool
+	// ConfigFile is a nats-server configuration, for authentication or a cluster.
+	// The options above, where set, take its place. With one the server listens, by
+	// default on 127.0.0.1:4222. Without one there is no authentication.
+	ConfigFile string
 	// Logger defaults to silence.
 	Logger *slog.Logger
 }
 
+// maxInboxes caps the memory streams. Each named node reserves 64 MiB of it,
+// though its inbox is nearly empty.
+const maxInboxes = 1024 * 64 << 20
+
 // A Server is a running nats-server.
 type Server struct {
-	server *server.Server
-	dir    string
-	url    string
+	server  *server.Server
+	url     string
+	login   []nats.Option // from the configuration file
+	release func() error  // its folder
 }
 
 // Start returns once the server takes connections.
 func Start(ctx context.Context, options Options) (*Server, error) {
-	config := &server.Options{
-		JetStream: true, JetStreamMaxMemory: cmp.Or(options.MaxMemory, 4<<30),
-		DontListen: options.Listen == "", NoSigs: true,
-	}
-	if options.Listen != "" {
-		host, port, err := net.SplitHostPort(options.Listen)
-		if err == nil {
-			config.Port, err = strconv.Atoi(port)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("cannot listen on %q; write it like 127.0.0.1:4222", options.Listen)
-		}
-		config.Host, config.Port = host, cmp.Or(config.Port, server.RANDOM_PORT)
-	}
-	// JetStream wants a folder even for memory streams, and by default shares one.
-	dir, err := os.MkdirTemp("", "weir-nats-")
+	config, err := options.config()
 	if err != nil {
 		return nil, err
 	}
-	config.StoreDir = dir
-
-	s := &Server{dir: dir, url: "nats://in-process.invalid"}
+	s := &Server{url: "nats://in-process.invalid"}
+	s.login = []nats.Option{nats.Token(config.Authorization), nats.UserInfo(config.Username, config.Password)}
+	if s.release, err = claimDir(&config.StoreDir); err != nil {
+		return nil, err
+	}
 	if s.server, err = server.NewServer(config); err != nil {
-		return nil, errors.Join(err, os.RemoveAll(dir))
+		return nil, errors.Join(err, s.release())
 	}
 	log := &logger{cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), make(chan error, 1)}
 	s.server.SetLogger(log, false, false)
@@ -76,10 +80,56 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 	if err := s.await(ctx, log.fatal); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting NATS: %w", err), s.Close())
 	}
-	if options.Listen != "" {
+	if !config.DontListen {
 		s.url = "nats://" + s.server.Addr().String()
 	}
 	return s, nil
+}
+
+func (o Options) config() (config *server.Options, err error) {
+	config = new(server.Options)
+	if o.ConfigFile != "" {
+		if config, err = server.ProcessConfigFile(o.ConfigFile); err != nil {
+			return nil, err
+		}
+	}
+	if o.Listen != "" {
+		host, port, err := net.SplitHostPort(o.Listen)
+		if err == nil {
+			config.Port, err = strconv.Atoi(port)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot listen on %q; write it like 127.0.0.1:4222", o.Listen)
+		}
+		config.Host, config.Port = cmp.Or(host, "0.0.0.0"), cmp.Or(config.Port, server.RANDOM_PORT)
+	}
+	config.Host, config.DontListen = cmp.Or(config.Host, "127.0.0.1"), o.Listen == "" && o.ConfigFile == ""
+	config.JetStream, config.NoSigs = true, true
+	config.StoreDir, config.SyncAlways = cmp.Or(o.Dir, config.StoreDir), o.Sync || config.SyncAlways
+	config.JetStreamMaxStore = cmp.Or(o.MaxStore, config.JetStreamMaxStore)
+	if config.JetStreamMaxMemory <= 0 {
+		config.JetStreamMaxMemory = maxInboxes
+	}
+	return config, nil
+}
+
+// claimDir locks a folder, since two servers would ruin each other's files. If
+// there is none it makes one, as JetStream's default is shared by all.
+func claimDir(dir *string) (release func() error, err error) {
+	if *dir == "" {
+		*dir, err = os.MkdirTemp("", "weir-nats-")
+		temporary := *dir
+		return func() error { return os.RemoveAll(temporary) }, err
+	}
+	if err := os.MkdirAll(*dir, 0o750); err != nil {
+		return nil, err
+	}
+	lock := flock.New(filepath.Join(*dir, "weir.lock"))
+	locked, err := lock.TryLock()
+	if err == nil && !locked {
+		err = fmt.Errorf("another server is using %s; stop it, or choose another folder", *dir)
+	}
+	return lock.Unlock, err
 }
 
 func (s *Server) await(ctx context.Context, fatal <-chan error) error {
@@ -99,14 +149,15 @@ func (s *Server) await(ctx context.Context, fatal <-chan error) error {
 // URL is for broker.Config. Without Listen, it works only together with Drivers.
 func (s *Server) URL() string { return s.url }
 
-// Drivers is for broker.Config. It connects a node without a socket.
+// Drivers is for broker.Config. It connects a node without a socket, and with
+// the token or the one user of ConfigFile.
 func (s *Server) Drivers() map[string]plugins.Driver {
-	return map[string]plugins.Driver{"nats": jetstream.Driver{Options: []nats.Option{nats.InProcessServer(s.server)}}}
+	return map[string]plugins.Driver{"nats": jetstream.Driver{Options: append([]nats.Option{nats.InProcessServer(s.server)}, s.login...)}}
 }
 
-// Close stops the server, and removes its temporary folder. Close its nodes first.
+// Close stops the server. Close its nodes first.
 func (s *Server) Close() error {
 	s.server.Shutdown()
 	s.server.WaitForShutdown()
-	return os.RemoveAll(s.dir)
+	return s.release()
 }

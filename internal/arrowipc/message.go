@@ -68,7 +68,6 @@ func fromReader(r io.Reader) supply {
 
 // readMessage returns the next message, or io.EOF at the end-of-stream mark.
 func readMessage(next supply) (m message, err error) {
-	defer guard(&err)
 	prefix, err := next(8)
 	if err != nil {
 		return m, err
@@ -82,10 +81,18 @@ func readMessage(next supply) (m message, err error) {
 	} else if size < 0 {
 		return m, corrupt("a message has a negative length")
 	}
-	if m.meta, err = next(int(size)); err != nil {
+	meta, err := next(int(size))
+	if err != nil {
 		return m, err
 	}
-	t := root(m.meta)
+	return parseMessage(meta, next)
+}
+
+// parseMessage takes a message's body from next.
+func parseMessage(meta []byte, next supply) (m message, err error) {
+	defer guard(&err)
+	m.meta = meta
+	t := root(meta)
 	m.kind, m.version = t.byte(messageKind), t.int16(messageVersion)
 	m.header, _ = t.child(messageHeader)
 	length := t.int64(messageBodyLength)

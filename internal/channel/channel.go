@@ -52,6 +52,7 @@ type Inlet interface {
 type Status struct {
 	State   weir.State
 	Err     error // set with Unconfirmed and Failed
+	Matched bool
 	Held    int64
 	Resends int64
 }
@@ -75,6 +76,18 @@ func (m Message) Release() {
 type Delivery struct {
 	Parts      [][]byte
 	Rows, Size int64
+}
+
+// A Mark is how far a stored channel has been read.
+type Mark struct {
+	Generation string `json:"generation,omitempty"` // of the exchange
+	Producer   int    `json:"producer"`
+	Partition  int    `json:"partition"`
+	Attempt    string `json:"attempt,omitempty"`
+	Position   string `json:"position,omitempty"` // in the store's own terms
+	Frames     uint64 `json:"frames,omitempty"`
+	Rows       uint64 `json:"rows,omitempty"`
+	Bytes      uint64 `json:"bytes,omitempty"`
 }
 
 // Cause makes the argument of an Abort safe to hand to a caller: never nil, and

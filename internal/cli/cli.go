@@ -47,7 +47,10 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 		Short:         "Weir moves Arrow tables between the tasks of a query or pipeline",
 		SilenceErrors: true, SilenceUsage: true, DisableSuggestions: true,
 	}
-	root.AddCommand(shuffleCommand(streams))
+	root.AddCommand(
+		shuffleCommand(streams), serveCommand(streams), sendCommand(streams), recvCommand(streams),
+		lsCommand(streams), infoCommand(streams), rmCommand(),
+	)
 	root.SetArgs(args)
 	root.SetOut(streams.Out)
 	root.SetErr(streams.Err)

@@ -9,14 +9,11 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
-	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/csvfile"
 	"github.com/weir/weir/internal/files"
-	"github.com/weir/weir/sinks"
 )
 
 // A size is a flag's value in bytes.
@@ -86,67 +83,4 @@ func (f *inputFlags) open(ctx context.Context, paths []string, streams Streams) 
 		f.csv.Types[pair[:i]] = pair[i+1:]
 	}
 	return files.Open(ctx, paths, streams.In, f.csv)
-}
-
-// routeFlags say how rows find their partition.
-type routeFlags struct {
-	flags      *pflag.FlagSet
-	by         []string
-	kind       string
-	seed       uint64
-	partitions int
-}
-
-func (f *routeFlags) register(flags *pflag.FlagSet, partitions int) {
-	f.flags = flags
-	flags.StringSliceVar(&f.by, "by", nil, "key `columns`, with commas between them; equal keys meet in one partition")
-	flags.IntVar(&f.partitions, "partitions", partitions, "`number` of partitions")
-	flags.StringVar(&f.kind, "route", "", "`route`: hash, round-robin or broadcast (default hash with --by, else round-robin)")
-	flags.Uint64Var(&f.seed, "seed", 0, "`number` that varies the hash (default the number of partitions)")
-}
-
-// route checks the flags, before any file is opened.
-func (f *routeFlags) route() (sinks.Route, error) {
-	keyed := len(f.by) > 0
-	switch {
-	case f.partitions < 1 || f.partitions > broker.MaxPartitions:
-		return sinks.Route{}, usagef("--partitions takes a number from 1 to %d", broker.MaxPartitions)
-	case f.kind == "hash" && !keyed, f.flags.Changed("seed") && !keyed, f.flags.Changed("by") && !keyed:
-		return sinks.Route{}, usagef("routing by hash needs --by with at least one column")
-	case keyed && cmp.Or(f.kind, "hash") == "hash":
-		route := sinks.Hash(f.by...)
-		if f.flags.Changed("seed") {
-			route.Seed = &f.seed
-		}
-		return route, nil
-	case f.kind != "" && f.kind != "round-robin" && f.kind != "broadcast":
-		return sinks.Route{}, usagef("there is no route %q; choose hash, round-robin or broadcast", f.kind)
-	case keyed:
-		return sinks.Route{}, usagef("--by goes with --route hash, not %s", f.kind)
-	case f.kind == "broadcast":
-		return sinks.Broadcast(), nil
-	default:
-		return sinks.RoundRobin(), nil
-	}
-}
-
-// spellAs corrects the letter case and spacing of names, where one column fits.
-func spellAs(schema *arrow.Schema, names []string) {
-	for i, name := range names {
-		alike := slices.DeleteFunc(schema.Fields(), func(f arrow.Field) bool {
-			return !strings.EqualFold(strings.TrimSpace(f.Name), strings.TrimSpace(name))
-		})
-		if len(alike) == 1 {
-			names[i] = alike[0].Name
-		}
-	}
-}
-
-// pieces is how many blocks each batch of a file is cut into. Round-robin deals
-// whole blocks, and a small file is only one batch.
-func pieces(route sinks.Route, partitions int) int {
-	if route.Kind == sinks.RoundRobin().Kind {
-		return partitions
-	}
-	return 1
 }

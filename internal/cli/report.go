@@ -7,11 +7,12 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/weir/weir"
+	"github.com/weir/weir/internal/sending"
 	"github.com/weir/weir/sinks"
 )
 
-type shuffleReport struct {
+// An exchangeReport is what producers have sent.
+type exchangeReport struct {
 	// Rows counts those read, which a broadcast writes once for each partition.
 	Rows     int64           `json:"rows"`
 	Seconds  float64         `json:"seconds"`
@@ -27,27 +28,29 @@ type channelReport struct {
 	BlockedSeconds float64 `json:"blocked_seconds"`
 }
 
-func (s *shuffle) report(channels []weir.ChannelStats, took time.Duration) error {
-	report := shuffleReport{Seconds: took.Seconds()}
-	table := [][]string{{"PRODUCER", "PARTITION", "TYPE", "ROWS", "BYTES", "BLOCKED"}}
-	for _, c := range channels {
-		if s.routing.kind != string(sinks.Broadcast().Kind) || c.Partition == 0 {
-			report.Rows += c.Rows
+func newReport(route sinks.Route, took time.Duration, producers ...*sinks.Shuffle) exchangeReport {
+	report := exchangeReport{Rows: sending.Rows(route, producers...), Seconds: took.Seconds()}
+	for _, sink := range producers {
+		for _, c := range sink.Stats().Channels {
+			report.Channels = append(report.Channels, channelReport{c.Producer, c.Partition, c.Type, c.Rows, c.Bytes, c.Blocked.Seconds()})
 		}
-		report.Channels = append(report.Channels, channelReport{c.Producer, c.Partition, c.Type, c.Rows, c.Bytes, c.Blocked.Seconds()})
+	}
+	return report
+}
+
+func (r exchangeReport) table() [][]string {
+	table := [][]string{{"PRODUCER", "PARTITION", "TYPE", "ROWS", "BYTES", "BLOCKED"}}
+	for _, c := range r.Channels {
 		table = append(table, []string{
 			strconv.Itoa(c.Producer), strconv.Itoa(c.Partition), c.Type,
-			humanize.Comma(c.Rows), humanize.IBytes(uint64(c.Bytes)), c.Blocked.Round(time.Millisecond).String(),
+			humanize.Comma(c.Rows), humanize.IBytes(uint64(c.Bytes)), duration(c.BlockedSeconds),
 		})
 	}
-	if s.json {
-		return printJSON(s.Out, report)
-	}
-	if err := printTable(s.Out, table); err != nil {
-		return err
-	}
-	s.notice("wrote %s to %s in %s, in %s", count(report.Rows, "row"), count(int64(s.routing.partitions), "partition"), s.out, took.Round(time.Millisecond))
-	return nil
+	return table
+}
+
+func duration(seconds float64) string {
+	return time.Duration(seconds * float64(time.Second)).Round(time.Millisecond).String()
 }
 
 func count(n int64, noun string) string {

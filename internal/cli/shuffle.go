@@ -8,13 +8,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir"
-	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/broker/embedded"
 	"github.com/weir/weir/internal/files"
+	"github.com/weir/weir/internal/sending"
 	"github.com/weir/weir/sinks"
 	"github.com/weir/weir/sources"
 )
@@ -22,7 +22,7 @@ import (
 type shuffle struct {
 	Streams
 	input       inputFlags
-	routing     routeFlags
+	routing     sending.Routing
 	url         urlFlag
 	out         string
 	format      files.Format
@@ -31,7 +31,7 @@ type shuffle struct {
 }
 
 func shuffleCommand(streams Streams) *cobra.Command {
-	s := &shuffle{Streams: streams, format: files.ArrowFile, memory: 64 << 20}
+	s := &shuffle{Streams: streams, format: files.ArrowFile, memory: 32 << 20}
 	cmd := &cobra.Command{
 		Use:   "shuffle FILE... --out DIR",
 		Short: "Split CSV or Arrow files into partitions",
@@ -48,7 +48,7 @@ DIR/part-00000.arrow, ... appear only when all of them are complete.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&s.out, "out", "", "`folder` for the partitions")
-	s.routing.register(flags, 4)
+	s.routing.Register(flags, "4")
 	flags.Var(&s.format, "format", "arrow (IPC file) or arrows (IPC stream)")
 	flags.BoolVar(&s.force, "force", false, "replace the partitions of an earlier run")
 	flags.BoolVar(&s.json, "json", false, "report as JSON")
@@ -60,9 +60,8 @@ DIR/part-00000.arrow, ... appear only when all of them are complete.`,
 
 func (s *shuffle) run(ctx context.Context, paths []string) error {
 	start := time.Now()
-	route, err := s.routing.route()
-	if err != nil {
-		return err
+	if err := s.routing.Check(4); err != nil {
+		return usageError{err}
 	} else if s.out == "" || s.out == "-" {
 		return usagef("name a folder for the partitions with --out")
 	}
@@ -73,8 +72,9 @@ func (s *shuffle) run(ctx context.Context, paths []string) error {
 		return err
 	}
 	defer table.Close()
-	if err := checkKey(table, route); err != nil {
-		return err
+	route, err := s.routing.Route(table.Schema())
+	if err != nil {
+		return fmt.Errorf("%s: %w", table.Inputs[0].Name, err)
 	}
 	parts, err := files.NewParts(s.out, s.format, s.force)
 	if err != nil {
@@ -83,7 +83,7 @@ func (s *shuffle) run(ctx context.Context, paths []string) error {
 	defer parts.Discard()
 
 	stop := s.showProgress("shuffling", table.Size(), table.Progress)
-	channels, err := s.exchange(ctx, cancel, table, route, parts)
+	producers, err := s.exchange(ctx, cancel, table, route, parts)
 	if stop(); err != nil {
 		return err
 	}
@@ -93,23 +93,22 @@ func (s *shuffle) run(ctx context.Context, paths []string) error {
 	for _, notice := range table.Notices() {
 		s.notice("%s", notice)
 	}
-	return s.report(channels, time.Since(start))
+	return s.report(newReport(route, time.Since(start), producers...))
 }
 
-// checkKey finds the key columns, or says why not, before anything is started.
-func checkKey(table *files.Table, route sinks.Route) error {
-	if len(route.Columns) == 0 {
-		return nil
+func (s *shuffle) report(report exchangeReport) error {
+	if s.json {
+		return printJSON(s.Out, report)
 	}
-	spellAs(table.Schema(), route.Columns)
-	if _, err := arrowblock.NewHasher(table.Schema(), route.Columns, 0); err != nil {
-		return fmt.Errorf("--by: in %s, %w", table.Inputs[0].Name, err)
+	if err := printTable(s.Out, report.table()); err != nil {
+		return err
 	}
+	s.notice("wrote %s to %s in %s, in %s", count(report.Rows, "row"), count(int64(s.routing.Partitions), "partition"), s.out, duration(report.Seconds))
 	return nil
 }
 
 // exchange runs all producers and readers. The first to fail cancels the rest.
-func (s *shuffle) exchange(ctx context.Context, cancel context.CancelCauseFunc, table *files.Table, route sinks.Route, parts *files.Parts) (channels []weir.ChannelStats, err error) {
+func (s *shuffle) exchange(ctx context.Context, cancel context.CancelCauseFunc, table *files.Table, route sinks.Route, parts *files.Parts) (producers []*sinks.Shuffle, err error) {
 	nodes, closeNodes, err := s.openNodes(ctx)
 	if err != nil {
 		return nil, err
@@ -119,7 +118,7 @@ func (s *shuffle) exchange(ctx context.Context, cancel context.CancelCauseFunc, 
 	for i := range table.Inputs {
 		ex.Producers = append(ex.Producers, nodes[i%2].Name())
 	}
-	for i := range s.routing.partitions {
+	for i := range s.routing.Partitions {
 		ex.Consumers = append(ex.Consumers, nodes[i%2].Name())
 	}
 
@@ -131,13 +130,16 @@ func (s *shuffle) exchange(ctx context.Context, cancel context.CancelCauseFunc, 
 			}
 		})
 	}
-	producers := make([]*sinks.Shuffle, len(table.Inputs))
+	producers = make([]*sinks.Shuffle, len(table.Inputs))
 	for i, in := range table.Inputs {
 		start(func() (err error) {
 			if producers[i], err = nodes[i%2].Sink(ex, i, table.Schema()); err != nil {
 				return err
 			}
-			return produce(ctx, in, pieces(route, len(ex.Consumers)), producers[i])
+			if err := in.Each(func(rec arrow.Record) error { return sending.Send(ctx, ex, producers[i], rec) }); err != nil {
+				return err
+			}
+			return producers[i].Finish(ctx)
 		})
 	}
 	for i := range ex.Consumers {
@@ -152,10 +154,7 @@ func (s *shuffle) exchange(ctx context.Context, cancel context.CancelCauseFunc, 
 	if tasks.Wait(); ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	for _, sink := range producers {
-		channels = append(channels, sink.Stats().Channels...)
-	}
-	return channels, nil
+	return producers, nil
 }
 
 // openNodes opens two nodes, on a server of their own unless there is a URL.
@@ -191,13 +190,6 @@ func (s *shuffle) openNodes(ctx context.Context) (nodes []*broker.Node, closeAll
 		nodes = append(nodes, node)
 	}
 	return nodes, closeAll, nil
-}
-
-func produce(ctx context.Context, in *files.Input, pieces int, sink sinks.Sink) error {
-	if err := in.Each(pieces, func(block arrowblock.Block) error { return sink.Send(ctx, block) }); err != nil {
-		return err
-	}
-	return sink.Finish(ctx)
 }
 
 func (s *shuffle) writePart(ctx context.Context, source *sources.Source, table *files.Table, parts *files.Parts, partition int) (err error) {

@@ -7,7 +7,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	"github.com/apache/arrow/go/v15/arrow"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/weir/weir/internal/csvfile"
@@ -29,15 +32,11 @@ func read(content string, sample int, options csvfile.Options) (string, error) {
 	for _, f := range r.Schema().Fields() {
 		parts = append(parts, fmt.Sprintf("%s:%s", f.Name, f.Type))
 	}
-	for {
-		rec, err := r.Read()
-		if errors.Is(err, io.EOF) {
-			return strings.Join(append(parts, slices.DeleteFunc(r.Notices(), blankRows)...), " "), nil
-		} else if err != nil {
-			return "", err
-		}
+	err = r.Each(func(rec arrow.Record) error {
 		parts = append(parts, testkit.Rows(rec)...)
-	}
+		return nil
+	})
+	return strings.Join(append(parts, slices.DeleteFunc(r.Notices(), blankRows)...), " "), err
 }
 
 func TestTypesComeFromEveryRowOfTheSample(t *testing.T) {
@@ -117,4 +116,29 @@ func TestAValueAfterTheSampleNamesTheFlagThatFits(t *testing.T) {
 			t.Errorf("with %s it ends in %q, %v", fix, got[max(0, len(got)-20):], err)
 		}
 	}
+}
+
+func TestRowsFromASlowPipeGoOnAsTheyCome(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		out, in := io.Pipe()
+		go func() {
+			// The pauses fall inside rows, and inside quotes.
+			for _, text := range []string{"n,s\n", "1,a\n2,\"b", "c\"\n3", "4,d\n"} {
+				testkit.Must(io.WriteString(in, text))
+				time.Sleep(time.Minute)
+			}
+			in.CloseWithError(io.ErrNoProgress)
+		}()
+		start, options := time.Now(), csvfile.Options{Prompt: true}
+		r := testkit.Must(csvfile.Sample("pipe", out, 1<<20, options))
+		testkit.Check(t, csvfile.Agree([]*csvfile.Reader{r}, options))
+		var got []string
+		err := r.Each(func(rec arrow.Record) error {
+			got = append(got, fmt.Sprint(testkit.Rows(rec), time.Since(start)))
+			return nil
+		})
+		if want := []string{"[1|a] 1m1.05s", "[2|bc] 2m0.05s", "[34|d] 3m0.05s"}; !slices.Equal(got, want) || !errors.Is(err, io.ErrNoProgress) {
+			t.Errorf("got %q, %v; want %q", got, err, want)
+		}
+	})
 }

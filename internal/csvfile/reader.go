@@ -6,12 +6,14 @@ package csvfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/array"
@@ -26,6 +28,10 @@ const (
 
 	batchRows  = 8192
 	batchBytes = 1 << 20
+
+	// With Prompt, how long after its first row a sample or a batch is cut short.
+	sampleFor  = time.Second
+	flushAfter = 50 * time.Millisecond
 )
 
 // Options says what cannot be told from a file. The zero value works.
@@ -38,12 +44,16 @@ type Options struct {
 	DecimalComma bool
 	// Types gives columns a type from [TypeNames], in place of the sampled one.
 	Types map[string]string
+	// Prompt is for a pipe whose rows should go on as they come. It puts a time
+	// limit on the sample and on each batch.
+	Prompt bool
 }
 
 // A Reader reads one file. Make it with [Sample], and pass it to [Agree] before
 // reading.
 type Reader struct {
 	scanner *scanner
+	pipe    *pipe // nil without Prompt
 	format  format
 	guesses []guess
 	strays  []strays
@@ -52,19 +62,29 @@ type Reader struct {
 	builder *array.RecordBuilder
 }
 
+var errEnough = errors.New("the time for the sample is up")
+
 // Sample reads about so many bytes of a file, to learn its columns.
 func Sample(name string, r io.Reader, size int, options Options) (*Reader, error) {
 	r = transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+	var slow *pipe
+	if options.Prompt {
+		slow = newPipe(r)
+		r = slow
+	}
 	var seen bytes.Buffer
 	s, err := newScanner(name, io.TeeReader(r, &seen), options)
 	if err != nil {
 		return nil, err
 	}
-	reader := &Reader{format: format{options.DecimalComma}, guesses: make([]guess, len(s.header)), strays: make([]strays, len(s.header))}
+	reader := &Reader{pipe: slow, format: format{options.DecimalComma}, guesses: make([]guess, len(s.header)), strays: make([]strays, len(s.header))}
 	withComma := make([]guess, len(s.header))
-	for seen.Len() < size {
+	for rows := 0; seen.Len() < size; rows++ {
+		if rows == 1 {
+			slow.after(sampleFor, func() error { return errEnough })
+		}
 		row, err := s.next()
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) || errors.Is(err, errEnough) {
 			break
 		} else if err != nil {
 			return nil, err
@@ -76,6 +96,7 @@ func Sample(name string, r io.Reader, size int, options Options) (*Reader, error
 			}
 		}
 	}
+	slow.forget()
 	for i, column := range s.header {
 		if _, forced := options.Types[column]; !forced && withComma[i].kind() == kindFloat && reader.guesses[i].kind() == kindText {
 			return nil, fmt.Errorf("%s: column %q has commas among its digits; pass --decimal-comma if they are decimal marks, or else --type %s",
@@ -152,26 +173,40 @@ func (r *Reader) Notices() (notices []string) {
 	return notices
 }
 
-// Read returns the next batch of rows, or io.EOF.
-func (r *Reader) Read() (arrow.Record, error) {
-	rows := 0
-	for start := r.scanner.csv.InputOffset(); rows < batchRows && r.scanner.csv.InputOffset()-start < batchBytes; rows++ {
+// Each passes the rows to use, in batches that are valid during the call.
+func (r *Reader) Each(use func(arrow.Record) error) error {
+	rows, start := 0, int64(0)
+	var failed error // of use
+	flush := func() error {
+		if r.pipe.forget(); rows > 0 {
+			rec := r.builder.NewRecord()
+			defer rec.Release()
+			rows, failed = 0, use(rec)
+		}
+		return failed
+	}
+	for {
 		row, err := r.scanner.next()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, err
+		if errors.Is(err, io.EOF) && failed == nil {
+			return flush()
+		} else if err != nil || failed != nil {
+			return cmp.Or(failed, err)
 		}
 		for i, cell := range row {
 			if !r.append(i, cell) {
-				return nil, r.misfit(i, cell)
+				return r.misfit(i, cell)
+			}
+		}
+		if rows++; rows == 1 {
+			start = r.scanner.csv.InputOffset()
+			r.pipe.after(flushAfter, flush)
+		}
+		if rows == batchRows || r.scanner.csv.InputOffset()-start >= batchBytes {
+			if err := flush(); err != nil {
+				return err
 			}
 		}
 	}
-	if rows == 0 {
-		return nil, io.EOF
-	}
-	return r.builder.NewRecord(), nil
 }
 
 func (r *Reader) append(column int, cell string) bool {

@@ -3,6 +3,7 @@ package csvfile
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ type scanner struct {
 	name    string
 	csv     *csv.Reader
 	limit   io.LimitedReader // renewed for each row
+	failed  error            // of reading
 	skipped int              // lines before those that csv counts
 	header  []string
 	// named says which cells of a row are columns. Spreadsheets pad rows with
@@ -54,7 +56,7 @@ func newScanner(name string, r io.Reader, options Options) (*scanner, error) {
 	}
 
 	s.limit.R = lines
-	s.csv = csv.NewReader(&s.limit)
+	s.csv = csv.NewReader(s)
 	s.csv.FieldsPerRecord, s.csv.ReuseRecord = -1, true
 	if s.csv.Comma = options.Delimiter; s.csv.Comma == 0 {
 		s.csv.Comma = delimiterOf(first)
@@ -139,9 +141,19 @@ func (s *scanner) columns(row []string) ([]string, error) {
 	return kept, nil
 }
 
+// Read feeds csv.
+func (s *scanner) Read(b []byte) (int, error) {
+	n, err := s.limit.Read(b)
+	if !errors.Is(err, io.EOF) {
+		s.failed = err
+	}
+	return n, err
+}
+
 func (s *scanner) read() ([]string, error) {
 	s.limit.N = maxRow
 	row, err := s.csv.Read()
+	err = cmp.Or(s.failed, err) // csv would blame a row that a failed read cut short
 	var syntax *csv.ParseError
 	switch {
 	case s.limit.N == 0:

@@ -14,15 +14,10 @@ import (
 
 	"github.com/apache/arrow/go/v15/arrow"
 
-	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/arrowipc"
 	"github.com/weir/weir/internal/csvfile"
 	"github.com/weir/weir/internal/layout"
 )
-
-// blockBytes is about the most that Each passes on at once, however big the
-// batches of a file are.
-const blockBytes = 1 << 20
 
 // A Table is one or more input files with the same columns.
 type Table struct {
@@ -37,7 +32,7 @@ type Input struct {
 	close  func()
 	reader interface {
 		Schema() *arrow.Schema
-		Read() (arrow.Record, error)
+		Each(func(arrow.Record) error) error
 	}
 }
 
@@ -55,7 +50,7 @@ func Open(ctx context.Context, paths []string, stdin *os.File, options csvfile.O
 		in, file := &Input{Name: "standard input", close: func() {}}, stdin
 		if path != "-" {
 			if file, err = os.Open(path); err != nil {
-				return nil, fmt.Errorf("cannot read %s: %w; check the path", path, Reason(err))
+				return nil, fmt.Errorf("cannot read %s: %w; check the path", path, reason(err))
 			}
 			in.Name, in.close = path, func() { _ = file.Close() }
 		}
@@ -80,8 +75,8 @@ func Open(ctx context.Context, paths []string, stdin *os.File, options csvfile.O
 	return t, nil
 }
 
-// Reason strips the operation and the path from an error of package os.
-func Reason(err error) error {
+// reason strips the operation and the path from an error of package os.
+func reason(err error) error {
 	if path := new(fs.PathError); errors.As(err, &path) {
 		return path.Err
 	}
@@ -100,30 +95,37 @@ func (t *Table) open(ctx context.Context, in *Input, file *os.File, sample int, 
 	if in.size = info.Size(); !info.Mode().IsRegular() {
 		in.size, stream = -1, interruptible(ctx, stream)
 	}
+	var reader arrowReader
 	buffered := bufio.NewReaderSize(stream, 64<<10)
-	switch head, _ := buffered.Peek(6); { // an error comes again with the next read
+	switch head := headOf(buffered); {
 	case arrowipc.IsFile(head) && in.size < 0:
 		err = errors.New("an Arrow file cannot be read from a pipe; name the file, or send an Arrow stream")
 	case arrowipc.IsFile(head):
 		t.read.Add(-int64(buffered.Buffered()))
-		in.reader, err = arrowipc.NewFileReader(counted, in.size)
+		reader, err = arrowipc.NewFileReader(counted, in.size)
 	case arrowipc.IsStream(head):
-		in.reader, err = arrowipc.NewStreamReader(buffered)
+		reader, err = arrowipc.NewStreamReader(buffered)
 	case bytes.HasPrefix(head, []byte("PAR1")):
 		err = errors.New("this is Parquet; convert it to Arrow IPC or CSV")
 	default:
+		options.Prompt = options.Prompt && in.size < 0
 		in.reader, err = csvfile.Sample(in.Name, buffered, sample, options)
 		return err
 	}
-	return in.wrap(err)
+	if err != nil {
+		return fmt.Errorf("%s: %w", in.Name, err)
+	}
+	in.reader = arrowInput{in.Name, reader}
+	return nil
 }
 
-// wrap names the file, which the errors of CSV do already.
-func (in *Input) wrap(err error) error {
-	if _, isCSV := in.reader.(*csvfile.Reader); err == nil || isCSV {
-		return err
+// headOf returns enough of a file to tell its format. It stops at a line's end, as
+// a pipe may have no more for now. An error comes again with the next read.
+func headOf(r *bufio.Reader) (head []byte) {
+	for n := 1; n <= len("ARROW1") && !bytes.HasSuffix(head, []byte("\n")); n++ {
+		head, _ = r.Peek(n)
 	}
-	return fmt.Errorf("%s: %w", in.Name, err)
+	return head
 }
 
 // Schema returns the columns.
@@ -161,26 +163,30 @@ func (t *Table) Close() {
 	}
 }
 
-// Each passes the file's rows to use, each batch in at least so many blocks if it
-// has the rows. A block is valid during the call.
-func (in *Input) Each(pieces int, use func(arrowblock.Block) error) error {
+// Each passes the file's rows to use, in batches that are valid during the call.
+func (in *Input) Each(use func(arrow.Record) error) error { return in.reader.Each(use) }
+
+// An arrowInput gives an IPC file or stream the methods of a CSV file.
+type arrowInput struct {
+	name string
+	arrowReader
+}
+
+type arrowReader interface {
+	Schema() *arrow.Schema
+	Read() (arrow.Record, error)
+}
+
+func (in arrowInput) Each(use func(arrow.Record) error) error {
 	for {
-		rec, err := in.reader.Read()
+		rec, err := in.Read()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return in.wrap(err)
+			return fmt.Errorf("%s: %w", in.name, err)
 		}
-		batch := arrowblock.New(rec)
-		rec.Release()
-		rows := batch.Len()
-		n := min(rows, max(pieces, 1+batch.Size()/blockBytes, 1+rows/blockBytes))
-		for i := 0; i < n && err == nil; i++ {
-			block := batch.Slice(i*rows/n, (i+1)*rows/n)
-			err = use(block)
-			block.Release()
-		}
-		if batch.Release(); err != nil {
+		err = use(rec)
+		if rec.Release(); err != nil {
 			return err
 		}
 	}

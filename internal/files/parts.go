@@ -48,7 +48,7 @@ func NewParts(dir string, format Format, force bool) (*Parts, error) {
 }
 
 func (p *Parts) unwritable(err error) error {
-	return fmt.Errorf("cannot write in %s: %w; choose another --out", p.dir, Reason(err))
+	return fmt.Errorf("cannot write in %s: %w; choose another --out", p.dir, reason(err))
 }
 
 // earlier returns what other runs left in the folder, and Commit should remove.

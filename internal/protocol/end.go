@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/wire"
 )
 
 // A key names one of this node's ends.
@@ -90,7 +91,7 @@ func (c *end) register() {
 // open returns the end for a sink or source of this node. It may have stopped
 // already.
 func (e *Endpoint) open(spec Spec, sink bool) *end {
-	k, l := key{Label(spec.ID), sink}, e.link(Token(spec.Peer))
+	k, l := key{Label(spec.ID), sink}, e.link(wire.Token(spec.Peer))
 	l.name = spec.Peer
 	stillborn := func(err error) *end {
 		c := e.newEnd(l, k, spec.Fingerprint)

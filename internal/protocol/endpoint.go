@@ -18,6 +18,7 @@ import (
 	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/expiring"
+	"github.com/weir/weir/internal/wire"
 	"github.com/weir/weir/plugins"
 )
 
@@ -63,7 +64,7 @@ type Config struct {
 
 // A Lane is the data or the control frames for one node.
 type Lane struct {
-	Node    string // a [Token]
+	Node    string // a [wire.Token]
 	Control bool
 }
 
@@ -91,7 +92,7 @@ type Endpoint struct {
 // New returns an Endpoint with no channels.
 func New(config Config) *Endpoint {
 	e := &Endpoint{
-		config: config, token: Token(config.Node), nonce: config.Incarnation,
+		config: config, token: wire.Token(config.Node), nonce: config.Incarnation,
 		links: map[string]*link{}, ends: map[key]*end{},
 	}
 	e.tombs.TTL, e.aborted.TTL = config.Memory(), config.Memory()
@@ -116,7 +117,7 @@ func (e *Endpoint) unlock() {
 }
 
 // MaxPayload returns the most bytes of a message that fit one frame.
-func (e *Endpoint) MaxPayload() int { return e.config.MaxFrame - maxHead }
+func (e *Endpoint) MaxPayload() int { return e.config.MaxFrame - wire.MaxHead }
 
 // Rejected counts the frames that were damaged or malformed.
 func (e *Endpoint) Rejected() int64 { return e.rejected.Load() }
@@ -212,7 +213,7 @@ func (e *Endpoint) Fail(err error) {
 func (e *Endpoint) AbortQuery(query string, cause error) {
 	e.mu.Lock()
 	defer e.unlock()
-	token := Token(query)
+	token := wire.Token(query)
 	e.aborted.Put(token, cause)
 	for _, c := range e.order {
 		if !c.attached && queryOf(c.key.channel) == token {
@@ -231,7 +232,7 @@ func (e *Endpoint) AbortAll(cause error) {
 }
 
 // Quiet reports whether every peer has confirmed how its channels ended, and
-// nothing waits to be said.
+// nothing waits to be said. A peer that does not answer a greeting is left out.
 func (e *Endpoint) Quiet() bool {
 	e.mu.Lock()
 	defer e.unlock()
@@ -240,7 +241,9 @@ func (e *Endpoint) Quiet() bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(e.order, func(c *end) bool { return !c.buried && c.state.Terminal() })
+	return !slices.ContainsFunc(e.order, func(c *end) bool {
+		return !c.buried && c.state.Terminal() && (c.link.incarnation != 0 || e.now-c.since < 2*e.config.retry())
+	})
 }
 
 // A Spec describes a channel to the node at one of its ends.
@@ -254,7 +257,7 @@ type Spec struct {
 
 // Label returns a channel's name on the wire.
 func Label(id weir.ChannelID) string {
-	return fmt.Sprintf("%s.%s.%d.%d", Token(id.Query), Token(id.Exchange), id.Producer, id.Partition)
+	return fmt.Sprintf("%s.%s.%d.%d", wire.Token(id.Query), wire.Token(id.Exchange), id.Producer, id.Partition)
 }
 
 func queryOf(label string) string {

@@ -7,6 +7,7 @@ import (
 	"github.com/gammazero/deque"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/wire"
 )
 
 // maxAnswers bounds the answers that wait for a transport that is stuck. A peer
@@ -211,7 +212,7 @@ func (l *link) pollData() []packet {
 }
 
 // cost is what a segment counts for towards the caps on a link.
-func (s *segment) cost() int { return len(s.payload) + maxHead }
+func (s *segment) cost() int { return len(s.payload) + wire.MaxHead }
 
 // land takes bytes out of flight.
 func (l *link) land(n int) {

@@ -2,21 +2,14 @@ package protocol
 
 import (
 	"errors"
-	"hash/crc32"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
+	"github.com/weir/weir/internal/wire"
 	"github.com/weir/weir/plugins"
 )
 
-const (
-	version = 1
-	// maxHead bounds a frame's size, less its payload.
-	maxHead = 768
-)
+const version = 1
 
 // A packet is a frame, parsed.
 type packet struct {
@@ -41,16 +34,10 @@ type segment struct {
 	// position is where it ends, in the terms of credit: after all of the
 	// channel's payloads so far, and all credit that was given back.
 	position uint64
-	// Those of a block with its last fragment, and the channel's with kindEnd.
+	// Those of a block with its last fragment, and the channel's with wire.KindEnd.
 	rows, bytes uint64
 	payload     []byte
 }
-
-const (
-	kindBlock = "block" // a whole block, or its last fragment
-	kindPart  = "part"  // a fragment with more to come
-	kindEnd   = "end"
-)
 
 type number struct {
 	name  string
@@ -91,56 +78,29 @@ func seal(packets []packet) Batch {
 	for i := range packets {
 		p := &packets[i]
 		f := plugins.Frame{Control: p.control, Payload: p.segment.payload, Headers: make([]plugins.Header, 0, 16)}
-		add := func(name, value string) { f.Headers = append(f.Headers, plugins.Header{Name: name, Value: value}) }
-		add("From", p.from)
+		wire.Add(&f, "From", p.from)
 		if !p.control {
 			f.Channel = p.report.channel
-			add("Kind", p.segment.kind)
+			wire.Add(&f, "Kind", p.segment.kind)
 		}
 		for _, n := range p.numbers() {
-			add(n.name, strconv.FormatUint(*n.value, 10))
+			wire.AddNumber(&f, n.name, *n.value)
 		}
-		add("Checksum", checksum(f))
+		wire.Seal(&f)
 		b.Frames = append(b.Frames, f)
 	}
 	return b
 }
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-// checksum covers the channel, all other headers in the order of their names,
-// and the payload. It is the same in every version, so that a node can tell
-// another version from damage.
-func checksum(f plugins.Frame) string {
-	head := append(make([]byte, 0, maxHead), f.Channel...)
-	headers := slices.Clone(f.Headers)
-	slices.SortFunc(headers, func(a, b plugins.Header) int { return strings.Compare(a.Name, b.Name) })
-	for _, h := range headers {
-		if h.Name != "Checksum" {
-			head = append(append(append(append(head, '\n'), h.Name...), ':'), h.Value...)
-		}
-	}
-	sum := crc32.Checksum(append(head, '\n'), castagnoli)
-	return strconv.FormatUint(uint64(crc32.Update(sum, castagnoli, f.Payload)), 10)
-}
-
 var errMalformed = errors.New("malformed frame")
 
 func parse(f plugins.Frame) (p packet, err error) {
-	header := func(name string) string {
-		for _, h := range f.Headers {
-			if h.Name == name {
-				return h.Value
-			}
-		}
-		return ""
-	}
-	p.control, p.from = f.Control, header("From")
-	if header("Checksum") != checksum(f) || !isToken(p.from) || f.Control != (f.Channel == "") {
+	p.control, p.from = f.Control, wire.Get(f, "From")
+	if !wire.Intact(f) || !wire.IsToken(p.from) || f.Control != (f.Channel == "") {
 		return p, errMalformed
 	}
 	for _, n := range p.numbers() {
-		if *n.value, err = strconv.ParseUint(header(n.name), 10, 64); err != nil {
+		if *n.value, err = wire.Number(f, n.name); err != nil {
 			return p, err
 		}
 		if p.version != version {
@@ -153,9 +113,9 @@ func parse(f plugins.Frame) (p packet, err error) {
 	}
 	p.report.channel, p.report.fromSink, p.report.attached = f.Channel, true, true
 	s := &p.segment
-	s.kind, s.payload = header("Kind"), f.Payload
-	known := s.kind == kindBlock || s.kind == kindPart || s.kind == kindEnd
-	if !known || (s.kind == kindEnd) != (len(s.payload) == 0) || !p.report.valid() {
+	s.kind, s.payload = wire.Get(f, "Kind"), f.Payload
+	known := s.kind == wire.KindBlock || s.kind == wire.KindPart || s.kind == wire.KindEnd
+	if !known || (s.kind == wire.KindEnd) != (len(s.payload) == 0) || !p.report.valid() {
 		return p, errMalformed
 	}
 	return p, nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/budget"
+	"github.com/weir/weir/internal/wire"
 	"github.com/weir/weir/plugins"
 )
 
@@ -222,28 +223,14 @@ func TestALongCauseKeepsItsRootAndFitsTheSmallestFrame(t *testing.T) {
 }
 
 func TestTheLongestHeadFitsItsAllowance(t *testing.T) {
-	long := Token(strings.Repeat("x", 1000))
-	p := packet{from: long, segment: segment{kind: kindBlock}}
+	long := wire.Token(strings.Repeat("x", 1000))
+	p := packet{from: long, segment: segment{kind: wire.KindBlock}}
 	p.report.channel = Label(weir.ChannelID{Query: long + "!", Exchange: long + "!", Producer: 1 << 30, Partition: 1 << 30})
 	for _, n := range p.numbers() {
 		*n.value = 1<<64 - 1
 	}
-	if size := seal([]packet{p}).Frames[0].Size(); size > maxHead {
+	if size := seal([]packet{p}).Frames[0].Size(); size > wire.MaxHead {
 		t.Errorf("it takes %d bytes", size)
-	}
-}
-
-func TestTokensAreSafeAndDistinct(t *testing.T) {
-	seen := map[string]bool{}
-	for _, name := range []string{"a", "a.b", "a_b", "a b", "*", ">", "", "é", "è", "a--b", Token("a.b"), strings.Repeat("x", 99), strings.Repeat("x", 100)} {
-		token := Token(name)
-		if !isToken(token) || seen[token] {
-			t.Errorf("%q gets %q", name, token)
-		}
-		seen[token] = true
-	}
-	if Token("worker-1_a") != "worker-1_a" {
-		t.Error("a plain name was changed")
 	}
 }
 

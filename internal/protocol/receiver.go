@@ -9,6 +9,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/wire"
 )
 
 // A Receiver is the source's end of a remote channel. It puts frames in order,
@@ -39,7 +40,7 @@ func (c *Receiver) Status() channel.Status {
 	e := c.link.e
 	e.mu.Lock()
 	defer e.unlock()
-	status := channel.Status{State: c.state, Err: c.err}
+	status := channel.Status{State: c.state, Err: c.err, Matched: c.peerAttached}
 	if !c.state.Terminal() {
 		status.Held = int64(c.bytes - c.takenBytes)
 	}
@@ -162,7 +163,7 @@ func (c *Receiver) append(s segment) {
 	}
 	c.next++
 	c.bytes += size
-	if s.kind == kindEnd {
+	if s.kind == wire.KindEnd {
 		if s.rows != c.rows || s.bytes != c.bytes || c.partial.Size > 0 {
 			c.corrupt(fmt.Sprintf("%d rows in %d bytes were sent, and %d in %d came", s.rows, s.bytes, c.rows, c.bytes))
 			return
@@ -171,7 +172,7 @@ func (c *Receiver) append(s segment) {
 		return
 	}
 	c.partial.Parts, c.partial.Size = append(c.partial.Parts, s.payload), c.partial.Size+int64(size)
-	if s.kind == kindBlock {
+	if s.kind == wire.KindBlock {
 		c.partial.Rows, c.rows = int64(s.rows), c.rows+s.rows
 		c.blocks.PushBack(c.partial)
 		c.partial = channel.Delivery{}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/wire"
 )
 
 // A report is the whole state of one end of a channel. Each of its numbers only
@@ -63,6 +64,7 @@ var sentinels = []error{
 	weir.ErrClosed, weir.ErrAborted, weir.ErrTruncated, weir.ErrUnconfirmed,
 	weir.ErrOpenTimeout, weir.ErrPeerLost, weir.ErrDeliveryTimeout, weir.ErrCorrupt,
 	weir.ErrMismatch, weir.ErrSchema, weir.ErrDuplicate, weir.ErrTooLarge, weir.ErrLeak,
+	weir.ErrNotFound, weir.ErrSuperseded, weir.ErrStoreFull,
 }
 
 // maxCause lets a report fit the smallest frame.
@@ -163,5 +165,5 @@ func parseReports(b []byte) ([]report, error) {
 // valid keeps positions far from overflow, and answers within a frame.
 func (r *report) valid() bool {
 	return max(r.want, r.credit) < 1<<62 && max(r.need, r.returned) <= r.want &&
-		r.outcome <= outcomeGone && len(r.channel) <= 4*maxToken && len(r.cause.text) <= maxCause
+		r.outcome <= outcomeGone && len(r.channel) <= 4*wire.MaxToken && len(r.cause.text) <= maxCause
 }

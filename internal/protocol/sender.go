@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/wire"
 )
 
 // maxAhead caps the credit that a sink asks for beyond what it has queued.
@@ -67,7 +68,7 @@ func (s *Sender) Status() channel.Status {
 	e := s.link.e
 	e.mu.Lock()
 	defer e.unlock()
-	return channel.Status{State: s.state, Err: s.err, Held: s.held.Load(), Resends: s.resends}
+	return channel.Status{State: s.state, Err: s.err, Matched: s.peerAttached, Held: s.held.Load(), Resends: s.resends}
 }
 
 // Held implements [channel.Outlet].
@@ -89,9 +90,9 @@ func (s *Sender) Push(m channel.Message) {
 	blockEnd := s.position + size
 	for rest := m.Data.Bytes(); len(rest) > 0; {
 		n := min(len(rest), e.MaxPayload())
-		seg := segment{kind: kindPart, payload: rest[:n]}
+		seg := segment{kind: wire.KindPart, payload: rest[:n]}
 		if rest = rest[n:]; len(rest) == 0 {
-			seg.kind, seg.rows, seg.bytes = kindBlock, uint64(m.Rows), size
+			seg.kind, seg.rows, seg.bytes = wire.KindBlock, uint64(m.Rows), size
 		}
 		s.enqueue(pending{segment: seg, message: m, blockEnd: blockEnd})
 	}
@@ -109,7 +110,7 @@ func (s *Sender) CloseSend() {
 	defer e.unlock()
 	if s.state == weir.Running {
 		s.state = weir.Flushing
-		s.enqueue(pending{segment: segment{kind: kindEnd, rows: s.rows, bytes: s.bytes}, blockEnd: s.position})
+		s.enqueue(pending{segment: segment{kind: wire.KindEnd, rows: s.rows, bytes: s.bytes}, blockEnd: s.position})
 		s.advance()
 	}
 }
@@ -239,7 +240,7 @@ func (s *Sender) acknowledge(seq uint64) {
 
 func (s *Sender) pop() pending {
 	f := s.frames.PopFront()
-	if f.kind == kindBlock {
+	if f.kind == wire.KindBlock {
 		s.held.Add(-int64(f.bytes))
 		f.message.Release()
 	}

@@ -39,7 +39,9 @@ func (it item) release() {
 func (q *Queue) Status() channel.Status {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.status
+	status := q.status
+	status.Matched = q.schema != nil && q.notifySource != nil
+	return status
 }
 
 // Abort fails the other end.

@@ -5,6 +5,8 @@
 // which all its data frames arrive. Nothing is created for a channel or an
 // exchange. Control frames go over core NATS, on a second connection, so that
 // they never wait behind data. docs/protocol.md lists the subjects and headers.
+//
+// A stored exchange is one stream on disk. docs/stored.md describes it.
 package jetstream
 
 import (
@@ -22,9 +24,9 @@ import (
 	"github.com/weir/weir/plugins"
 )
 
-// Driver implements [plugins.Driver]. The zero value works.
+// Driver implements [plugins.Driver] and [plugins.StoreDriver]. The zero value works.
 type Driver struct {
-	// Options apply to both connections, for credentials or TLS for instance.
+	// Options apply to every connection, for credentials or TLS for instance.
 	Options []nats.Option
 }
 
@@ -111,7 +113,7 @@ func (d Driver) connect(ctx context.Context, options plugins.Options, purpose st
 	select {
 	case r := <-done:
 		if errors.Is(r.err, nats.ErrNoServers) {
-			r.err = errors.New("no server answers; start one with JetStream there, or correct the URL")
+			r.err = errors.New("no server answers; start one there, as with 'weir serve', or correct the URL")
 		}
 		return r.conn, r.err
 	case <-ctx.Done():

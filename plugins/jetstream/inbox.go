@@ -51,8 +51,8 @@ func (t *transport) openInbox(ctx context.Context) error {
 		switch {
 		case err == nil:
 			return nil
-		case errors.Is(err, nats.ErrNoResponders), errors.Is(err, natsjs.ErrJetStreamNotEnabled), errors.Is(err, natsjs.ErrJetStreamNotEnabledForAccount):
-			return errors.New("JetStream is not enabled; start the server with --jetstream")
+		case isDisabled(err):
+			return errDisabled
 		case errors.As(err, &refusal) && refusal.Code != 503, time.Since(start) > openPatience:
 			return fmt.Errorf("cannot create this node's inbox, a memory stream of %d MiB: %w", inboxBytes>>20, err)
 		}
@@ -60,6 +60,12 @@ func (t *transport) openInbox(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+var errDisabled = errors.New("JetStream is not enabled; start the server with --jetstream")
+
+func isDisabled(err error) bool {
+	return errors.Is(err, nats.ErrNoResponders) || errors.Is(err, natsjs.ErrJetStreamNotEnabled) || errors.Is(err, natsjs.ErrJetStreamNotEnabledForAccount)
 }
 
 func pause(ctx context.Context) error {

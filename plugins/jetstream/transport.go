@@ -2,7 +2,6 @@ package jetstream
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -106,14 +105,9 @@ func (t *transport) sendData(node string, f plugins.Frame) error {
 
 // noteAck keeps the reason why a frame was not stored, for Send to report.
 func (t *transport) noteAck(m *nats.Msg) {
-	var ack struct {
-		Error *natsjs.APIError `json:"error"`
-	}
-	var refusal error
-	if err := json.Unmarshal(m.Data, &ack); err != nil { // no responders
-		refusal = errors.New("its inbox is gone")
-	} else if ack.Error != nil {
-		refusal = fmt.Errorf("its inbox refused a frame: %w", ack.Error)
+	refusal := refusalIn(m)
+	if refusal != nil {
+		refusal = fmt.Errorf("its inbox refused a frame: %w", refusal)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

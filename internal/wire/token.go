@@ -1,4 +1,4 @@
-package protocol
+package wire
 
 import (
 	"crypto/sha256"
@@ -6,21 +6,22 @@ import (
 	"strings"
 )
 
-const maxToken = 48
+// MaxToken is the length of the longest token.
+const MaxToken = 48
 
 // Token makes a name safe for a subject, topic or header. A short name of ASCII
 // letters, digits, '-' and '_' stays as it is. Any other becomes a readable
 // stub, "--" and a hash, so different names never share a token.
 func Token(name string) string {
-	if isToken(name) && !strings.Contains(name, "--") {
+	if IsToken(name) && !strings.Contains(name, "--") {
 		return name
 	}
 	stub, sum := strings.Map(safe, name), sha256.Sum256([]byte(name))
-	return stub[:min(len(stub), maxToken-34)] + "--" + hex.EncodeToString(sum[:16])
+	return stub[:min(len(stub), MaxToken-34)] + "--" + hex.EncodeToString(sum[:16])
 }
 
-// isToken reports whether s is as safe as what Token returns.
-func isToken(s string) bool { return s != "" && len(s) <= maxToken && strings.Map(safe, s) == s }
+// IsToken reports whether s is as safe as what Token returns.
+func IsToken(s string) bool { return s != "" && len(s) <= MaxToken && strings.Map(safe, s) == s }
 
 func safe(r rune) rune {
 	if r == '-' || r >= '0' && r <= '9' || r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' {

@@ -1,0 +1,146 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/apache/arrow/go/v15/arrow/flight"
+	"github.com/spf13/pflag"
+	"google.golang.org/grpc/status"
+
+	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/arrowipc"
+)
+
+type flightService struct {
+	flight.BaseFlightServer
+	*gateway
+}
+
+func statusOf(err error) error {
+	if _, isStatus := status.FromError(err); isStatus { // or nil
+		return err
+	}
+	code, _ := classify(err)
+	return status.Error(code, err.Error())
+}
+
+// parseDescriptor reads the path [NAME, option...]. An option is one of flags
+// without its dashes, such as "by=device" or "follow".
+func parseDescriptor(d *flight.FlightDescriptor, flags *pflag.FlagSet) (name string, err error) {
+	path := d.GetPath()
+	if len(path) == 0 {
+		return "", fmt.Errorf("%w: give a path descriptor that begins with the exchange's name", errBadRequest)
+	}
+	for _, option := range path[1:] {
+		if err := flags.Parse([]string{"--" + option}); err != nil {
+			return "", fmt.Errorf("%w: in the descriptor, %q: %w", errBadRequest, option, err)
+		}
+	}
+	return path[0], nil
+}
+
+func newFlags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("descriptor", pflag.ContinueOnError)
+	flags.Usage = func() {}
+	return flags
+}
+
+func (s *flightService) ListFlights(_ *flight.Criteria, stream flight.FlightService_ListFlightsServer) error {
+	all, err := s.node.List(stream.Context())
+	for _, info := range all {
+		var described *flight.FlightInfo
+		if err == nil && info.Err == nil {
+			if described, err = describe(info, false); err == nil {
+				err = stream.Send(described)
+			}
+		}
+	}
+	return statusOf(err)
+}
+
+func (s *flightService) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor) (*flight.FlightInfo, error) {
+	flags := newFlags()
+	follow := flags.Bool("follow", false, "")
+	name, err := parseDescriptor(d, flags)
+	if err != nil {
+		return nil, statusOf(err)
+	}
+	info, err := s.node.Lookup(ctx, name)
+	if err != nil {
+		return nil, statusOf(err)
+	}
+	described, err := describe(info, *follow)
+	return described, statusOf(err)
+}
+
+func (s *flightService) GetSchema(ctx context.Context, d *flight.FlightDescriptor) (*flight.SchemaResult, error) {
+	described, err := s.GetFlightInfo(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	return &flight.SchemaResult{Schema: described.GetSchema()}, nil
+}
+
+// describe gives each partition an endpoint with no location, which means here.
+func describe(info broker.Info, follow bool) (*flight.FlightInfo, error) {
+	encoder, err := arrowipc.NewEncoder(info.Schema)
+	if err != nil {
+		return nil, err
+	}
+	name := info.Exchange.Name()
+	described := &flight.FlightInfo{
+		Schema:           encoder.FramedSchema(),
+		FlightDescriptor: &flight.FlightDescriptor{Type: flight.DescriptorPATH, Path: []string{name}},
+		TotalRecords:     -1, TotalBytes: -1, // Flight's word for unknown
+	}
+	if len(info.Pending) == 0 {
+		described.TotalRecords, described.TotalBytes = info.TotalRows(), info.Bytes
+	}
+	for partition := range info.Exchange.Consumers {
+		ticket, _ := json.Marshal(request{name, partition, follow, info.Start}) // strings and numbers cannot fail
+		described.Endpoint = append(described.Endpoint, &flight.FlightEndpoint{Ticket: &flight.Ticket{Ticket: ticket}})
+	}
+	return described, nil
+}
+
+func (s *flightService) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGetServer) error {
+	return statusOf(s.get(ticket, stream))
+}
+
+func (s *flightService) get(ticket *flight.Ticket, stream flight.FlightService_DoGetServer) error {
+	var wanted request
+	if json.Unmarshal(ticket.GetTicket(), &wanted) != nil {
+		return fmt.Errorf("%w: take the ticket from an endpoint of GetFlightInfo", errBadRequest)
+	}
+	source, schema, err := s.open(stream.Context(), wanted)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	encoder, err := arrowipc.NewEncoder(schema)
+	if err != nil {
+		return err
+	}
+	send := func(parts ...arrowipc.Part) error {
+		for _, part := range parts {
+			if err := stream.Send(&flight.FlightData{DataHeader: part.Header, DataBody: part.Body}); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if err := send(encoder.SchemaPart()); err != nil {
+		return err
+	}
+	for block, err := range source.All(stream.Context()) {
+		if err == nil {
+			err = send(encoder.Parts(block.Record())...)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

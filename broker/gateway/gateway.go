@@ -1,0 +1,156 @@
+// Package gateway serves stored exchanges over Arrow Flight and HTTP, to programs
+// that know Arrow and nothing of Weir. docs/consumers.md shows their side.
+//
+// An exchange that has failed or is incomplete is an error to the client, and
+// never a short table. There is no authentication.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/flight"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/remote"
+	"github.com/weir/weir/sinks"
+	"github.com/weir/weir/sources"
+)
+
+const (
+	// drainFor is how long requests under way get to finish on shutdown.
+	drainFor   = 2 * time.Second
+	sweepEvery = 30 * time.Second
+)
+
+// Options says where to serve. A nil listener leaves its protocol out.
+type Options struct {
+	Flight, HTTP net.Listener
+	// Logger defaults to silence.
+	Logger *slog.Logger
+}
+
+// Serve serves the stored exchanges that node can reach, within node's budgets,
+// until ctx ends or a listener fails. It closes the listeners. Meanwhile it
+// deletes exchanges that have expired.
+func Serve(ctx context.Context, node *broker.Node, options Options) error {
+	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	g := &gateway{node: node}
+	group, ctx := errgroup.WithContext(ctx)
+	if options.Flight != nil {
+		server := grpc.NewServer(
+			grpc.MaxRecvMsgSize(sinks.MaxBlockSize), grpc.WaitForHandlers(true),
+			// A producer whose machine has gone must not keep its attempt alive.
+			grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second}),
+		)
+		flight.RegisterFlightServiceServer(server, &flightService{gateway: g})
+		group.Go(func() error {
+			if err := server.Serve(options.Flight); !errors.Is(err, grpc.ErrServerStopped) {
+				return err
+			}
+			return nil
+		})
+		group.Go(func() error {
+			<-ctx.Done()
+			defer time.AfterFunc(drainFor, server.Stop).Stop()
+			server.GracefulStop()
+			return nil
+		})
+	}
+	if options.HTTP != nil {
+		server := &http.Server{Handler: g.routes(), ReadHeaderTimeout: 10 * time.Second, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn)}
+		group.Go(func() error {
+			if err := server.Serve(options.HTTP); !errors.Is(err, http.ErrServerClosed) {
+				return err
+			}
+			return nil
+		})
+		group.Go(func() error {
+			<-ctx.Done()
+			draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainFor)
+			defer cancel()
+			if server.Shutdown(draining) != nil {
+				return server.Close()
+			}
+			return nil
+		})
+	}
+	remote.Every(ctx, sweepEvery, func(time.Duration) {
+		if _, err := node.List(ctx); err != nil && ctx.Err() == nil {
+			logger.Warn("expired exchanges were not swept", "error", err)
+		}
+	})
+	return group.Wait()
+}
+
+type gateway struct{ node *broker.Node }
+
+// A request names a partition. As JSON it is a Flight ticket.
+type request struct {
+	Name      string `json:"name"`
+	Partition int    `json:"partition"`
+	Follow    bool   `json:"follow,omitempty"`
+	// Start keeps the tickets of one exchange from reading another of that name.
+	Start sources.Cursor `json:"start,omitempty"`
+}
+
+var (
+	errIncomplete = errors.New("incomplete")
+	errBadRequest = errors.New("bad request")
+)
+
+// open returns a partition's source, which the caller closes.
+func (g *gateway) open(ctx context.Context, r request) (*sources.Source, *arrow.Schema, error) {
+	info, err := g.node.Lookup(ctx, r.Name)
+	if err != nil {
+		return nil, nil, err
+	}
+	options := []broker.SourceOption{broker.From(cmp.Or(r.Start, info.Start))}
+	switch n := len(info.Exchange.Consumers); {
+	case r.Partition < 0 || r.Partition >= n:
+		return nil, nil, fmt.Errorf("%w: exchange %q has no partition %d; they run from 0 to %d", errBadRequest, r.Name, r.Partition, n-1)
+	case r.Follow:
+		options = append(options, broker.Follow())
+	case len(info.Pending) > 0:
+		return nil, nil, fmt.Errorf("exchange %q is %w: producer %d has not committed; try later, or ask to follow it", r.Name, errIncomplete, info.Pending[0])
+	}
+	source, err := g.node.Source(info.Exchange, r.Partition, options...)
+	return source, info.Schema, err
+}
+
+// classify returns the gRPC code and the HTTP status of an error.
+func classify(err error) (codes.Code, int) {
+	for _, class := range []struct {
+		err    error
+		code   codes.Code
+		status int
+	}{
+		{weir.ErrNotFound, codes.NotFound, http.StatusNotFound},
+		{errBadRequest, codes.InvalidArgument, http.StatusBadRequest},
+		{errIncomplete, codes.FailedPrecondition, http.StatusConflict},
+		{weir.ErrMismatch, codes.FailedPrecondition, http.StatusConflict},
+		{weir.ErrSchema, codes.FailedPrecondition, http.StatusConflict},
+		{weir.ErrSuperseded, codes.AlreadyExists, http.StatusConflict},
+		{weir.ErrStoreFull, codes.ResourceExhausted, http.StatusInsufficientStorage},
+		{weir.ErrCorrupt, codes.DataLoss, http.StatusInternalServerError},
+		{weir.ErrDeliveryTimeout, codes.Unavailable, http.StatusServiceUnavailable},
+		{errors.ErrUnsupported, codes.Unimplemented, http.StatusNotImplemented},
+	} {
+		if errors.Is(err, class.err) {
+			return class.code, class.status
+		}
+	}
+	return codes.Aborted, http.StatusInternalServerError
+}

@@ -1,0 +1,99 @@
+package broker
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/stored"
+	"github.com/weir/weir/sinks"
+	"github.com/weir/weir/sources"
+)
+
+const storedType = "stored"
+
+// A SourceOption adjusts how a stored exchange is read.
+type SourceOption func(*sourceOptions)
+
+type sourceOptions struct {
+	follow bool
+	from   sources.Cursor
+}
+
+// Follow reads a producer's rows while it writes them, instead of waiting for its
+// commit. The source fails if that attempt gives up, falls silent, or loses to
+// another.
+func Follow() SourceOption { return func(o *sourceOptions) { o.follow = true } }
+
+// From resumes at a cursor. If the exchange has been deleted or replaced since,
+// the source fails with [weir.ErrNotFound].
+func From(cursor sources.Cursor) SourceOption { return func(o *sourceOptions) { o.from = cursor } }
+
+// anyPartition marks a cursor that is at the beginning of them all.
+const anyPartition = -1
+
+func readingOf(ex Exchange, partition int, options []SourceOption) (stored.Reading, error) {
+	var o sourceOptions
+	for _, option := range options {
+		option(&o)
+	}
+	reading := stored.Reading{Follow: o.follow}
+	if o.from == "" {
+		return reading, nil
+	}
+	switch err := json.Unmarshal([]byte(o.from), &reading.From); {
+	case !ex.Stored:
+		return reading, errors.New("only a stored exchange can be read from a cursor")
+	case err != nil:
+		return reading, fmt.Errorf("%w: that is not a cursor", weir.ErrCorrupt)
+	case !slices.ContainsFunc(reading.From, func(m channel.Mark) bool { return m.Partition == partition || m.Partition == anyPartition }):
+		return reading, fmt.Errorf("the cursor is not one of partition %d", partition)
+	default:
+		return reading, nil
+	}
+}
+
+func (n *Node) needStore() error {
+	switch {
+	case n.store != nil:
+		return nil
+	case n.scheme == "":
+		return errors.New("a node needs a URL for stored exchanges")
+	default:
+		return fmt.Errorf("%w: the channel type %s cannot store exchanges", errors.ErrUnsupported, n.scheme)
+	}
+}
+
+func (ex Exchange) definition() stored.Definition {
+	route, _ := json.Marshal(ex.Route) // strings and numbers cannot fail
+	d := stored.Definition{
+		Format: stored.Format, Name: ex.Name(), Query: ex.Query, ID: ex.ID,
+		Producers: len(ex.Producers), Partitions: len(ex.Consumers), Route: route, Created: time.Now().UTC(),
+	}
+	if ex.TTL > 0 {
+		d.Expires = d.Created.Add(ex.TTL)
+	}
+	return d
+}
+
+func (n *Node) wireStoredSink(w *sinks.Wiring, ex Exchange) {
+	var writer *stored.Writer // started once the sink is known to be valid
+	w.MaxPayload, w.Full = n.store.MaxPayload(), func() { writer.Hurry() }
+	w.Connect = func(id weir.ChannelID) (channel.End, string) {
+		if writer == nil {
+			writer = n.store.StartWriter(stored.Output{
+				Definition: ex.definition(), Replicas: ex.Replicas, Producer: id.Producer, Schema: w.Schema, Budget: w.Account.Limit(),
+			})
+		}
+		return writer.Outlet(id.Partition), storedType
+	}
+}
+
+func (n *Node) wireStoredSource(w *sources.Wiring, ex Exchange, reading stored.Reading) {
+	reader := n.store.NewReader(ex.definition(), reading, w.Account)
+	w.Connect = func(id weir.ChannelID) (channel.End, string) { return reader.Open(id), storedType }
+}

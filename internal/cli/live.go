@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/array"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/broker"
+	"github.com/weir/weir/sinks"
+)
+
+// A live exchange between commands has a node for each producer and partition,
+// named after the exchange. A reader is told only the name. It learns the rest
+// from producer 0, through a small exchange of its own, which works over any
+// channel type and whichever of the two starts first.
+
+func producerNode(name string, i int) string  { return fmt.Sprintf("%s-producer-%d", name, i) }
+func partitionNode(name string, i int) string { return fmt.Sprintf("%s-partition-%d", name, i) }
+
+// liveDefinition is all that the name leaves open.
+type liveDefinition struct {
+	Producers  int         `json:"producers"`
+	Partitions int         `json:"partitions"`
+	Route      sinks.Route `json:"route"`
+}
+
+func (d liveDefinition) exchange(name string) broker.Exchange {
+	ex := broker.Exchange{ID: name, Route: d.Route}
+	for i := range d.Producers {
+		ex.Producers = append(ex.Producers, producerNode(name, i))
+	}
+	for i := range d.Partitions {
+		ex.Consumers = append(ex.Consumers, partitionNode(name, i))
+	}
+	return ex
+}
+
+var definitionSchema = arrow.NewSchema([]arrow.Field{{Name: "json", Type: arrowblock.Text}}, nil)
+
+func definitionExchange(name string, partition int) broker.Exchange {
+	return broker.Exchange{
+		Query: "definition", ID: fmt.Sprint(partition),
+		Producers: []string{producerNode(name, 0)}, Consumers: []string{partitionNode(name, partition)},
+	}
+}
+
+// announce offers the definition to the reader of each partition, until node closes.
+func announce(node *broker.Node, name string, d liveDefinition) error {
+	text, err := json.Marshal(d)
+	if err != nil {
+		return err
+	}
+	builder, err := arrowblock.NewBuilder(definitionSchema, arrowblock.BuilderOptions{})
+	if err != nil {
+		return err
+	}
+	defer builder.Release()
+	if err := builder.Append(string(text)); err != nil {
+		return err
+	}
+	block := builder.Build()
+	defer block.Release()
+	for partition := range d.Partitions {
+		sink, err := node.Sink(definitionExchange(name, partition), 0, definitionSchema)
+		if err != nil {
+			return err
+		}
+		if err := sink.TrySend(block); err != nil {
+			return err
+		}
+		sink.CloseSend()
+	}
+	return nil
+}
+
+// adopt waits for the definition, on the node of a partition.
+func adopt(ctx context.Context, node *broker.Node, name string, partition int) (broker.Exchange, error) {
+	source, err := node.Source(definitionExchange(name, partition), 0)
+	if err != nil {
+		return broker.Exchange{}, err
+	}
+	defer source.Close()
+	block, err := source.Next(ctx)
+	if channel := new(weir.ChannelError); errors.As(err, &channel) {
+		return broker.Exchange{}, fmt.Errorf("exchange %q, producer 0: %w", name, channel.Err)
+	} else if err != nil {
+		return broker.Exchange{}, err
+	}
+	defer block.Release()
+	var d liveDefinition
+	if !block.Schema().Equal(definitionSchema) || json.Unmarshal([]byte(block.Column(0).(*array.String).Value(0)), &d) != nil ||
+		max(d.Producers, d.Partitions) > broker.MaxPartitions {
+		return broker.Exchange{}, fmt.Errorf("%w: the definition of exchange %q cannot be read", weir.ErrCorrupt, name)
+	}
+	return d.exchange(name), nil
+}

@@ -1,0 +1,180 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/weir/weir/internal/files"
+	"github.com/weir/weir/sources"
+)
+
+type recv struct {
+	Streams
+	connection
+	flags               *pflag.FlagSet
+	name                string
+	partition           int
+	limit               int64
+	out, format         string
+	follow, live, force bool
+
+	destination io.Writer
+	writer      files.Writer // nil until the schema is known
+	rows        atomic.Int64
+	bytes       atomic.Int64
+}
+
+const tableFormat = "table"
+
+func recvCommand(streams Streams) *cobra.Command {
+	r := &recv{Streams: streams}
+	cmd := &cobra.Command{
+		Use:   "recv NAME",
+		Short: "Read one partition of an exchange, or all of them",
+		Long: `Read one partition of an exchange, or all of them as one stream.
+
+It prints a table on a terminal, and an Arrow stream into a pipe. If it fails, that
+stream is left broken, so that no reader takes it for a whole table. It waits for a
+stored exchange to exist and for all its producers to commit.`,
+		Example: `  weir recv weather --limit 10
+  weir recv weather --partition 2 --out part.arrow
+  weir recv sensors --live | python consume.py`,
+		Args: named(1),
+		RunE: running(r.run),
+	}
+	r.flags = cmd.Flags()
+	r.flags.SortFlags = false
+	r.flags.IntVar(&r.partition, "partition", 0, "`index` of the partition, from 0 (default all)")
+	r.flags.StringVar(&r.out, "out", "", "write this `file`, in the format of its extension")
+	r.flags.StringVar(&r.format, "format", "", "`format`: arrow (IPC file), arrows (IPC stream) or table")
+	r.flags.BoolVar(&r.force, "force", false, "replace the file if it exists")
+	r.flags.Int64Var(&r.limit, "limit", 0, "stop after this `number` of rows; a live producer then stops too")
+	r.flags.BoolVar(&r.follow, "follow", false, "read rows while they are being stored")
+	r.flags.BoolVar(&r.live, "live", false, "read from 'weir send --live'")
+	r.registerData(r.flags, 64<<20)
+	return cmd
+}
+
+func (r *recv) toFile() bool { return r.out != "" && r.out != "-" }
+
+// check reports wrong usage, and settles the format.
+func (r *recv) check() error {
+	switch extension := strings.ToLower(strings.TrimPrefix(filepath.Ext(r.out), ".")); {
+	case r.format != "":
+	case r.toFile():
+		if r.format = extension; extension == "" || extension == "feather" || extension == "ipc" {
+			r.format = string(files.ArrowFile)
+		}
+	case isTerminal(r.Out):
+		r.format = tableFormat
+	default:
+		r.format = string(files.ArrowStream)
+	}
+	switch {
+	case r.format != tableFormat && new(files.Format).Set(r.format) != nil:
+		return usagef("there is no format %q; choose arrow, arrows or table with --format", r.format)
+	case r.partition < 0 || r.limit < 0:
+		return usagef("--partition and --limit cannot be negative")
+	case r.live && r.follow:
+		return usagef("--follow is for stored exchanges; --live follows anyway")
+	default:
+		return nil
+	}
+}
+
+func (r *recv) run(ctx context.Context, args []string) error {
+	r.name, r.destination = args[0], r.Out
+	if err := r.check(); err != nil {
+		return err
+	}
+	commit, stopProgress := func() error { return nil }, func() {}
+	if r.toFile() {
+		file, err := files.NewOutput(r.out, r.force)
+		if err != nil {
+			return err
+		}
+		defer file.Discard()
+		r.destination, commit = file, file.Commit
+		stopProgress = r.showProgress("receiving", -1, r.bytes.Load)
+	}
+	read := r.readStored
+	if r.live {
+		read = r.readLive
+	}
+	err := read(ctx)
+	if stopProgress(); err == nil {
+		err = r.writer.Close()
+	}
+	if err == nil {
+		err = commit()
+	}
+	if err == nil && r.toFile() {
+		r.notice("wrote %s to %s", count(r.rows.Load(), "row"), r.out)
+	}
+	if broken := new(os.PathError); errors.As(err, &broken) && !r.toFile() {
+		return fmt.Errorf("cannot write the rows: %w; to read only the first ones, pass --limit", broken.Err)
+	}
+	return err
+}
+
+// partitions returns those to read, of so many.
+func (r *recv) partitions(n int) (from, to int, err error) {
+	if !r.flags.Changed("partition") {
+		return 0, n, nil
+	} else if r.partition >= n {
+		return 0, 0, fmt.Errorf("exchange %q has no partition %d; they run from 0 to %d", r.name, r.partition, n-1)
+	}
+	return r.partition, r.partition + 1, nil
+}
+
+func (r *recv) begin(schema *arrow.Schema) (err error) {
+	if r.format == tableFormat {
+		r.writer = &tableWriter{w: r.destination, schema: schema}
+	} else {
+		r.writer, err = files.Format(r.format).NewWriter(r.destination, schema)
+	}
+	return err
+}
+
+func (r *recv) satisfied() bool { return r.flags.Changed("limit") && r.rows.Load() >= r.limit }
+
+// drain writes a source's rows, up to the limit, and ends the source.
+func (r *recv) drain(ctx context.Context, source *sources.Source) (err error) {
+	defer func() {
+		if err != nil {
+			source.Abort(err)
+		}
+		source.Close()
+	}()
+	for !r.satisfied() {
+		block, err := source.Next(ctx)
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		n := block.Len()
+		if r.limit > 0 {
+			n = int(min(int64(n), r.limit-r.rows.Load()))
+		}
+		wanted := block.Slice(0, n)
+		block.Release()
+		err = r.writer.Write(wanted.Record())
+		r.rows.Add(int64(n))
+		r.bytes.Add(int64(wanted.Size()))
+		if wanted.Release(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/broker"
+	"github.com/weir/weir/sources"
+)
+
+func (r *recv) readStored(ctx context.Context) error {
+	return r.with(ctx, func(node *broker.Node) error {
+		info, err := r.awaitStored(ctx, node)
+		if err != nil {
+			return err
+		}
+		from, to, err := r.partitions(len(info.Exchange.Consumers))
+		if err != nil {
+			return err
+		}
+		if err := r.begin(info.Schema); err != nil {
+			return err
+		}
+		// Partitions are read in turn, unless rows are wanted as they come.
+		options, width := []broker.SourceOption{broker.From(info.Start)}, 1
+		if len(info.Pending) > 0 {
+			options, width = append(options, broker.Follow()), to-from
+		}
+		for ; from < to && !r.satisfied(); from += width {
+			all := make([]*sources.Source, width)
+			for i := range all {
+				if all[i], err = node.Source(info.Exchange, from+i, options...); err != nil {
+					return err
+				}
+			}
+			if err := r.drainWatching(ctx, sources.Gather(all...), len(info.Pending) > 0); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// awaitStored waits until the exchange exists and, unless following, is complete.
+func (r *recv) awaitStored(ctx context.Context, node *broker.Node) (broker.Info, error) {
+	var what atomic.Pointer[string]
+	what.Store(new(string))
+	defer r.sayWaiting(func() string { return *what.Load() })()
+	for start := time.Now(); ; {
+		info, err := node.Lookup(ctx, r.name)
+		waiting := fmt.Sprintf("the stored exchange %q to exist; see 'weir ls', or pass --live", r.name)
+		switch {
+		case err == nil && len(info.Pending) > 0 && !r.follow:
+			waiting = fmt.Sprintf("%s of exchange %q to commit", numbered("producer", info.Pending), r.name)
+		case !errors.Is(err, weir.ErrNotFound):
+			return info, err
+		}
+		if what.Store(&waiting); r.timeout > 0 && time.Since(start) > r.timeout {
+			return info, r.gaveUp(waiting)
+		}
+		select {
+		case <-ctx.Done():
+			return info, ctx.Err()
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+func (r *recv) gaveUp(what string) error {
+	return fmt.Errorf("gave up after %s of waiting for %s", r.timeout, what)
+}
+
+// drainWatching is drain that, if producers may be missing, says which, and gives
+// up on them at the timeout.
+func (r *recv) drainWatching(ctx context.Context, source *sources.Source, mayLack bool) error {
+	if !mayLack {
+		return r.drain(ctx, source)
+	}
+	missing := func() string {
+		if producers, _ := unmatched(source.Stats()); len(producers) > 0 {
+			return fmt.Sprintf("%s of exchange %q to start", numbered("producer", producers), r.name)
+		}
+		return ""
+	}
+	defer r.sayWaiting(missing)()
+	if r.timeout > 0 {
+		defer time.AfterFunc(r.timeout, func() {
+			if what := missing(); what != "" {
+				source.Abort(r.gaveUp(what))
+			}
+		}).Stop()
+	}
+	if r.writer == nil {
+		schema, err := source.Schema(ctx)
+		if err == nil {
+			err = r.begin(schema)
+		}
+		if err != nil {
+			source.Abort(err)
+			return err
+		}
+	}
+	return r.drain(ctx, source)
+}
+
+func (r *recv) readLive(ctx context.Context) (err error) {
+	first, err := r.open(ctx, partitionNode(r.name, r.partition), 1)
+	if err != nil {
+		return err
+	}
+	nodes := []*broker.Node{first}
+	defer func() {
+		failures := make([]error, len(nodes))
+		var closing sync.WaitGroup // each may linger
+		for i, node := range nodes {
+			closing.Go(func() { failures[i] = node.Close() })
+		}
+		closing.Wait()
+		err = errors.Join(append(failures, err)...)
+	}()
+
+	what := fmt.Sprintf("'weir send --live' to start producer 0 of exchange %q", r.name)
+	if r.partition > 0 {
+		what += fmt.Sprintf(", with more than %s", count(int64(r.partition), "partition"))
+	}
+	quiet := r.sayWaiting(func() string { return what })
+	ex, err := adopt(ctx, first, r.name, r.partition)
+	if quiet(); errors.Is(err, weir.ErrOpenTimeout) {
+		return r.gaveUp(what)
+	} else if err != nil {
+		return err
+	}
+	from, to, err := r.partitions(len(ex.Consumers))
+	if err != nil {
+		return err
+	}
+	var all []*sources.Source
+	for partition := from; partition < to; partition++ {
+		if partition > from {
+			node, err := r.open(ctx, ex.Consumers[partition], to-from)
+			if err != nil {
+				return err
+			}
+			nodes = append(nodes, node)
+		}
+		source, err := nodes[partition-from].Source(ex, partition)
+		if err != nil {
+			return err
+		}
+		all = append(all, source)
+	}
+	return r.drainWatching(ctx, sources.Gather(all...), true)
+}

@@ -1,0 +1,120 @@
+// Package stored builds stored exchanges on a [plugins.Store]: attempts, commits,
+// expiry and the checks that nothing is missing. docs/stored.md has the format.
+package stored
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/wire"
+	"github.com/weir/weir/plugins"
+)
+
+// Format is the version of all that this package stores.
+const Format = 1
+
+// A Definition is a volume's label.
+type Definition struct {
+	Format int `json:"format"`
+	// Name is in every format, so that one too new to read can be listed.
+	Name       string          `json:"name"`
+	Query      string          `json:"query,omitempty"`
+	ID         string          `json:"id"`
+	Producers  int             `json:"producers"`
+	Partitions int             `json:"partitions"`
+	Route      json.RawMessage `json:"route"`
+	Created    time.Time       `json:"created"`
+	Expires    time.Time       `json:"expires,omitzero"`
+}
+
+// An Exchange is a volume with its definition.
+type Exchange struct {
+	Definition
+	Volume plugins.Volume
+}
+
+// parseExchange sets the Name even if it returns an error.
+func parseExchange(v plugins.Volume) (Exchange, error) {
+	var head struct {
+		Format int
+		Name   string
+	}
+	head.Name = v.Name
+	x, err := Exchange{Volume: v}, json.Unmarshal([]byte(v.Label), &head)
+	if x.Name = head.Name; head.Format > Format {
+		return x, fmt.Errorf("%w: it is stored in format %d, and this version of Weir reads up to %d; upgrade Weir", errors.ErrUnsupported, head.Format, Format)
+	}
+	if err == nil {
+		err = json.Unmarshal([]byte(v.Label), &x.Definition)
+	}
+	if err != nil || x.Format < 1 || min(x.Producers, x.Partitions) < 1 || max(x.Producers, x.Partitions) > 1<<16 {
+		return x, fmt.Errorf("%w: its definition cannot be read", weir.ErrCorrupt)
+	}
+	return x, nil
+}
+
+func (d Definition) expired() bool { return !d.Expires.IsZero() && time.Now().After(d.Expires) }
+
+// agrees returns nil if want describes the same exchange.
+func (d Definition) agrees(want Definition) error {
+	describe := func(d Definition) string {
+		return fmt.Sprintf("producers=%d partitions=%d route=%s", d.Producers, d.Partitions, d.Route)
+	}
+	switch {
+	case d.Query != want.Query || d.ID != want.ID:
+		return fmt.Errorf("%w: the name belongs to the exchange %q of the query %q", weir.ErrMismatch, d.ID, d.Query)
+	case d.Producers != want.Producers || d.Partitions != want.Partitions || !bytes.Equal(d.Route, want.Route):
+		return fmt.Errorf("%w: it is stored with %s, not %s", weir.ErrMismatch, describe(d), describe(want))
+	default:
+		return nil
+	}
+}
+
+// A Commit makes one attempt the producer's output. It has the totals of each
+// channel, by partition.
+type Commit struct {
+	Attempt string   `json:"attempt"`
+	Frames  []uint64 `json:"frames"`
+	Rows    []uint64 `json:"rows"`
+	Bytes   []uint64 `json:"bytes"`
+}
+
+func parseCommit(value []byte, partitions int) (*Commit, error) {
+	c := new(Commit)
+	if json.Unmarshal(value, c) != nil || !wire.IsToken(c.Attempt) ||
+		len(c.Frames) != partitions || len(c.Rows) != partitions || len(c.Bytes) != partitions {
+		return nil, fmt.Errorf("%w: a commit cannot be read", weir.ErrCorrupt)
+	}
+	return c, nil
+}
+
+// A beat is an entry of a producer's status log. Attempts write one when they
+// start, regularly while they run, and when they give up.
+type beat struct {
+	Attempt string `json:"attempt"`
+	// Timeout is how long without another beat means that the attempt is dead.
+	Timeout time.Duration `json:"timeout_ns,omitempty"`
+	Failure string        `json:"failure,omitempty"`
+}
+
+const schemaKey = "schema"
+
+func commitKey(producer int) string { return fmt.Sprint("commit.", producer) }
+func statusLog(producer int) string { return fmt.Sprint("status.", producer) }
+
+func attemptPrefix(producer int, attempt string) string {
+	return fmt.Sprintf("data.%d.%s", producer, attempt)
+}
+
+func dataLog(producer int, attempt string, partition int) string {
+	return fmt.Sprint(attemptPrefix(producer, attempt), ".", partition)
+}
+
+func encode[T Definition | Commit | beat](value T) []byte {
+	text, _ := json.Marshal(value) // these types cannot fail
+	return text
+}

@@ -1,0 +1,245 @@
+package stored
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/gammazero/deque"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/wire"
+	"github.com/weir/weir/plugins"
+)
+
+// runBytes is how much of one channel is worth writing at once. A store that
+// reads whole file blocks serves a partition best if it lies in long runs.
+const runBytes = 4 << 20
+
+// Output describes an attempt.
+type Output struct {
+	Definition Definition
+	Replicas   int
+	Producer   int
+	Schema     *arrow.Schema
+	// Budget is the sink's limit. Up to half of it is held back to make runs.
+	Budget int64
+}
+
+// A Writer is the channels of one attempt. They stand or fall together, and keep
+// each block until the store has acknowledged it.
+type Writer struct {
+	client  *Client
+	output  Output
+	attempt string
+	outlets []*outlet
+	kick    chan struct{}
+	cancel  context.CancelCauseFunc
+
+	mu      sync.Mutex
+	state   weir.State
+	err     error
+	matched bool
+	open    int                  // outlets not yet ended
+	waiting deque.Deque[*outlet] // those that hold blocks, the longest waiting first
+	held    int64
+	pushed  int64 // bytes since the last tick
+	hurry   bool  // hold nothing back, until the producer picks up speed
+}
+
+type outlet struct {
+	w      *Writer
+	log    string
+	held   atomic.Int64
+	notify func()
+	blocks deque.Deque[channel.Message]
+	// What has been handed to the store. Only the Writer's goroutine uses these.
+	frames, rows, bytes uint64
+}
+
+// StartWriter begins an attempt.
+func (c *Client) StartWriter(output Output) *Writer {
+	w := &Writer{client: c, output: output, attempt: newID(), open: output.Definition.Partitions, kick: make(chan struct{}, 1)}
+	for p := range w.open {
+		w.outlets = append(w.outlets, &outlet{w: w, log: dataLog(output.Producer, w.attempt, p), notify: func() {}})
+	}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	w.cancel = cancel
+	c.running.Go(func() { w.run(ctx) })
+	return w
+}
+
+// Outlet returns the channel to a partition.
+func (w *Writer) Outlet(partition int) channel.Outlet { return w.outlets[partition] }
+
+// Hurry says that the sink is full, so nothing is gained by holding blocks back.
+func (w *Writer) Hurry() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.hurry, w.pushed = true, 0
+	signal(w.kick)
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// tick stops holding back the blocks of a producer that is too slow to make runs,
+// so that followers see them.
+func (w *Writer) tick() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.hurry, w.pushed = w.pushed < runBytes/8, 0
+}
+
+// stop enters a terminal state, and returns all memory.
+func (w *Writer) stop(err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.state.Terminal() {
+		return
+	}
+	if w.state, w.err = weir.Finished, err; err != nil {
+		w.state = weir.Failed
+	}
+	w.cancel(err)
+	w.waiting.Clear()
+	for _, o := range w.outlets {
+		o.release(o.blocks.Len())
+		o.notify()
+	}
+}
+
+// A run is the first blocks of a channel, on their way to the store.
+type run struct {
+	outlet *outlet
+	blocks []channel.Message // their Data is retained
+}
+
+// take returns what is due to be written. done says that all has been.
+func (w *Writer) take() (runs []run, done bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	done = w.state == weir.Flushing && w.waiting.Len() == 0
+	for size := int64(0); size < 2*runBytes && w.waiting.Len() > 0; {
+		i := 0
+		if !w.hurry && w.state == weir.Running && w.held-size <= w.output.Budget/2 {
+			if i = w.waiting.Index(func(o *outlet) bool { return o.held.Load() >= runBytes }); i < 0 {
+				break
+			}
+		}
+		r := run{outlet: w.waiting.Remove(i)}
+		for end := size + 2*runBytes; size < end && len(r.blocks) < r.outlet.blocks.Len(); {
+			m := r.outlet.blocks.At(len(r.blocks))
+			m.Data.Retain()
+			r.blocks, size = append(r.blocks, m), size+int64(m.Data.Len())
+		}
+		runs = append(runs, r)
+	}
+	return runs, done
+}
+
+// settle releases runs, which unless the attempt has stopped are now stored.
+func (w *Writer) settle(runs []run) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, r := range runs {
+		for _, m := range r.blocks {
+			m.Data.Release()
+		}
+		if o := r.outlet; !w.state.Terminal() {
+			if o.release(len(r.blocks)); o.blocks.Len() > 0 {
+				w.waiting.PushBack(o)
+			}
+		}
+	}
+}
+
+// framesOf numbers and seals the frames of runs.
+func (w *Writer) framesOf(runs []run) (frames []plugins.Frame) {
+	for _, r := range runs {
+		o := r.outlet
+		for _, m := range r.blocks {
+			left := m.Data.Len()
+			o.rows, o.bytes = o.rows+uint64(m.Rows), o.bytes+uint64(left)
+			for payload := range slices.Chunk(m.Data.Bytes(), w.client.maxPayload) {
+				f, kind, rows := plugins.Frame{Channel: o.log, Payload: payload}, wire.KindPart, int64(0)
+				if left -= len(payload); left == 0 {
+					kind, rows = wire.KindBlock, m.Rows
+				}
+				wire.AddNumber(&f, "Seq", o.frames)
+				wire.Add(&f, "Kind", kind)
+				wire.AddNumber(&f, "Rows", uint64(rows))
+				wire.Seal(&f)
+				frames = append(frames, f)
+				o.frames++
+			}
+		}
+	}
+	return frames
+}
+
+func (o *outlet) release(blocks int) {
+	for range blocks {
+		m := o.blocks.PopFront()
+		o.hold(-m.Data.Len())
+		m.Release()
+	}
+}
+
+func (o *outlet) hold(n int) {
+	o.held.Add(int64(n))
+	o.w.held += int64(n)
+}
+
+func (o *outlet) Held() int64       { return o.held.Load() }
+func (o *outlet) FrameSize() int    { return 0 }
+func (o *outlet) Abort(cause error) { o.w.stop(cause) }
+
+func (o *outlet) Watch(notify func()) {
+	o.w.mu.Lock()
+	defer o.w.mu.Unlock()
+	if o.notify = notify; o.w.state.Terminal() {
+		notify()
+	}
+}
+
+func (o *outlet) Status() channel.Status {
+	o.w.mu.Lock()
+	defer o.w.mu.Unlock()
+	return channel.Status{State: o.w.state, Err: o.w.err, Matched: o.w.matched, Held: o.held.Load()}
+}
+
+func (o *outlet) Push(m channel.Message) {
+	w := o.w
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.state.Terminal() {
+		m.Release()
+		return
+	}
+	if o.blocks.Len() == 0 {
+		w.waiting.PushBack(o)
+	}
+	o.blocks.PushBack(m)
+	o.hold(m.Data.Len())
+	w.pushed += int64(m.Data.Len())
+	w.hurry = w.hurry && w.pushed < runBytes/8
+	signal(w.kick)
+}
+
+func (o *outlet) CloseSend() {
+	w := o.w
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.open--; w.open == 0 && w.state == weir.Running {
+		w.state = weir.Flushing
+		signal(w.kick)
+	}
+}

@@ -1,0 +1,71 @@
+// Package wire has what live and stored frames share: safe names, the kinds of
+// data frame, and the checksum.
+package wire
+
+import (
+	"hash/crc32"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/weir/weir/plugins"
+)
+
+// MaxHead bounds a frame's size, less its payload.
+const MaxHead = 768
+
+// The values of a data frame's header Kind.
+const (
+	KindBlock = "block" // a whole block, or its last fragment
+	KindPart  = "part"  // a fragment with more to come
+	KindEnd   = "end"
+)
+
+// Get returns the value of a header, or "".
+func Get(f plugins.Frame, name string) string {
+	for _, h := range f.Headers {
+		if h.Name == name {
+			return h.Value
+		}
+	}
+	return ""
+}
+
+// Number returns the value of a header that holds a number.
+func Number(f plugins.Frame, name string) (uint64, error) {
+	return strconv.ParseUint(Get(f, name), 10, 64)
+}
+
+// Add adds a header.
+func Add(f *plugins.Frame, name, value string) {
+	f.Headers = append(f.Headers, plugins.Header{Name: name, Value: value})
+}
+
+// AddNumber adds a header that holds a number.
+func AddNumber(f *plugins.Frame, name string, n uint64) { Add(f, name, strconv.FormatUint(n, 10)) }
+
+// Seal adds the checksum, after all other headers.
+func Seal(f *plugins.Frame) { AddNumber(f, "Checksum", checksum(*f)) }
+
+// Intact reports whether a frame is as it was sealed.
+func Intact(f plugins.Frame) bool {
+	sum, err := Number(f, "Checksum")
+	return err == nil && sum == checksum(f)
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// checksum covers the channel, all other headers in the order of their names,
+// and the payload. It is the same in every version, so that a node can tell
+// another version from damage.
+func checksum(f plugins.Frame) uint64 {
+	head := append(make([]byte, 0, MaxHead), f.Channel...)
+	headers := slices.Clone(f.Headers)
+	slices.SortFunc(headers, func(a, b plugins.Header) int { return strings.Compare(a.Name, b.Name) })
+	for _, h := range headers {
+		if h.Name != "Checksum" {
+			head = append(append(append(append(head, '\n'), h.Name...), ':'), h.Value...)
+		}
+	}
+	return uint64(crc32.Update(crc32.Checksum(append(head, '\n'), castagnoli), castagnoli, f.Payload))
+}

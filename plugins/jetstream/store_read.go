@@ -1,0 +1,119 @@
+package jetstream
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/nats-io/nats.go"
+	natsjs "github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir/weir/plugins"
+)
+
+// A getRequest asks JetStream for stored messages.
+type getRequest struct {
+	Seq      uint64 `json:"seq,omitempty"`
+	NextFor  string `json:"next_by_subj,omitempty"`
+	LastFor  string `json:"last_by_subj,omitempty"`
+	Batch    int    `json:"batch,omitempty"`
+	MaxBytes int    `json:"max_bytes,omitempty"`
+}
+
+func (r getRequest) encode() []byte {
+	text, _ := json.Marshal(r) // strings and numbers cannot fail
+	return text
+}
+
+// askLeader returns one message's payload, and whether there is one. The client
+// library would ask any replica, which may be behind.
+func (s *store) askLeader(ctx context.Context, v plugins.Volume, request getRequest) ([]byte, bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
+	m, err := s.conn.RequestWithContext(ctx, natsjs.DefaultAPIPrefix+"STREAM.MSG.GET."+streamOf(v.Name), request.encode())
+	if err != nil {
+		return nil, false, classify(err)
+	}
+	var reply struct {
+		Error   *natsjs.APIError
+		Message struct{ Data []byte }
+	}
+	switch err := json.Unmarshal(m.Data, &reply); {
+	case err != nil || reply.Error == nil:
+		return reply.Message.Data, err == nil, err
+	case reply.Error.ErrorCode == natsjs.JSErrCodeMessageNotFound:
+		return nil, false, nil
+	default:
+		return nil, false, classify(reply.Error)
+	}
+}
+
+func (s *store) Get(ctx context.Context, v plugins.Volume, key string) ([]byte, error) {
+	value, _, err := s.askLeader(ctx, v, getRequest{LastFor: recordSubject(v, key)})
+	return value, err
+}
+
+// Read uses a batched direct get, which needs no consumer. A position is the
+// stream's sequence number.
+func (s *store) Read(ctx context.Context, v plugins.Volume, log, after string, maxBytes int) ([]plugins.Entry, error) {
+	last, err := strconv.ParseUint(after, 10, 63)
+	if err != nil && after != "" {
+		return nil, plugins.Permanent(fmt.Errorf("%q is not a position in JetStream", after))
+	}
+	select {
+	case s.reading <- struct{}{}:
+		defer func() { <-s.reading }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	request := getRequest{Seq: last + 1, NextFor: subjectOf(v, log)}
+	entries, err := s.getBatch(ctx, v, request, maxBytes)
+	for i := range entries {
+		entries[i].Channel = log
+	}
+	switch {
+	case len(entries) > 0:
+		return entries, nil
+	case errors.Is(err, nats.ErrNoResponders):
+		return nil, s.with(ctx, v, func(context.Context, natsjs.Stream) error { return errNoResponders })
+	case err == nil && v.Replicas > 1:
+		var found bool
+		if _, found, err = s.askLeader(ctx, v, request); found {
+			err = errors.New("a replica is behind")
+		}
+	}
+	return nil, classify(err)
+}
+
+// getBatch returns what came before any error.
+func (s *store) getBatch(ctx context.Context, v plugins.Volume, request getRequest, maxBytes int) (entries []plugins.Entry, err error) {
+	replies, err := s.conn.SubscribeSync(s.conn.NewInbox())
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = replies.Unsubscribe() }()
+	request.Batch, request.MaxBytes = 4096, max(maxBytes, 1)
+	if err := s.conn.PublishRequest(natsjs.DefaultAPIPrefix+"DIRECT.GET."+streamOf(v.Name), replies.Subject, request.encode()); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*apiTimeout)
+	defer cancel()
+	for previous := "0"; ; {
+		m, err := replies.NextMsgWithContext(ctx)
+		if err != nil {
+			return entries, err
+		}
+		switch status := m.Header.Get("Status"); {
+		case status == "204" || status == "404": // the end of the batch, or of the log
+			return entries, nil
+		case status != "":
+			return entries, fmt.Errorf("JetStream answered %s %s", status, m.Header.Get("Description"))
+		case m.Header.Get(natsjs.LastSequenceHeader) != previous:
+			return entries, errors.New("part of a batch was lost on its way")
+		}
+		previous = m.Header.Get(natsjs.SequenceHeader)
+		entries = append(entries, plugins.Entry{Frame: toFrame(m.Header, m.Data), Position: previous})
+	}
+}

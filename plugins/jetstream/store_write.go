@@ -1,0 +1,121 @@
+package jetstream
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	natsjs "github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir/weir/plugins"
+)
+
+// maxPublish is about the most that waits for its acks at once.
+const maxPublish = 16 << 20
+
+var errNoResponders = errors.New("no JetStream stream takes the message")
+
+// refusalIn returns what a publish ack refuses, or nil.
+func refusalIn(m *nats.Msg) error {
+	var ack struct {
+		Error *natsjs.APIError `json:"error"`
+	}
+	if json.Unmarshal(m.Data, &ack) != nil {
+		return errNoResponders
+	} else if ack.Error != nil {
+		return ack.Error
+	}
+	return nil
+}
+
+func (s *store) Append(ctx context.Context, v plugins.Volume, frames []plugins.Frame) error {
+	var batch []*nats.Msg
+	size := 0
+	for i, f := range frames {
+		batch = append(batch, toMessage(subjectOf(v, f.Channel), f))
+		if size += f.Size(); size >= maxPublish || i == len(frames)-1 {
+			if err := s.write(ctx, v, batch); err != nil {
+				return classify(err)
+			}
+			batch, size = nil, 0
+		}
+	}
+	return nil
+}
+
+// write stores messages in order, and raises the stream's cap if it has to.
+func (s *store) write(ctx context.Context, v plugins.Volume, messages []*nats.Msg) error {
+	for {
+		stored, err := s.publish(ctx, messages)
+		if errors.Is(err, errNoResponders) || errors.Is(err, nats.ErrNoResponders) {
+			return s.with(ctx, v, func(context.Context, natsjs.Stream) error { return errNoResponders })
+		} else if codeOf(err) != codeStreamFull || !strings.Contains(err.Error(), "maximum bytes") {
+			return err
+		}
+		// A full stream still takes smaller messages, so all from the first that it
+		// refused go again.
+		messages = messages[stored:]
+		need := 0
+		for _, m := range messages {
+			need += m.Size() + headerAllowance
+		}
+		if err := s.grow(ctx, v, int64(need)); err != nil {
+			return err
+		}
+	}
+}
+
+// publish returns how many of the messages, from the first, were stored, and why
+// the next was not.
+func (s *store) publish(ctx context.Context, messages []*nats.Msg) (int, error) {
+	prefix := s.conn.NewInbox() + "."
+	acks, err := s.conn.SubscribeSync(prefix + "*")
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = acks.Unsubscribe() }()
+	for i, m := range messages {
+		m.Reply = prefix + strconv.Itoa(i)
+		if err := s.conn.PublishMsg(m); err != nil {
+			return 0, err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*apiTimeout)
+	defer cancel()
+	refusals := slices.Repeat([]error{errors.New("JetStream did not answer")}, len(messages))
+	for range messages {
+		ack, err := acks.NextMsgWithContext(ctx)
+		if err != nil {
+			return 0, err
+		}
+		if i, err := strconv.Atoi(strings.TrimPrefix(ack.Subject, prefix)); err == nil && i >= 0 && i < len(messages) {
+			refusals[i] = refusalIn(ack)
+		}
+	}
+	if i := slices.IndexFunc(refusals, func(err error) bool { return err != nil }); i >= 0 {
+		return i, refusals[i]
+	}
+	return len(messages), nil
+}
+
+func recordSubject(v plugins.Volume, key string) string { return subjectOf(v, "record."+key) }
+
+func (s *store) Claim(ctx context.Context, v plugins.Volume, key string, value []byte) ([]byte, error) {
+	m := &nats.Msg{Subject: recordSubject(v, key), Data: value, Header: nats.Header{natsjs.ExpectedLastSubjSeqHeader: {"0"}}}
+	// In a cluster, the second code says that another claim is being decided.
+	const decided, deciding = natsjs.JSErrCodeStreamWrongLastSequence, 10164
+	err := s.write(ctx, v, []*nats.Msg{m})
+	if err == nil {
+		return value, nil
+	} else if code := codeOf(err); code != decided && code != deciding {
+		return nil, classify(err)
+	}
+	if value, err = s.Get(ctx, v, key); value == nil && err == nil {
+		err = errors.New("a claim is still being decided")
+	}
+	return value, err
+}

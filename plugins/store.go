@@ -1,0 +1,91 @@
+package plugins
+
+import (
+	"context"
+	"errors"
+)
+
+// A StoreDriver is a [Driver] whose channel type can also hold stored exchanges.
+type StoreDriver interface {
+	// OpenStore connects to the store. ctx bounds the call, not the store's life.
+	OpenStore(ctx context.Context, options Options) (Store, error)
+}
+
+// A Store keeps volumes. A volume holds logs, to which frames are appended, and
+// records, which are written once. Weir's core builds attempts, commits, expiry
+// and all checks on those.
+//
+// Names of logs and keys of records are parts made like node names, with dots
+// between them. Methods may be called from several goroutines at once, and return
+// soon after ctx ends. An error is taken as passing, and the call is repeated,
+// unless it is marked with [Permanent] or wraps [ErrNotFound] or [ErrStoreFull].
+//
+// A method that takes a Volume acts on that generation only. If that is gone, it
+// returns ErrNotFound, or acts as on an empty volume if it writes nothing.
+type Store interface {
+	// Create makes a volume unless one has the name, and returns the one that then
+	// does. Of several calls at once, all return the same generation.
+	Create(ctx context.Context, volume Volume) (Volume, error)
+	// Find returns the volume with a name, or ErrNotFound.
+	Find(ctx context.Context, name string) (Volume, error)
+	// List returns all volumes, in any order.
+	List(ctx context.Context) ([]Volume, error)
+	// Delete removes a volume and all that is in it.
+	Delete(ctx context.Context, volume Volume) error
+	// Shrink says that little more will be written, so that the store can give
+	// back room that it set aside. Writing must still work afterwards.
+	Shrink(ctx context.Context, volume Volume) error
+
+	// Append adds each frame to the log that its Channel names, and returns once
+	// all are as durable as the store makes anything. It keeps none of their memory.
+	//
+	// A log may also hold repeats, and the leavings of a call that failed, as long
+	// as it has the frames of each successful call in their order. A full store
+	// returns ErrStoreFull, and never evicts.
+	Append(ctx context.Context, volume Volume, frames []Frame) error
+	// Read returns the entries of a log that follow a position, which at first is
+	// "". It stops with the entry that reaches maxBytes, or sooner. It does not
+	// wait, and returns none only if no earlier Append left any. The caller keeps
+	// their memory.
+	Read(ctx context.Context, volume Volume, log, after string, maxBytes int) ([]Entry, error)
+	// Drop removes the logs whose names begin with prefix and a dot.
+	Drop(ctx context.Context, volume Volume, prefix string) error
+
+	// Claim writes a record unless the key has one, and returns the value that it
+	// then has. A value is not empty, and at most MaxFrame bytes.
+	Claim(ctx context.Context, volume Volume, key string, value []byte) ([]byte, error)
+	// Get returns a record, or nil. It sees every Claim that has returned.
+	Get(ctx context.Context, volume Volume, key string) ([]byte, error)
+
+	// MaxFrame returns the largest [Frame.Size] that Append takes: at least [MinFrame].
+	MaxFrame() int
+	// Close is called once, after all other calls have returned.
+	Close() error
+}
+
+// A Volume is one stored exchange, as its store sees it.
+type Volume struct {
+	// Name is made like a node name. So is Generation, which tells a volume from
+	// earlier ones of the same name.
+	Name, Generation string
+	// Label is UTF-8 text of up to 64 KiB, which the store keeps unchanged.
+	Label string
+	// Replicas is how many copies there are. To Create, zero leaves it to the store.
+	Replicas int
+	// Bytes is how much the volume holds. Create ignores it.
+	Bytes int64
+}
+
+// An Entry is a frame in a log.
+type Entry struct {
+	Frame
+	// Position is for the next Read. It stays valid for as long as the log does.
+	Position string
+}
+
+var (
+	// ErrNotFound means that there is no such volume.
+	ErrNotFound = errors.New("no such volume")
+	// ErrStoreFull means that the store has no room.
+	ErrStoreFull = errors.New("no room")
+)

@@ -1,0 +1,22 @@
+package sources
+
+import (
+	"encoding/json"
+
+	"github.com/weir/weir/internal/channel"
+)
+
+// A Cursor is a place in a stored exchange. It is text, which any process may
+// keep and later give to broker.From. The empty Cursor is the beginning.
+type Cursor string
+
+// Cursor returns the place after the last block that the Source has returned. It
+// also works once the Source has ended. Live channels have no place in it.
+func (s *Source) Cursor() Cursor {
+	var marks []channel.Mark
+	if (nested{s}).marks(&marks); marks == nil {
+		return ""
+	}
+	text, _ := json.Marshal(marks) // strings and numbers cannot fail
+	return Cursor(text)
+}
