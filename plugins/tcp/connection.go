@@ -23,8 +23,8 @@ type connection struct {
 	out *writer
 }
 
-// run returns when both halves have ended, with the reason unless that was in good order.
-func (c *connection) run(deliver func(plugins.Frame)) error {
+// carry returns when both halves have ended, with the reason unless that was in good order.
+func (c *connection) carry(deliver func(plugins.Frame)) error {
 	defer c.cut()
 	wrote := make(chan error, 1)
 	go func() {

@@ -192,7 +192,7 @@ func (t *transport) prefers(c, old *connection) bool {
 }
 
 func (t *transport) serve(c *connection) {
-	if err := c.run(func(f plugins.Frame) { t.inbox.put(t.life, f) }); err != nil && t.life.Err() == nil {
+	if err := c.carry(func(f plugins.Frame) { t.inbox.put(t.life, f) }); err != nil && t.life.Err() == nil {
 		t.logger.Info("a TCP connection was lost", "peer", c.node, "control", c.control, "error", err)
 	}
 	t.mu.Lock()
