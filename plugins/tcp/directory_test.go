@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"os"
 	"os/exec"
@@ -121,5 +122,15 @@ func TestANameCannotLeaveTheFolder(t *testing.T) {
 	}
 	if err := open(t, Driver{}, "a", url).send("../b", text("lost")); !errors.Is(err, plugins.ErrPermanent) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAListenerOnAllInterfacesIsPublishedByItsHostsName(t *testing.T) {
+	l, hostname := loopback(t), testkit.Must(os.Hostname())
+	_, port, _ := net.SplitHostPort(l.Addr().String())
+	for bind, host := range map[string]string{"0.0.0.0:0": hostname, "[::]:0": hostname, "[::1]:0": "::1", "weir.test:0": "weir.test"} {
+		if got, err := advertise(bind, l); err != nil || got != net.JoinHostPort(host, port) {
+			t.Errorf("%s: got %s, %v", bind, got, err)
+		}
 	}
 }

@@ -1,4 +1,4 @@
-package tcp
+package tcp_test
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/plugins/tcp"
 	"github.com/weir/weir/sinks"
 )
 
@@ -92,24 +93,26 @@ func makeRows(n int) (rows []string) {
 var fromAToB = broker.Exchange{ID: "x", Producers: []string{"a"}, Consumers: []string{"b"}}
 
 func TestAShuffleAmongThreeNodes(t *testing.T) {
-	plainAndTLS(t, func(t *testing.T, url string) {
-		names, nodes, rows := []string{"a", "b", "any name/at all"}, map[string]*broker.Node{}, makeRows(5000)
-		for _, name := range names {
-			nodes[name] = openBroker(t, Driver{}, name, url)
-		}
-		got, err := exchange(t, nodes, broker.Exchange{ID: "x", Producers: names, Consumers: names, Route: sinks.Hash("text")}, rows)
-		testkit.Check(t, err)
-		all, want := slices.Concat(got...), slices.Repeat(rows, 3)
-		slices.Sort(all)
-		slices.Sort(want)
-		if !slices.Equal(all, want) {
-			t.Errorf("got %d rows, which are not the %d sent", len(all), len(want))
-		}
-	})
+	for name, url := range tcp.PlainAndTLS(t) {
+		t.Run(name, func(t *testing.T) {
+			names, nodes, rows := []string{"a", "b", "any name/at all"}, map[string]*broker.Node{}, makeRows(5000)
+			for _, name := range names {
+				nodes[name] = openBroker(t, tcp.Driver{}, name, url)
+			}
+			got, err := exchange(t, nodes, broker.Exchange{ID: "x", Producers: names, Consumers: names, Route: sinks.Hash("text")}, rows)
+			testkit.Check(t, err)
+			all, want := slices.Concat(got...), slices.Repeat(rows, 3)
+			slices.Sort(all)
+			slices.Sort(want)
+			if !slices.Equal(all, want) {
+				t.Errorf("got %d rows, which are not the %d sent", len(all), len(want))
+			}
+		})
+	}
 }
 
 func TestARowOf20MB(t *testing.T) {
-	nodes := map[string]*broker.Node{"a": openBroker(t, Driver{}, "a", "tcp://"), "b": openBroker(t, Driver{}, "b", "tcp://")}
+	nodes := map[string]*broker.Node{"a": openBroker(t, tcp.Driver{}, "a", "tcp://"), "b": openBroker(t, tcp.Driver{}, "b", "tcp://")}
 	rows := []string{"before", strings.Join(makeRows(40_000), ""), "after"}
 	got, err := exchange(t, nodes, fromAToB, rows)
 	testkit.Check(t, err)
@@ -118,27 +121,10 @@ func TestARowOf20MB(t *testing.T) {
 	}
 }
 
-// proxied puts a proxy before each node that it opens.
-type proxied struct {
-	t         *testing.T
-	addresses book
-	proxies   []*proxy
-}
-
-func (p *proxied) Open(ctx context.Context, options plugins.Options) (plugins.Transport, error) {
-	tr, err := Driver{Resolve: p.addresses.resolve}.Open(ctx, options)
-	if err == nil {
-		front := startProxy(p.t, tr.(*transport).listener.Addr().String())
-		p.addresses.Store(options.Node, front.address)
-		p.proxies = append(p.proxies, front)
-	}
-	return tr, err
-}
-
 func TestRowsAreExactThoughConnectionsAreCut(t *testing.T) {
-	d := &proxied{t: t}
+	d := &tcp.Proxied{T: t}
 	nodes := map[string]*broker.Node{"a": openBroker(t, d, "a", "tcp://"), "b": openBroker(t, d, "b", "tcp://")}
-	cuts := &d.proxies[1].cuts
+	cuts := d.Cuts(1)
 	cuts.Store(3)
 	rows := makeRows(20_000)
 	got, err := exchange(t, nodes, fromAToB, rows)
@@ -153,7 +139,7 @@ func TestRowsAreExactThoughConnectionsAreCut(t *testing.T) {
 
 func TestAWrongTokenFailsTheExchange(t *testing.T) {
 	nodes := map[string]*broker.Node{
-		"a": openBroker(t, Driver{}, "a", "tcp://?token=one"), "b": openBroker(t, Driver{}, "b", "tcp://?token=two"),
+		"a": openBroker(t, tcp.Driver{}, "a", "tcp://?token=one"), "b": openBroker(t, tcp.Driver{}, "b", "tcp://?token=two"),
 	}
 	if _, err := exchange(t, nodes, fromAToB, makeRows(1)); err == nil || !strings.Contains(err.Error(), "token differs") {
 		t.Errorf("got %v", err)

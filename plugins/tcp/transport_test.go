@@ -16,36 +16,37 @@ import (
 	"github.com/weir/weir/plugins"
 )
 
-// plainAndTLS runs a test over both ways of writing: from the caller's memory, and
+// plainAndTLS has a URL for each way of writing: from the caller's memory, and
 // always through the backlog.
-func plainAndTLS(t *testing.T, test func(t *testing.T, url string)) {
+func plainAndTLS(t *testing.T) map[string]string {
 	t.Helper()
-	t.Run("plain", func(t *testing.T) { test(t, "tcp://?timeout=1m") })
-	t.Run("TLS", func(t *testing.T) { test(t, "tcp://?timeout=1m&"+newAuthority(t).parameters()) })
+	return map[string]string{"plain": "tcp://?timeout=1m", "TLS": "tcp://?timeout=1m&" + newAuthority(t).parameters()}
 }
 
 func TestFramesArriveWholeAlignedAndInMemoryOfTheirOwn(t *testing.T) {
-	plainAndTLS(t, func(t *testing.T, url string) {
-		a, b := open(t, Driver{}, "a", url), open(t, Driver{}, "b", url)
-		sizes := []int{0, 1, 7, 100, readAhead, chunkSize + 1, 512 << 10, maxFrame - numbered(7, 0).Size(), 3, 900 << 10, 5}
-		var sent, got []plugins.Frame
-		for i, size := range sizes {
-			sent = append(sent, numbered(i, size))
-		}
-		testkit.Check(t, a.send("b", sent...))
-		for _, f := range sent {
-			clear(f.Payload)
-			got = append(got, b.next())
-		}
-		for i, f := range got {
-			if !reflect.DeepEqual(f, numbered(i, sizes[i])) {
-				t.Errorf("frame %d changed", i)
+	for name, url := range plainAndTLS(t) {
+		t.Run(name, func(t *testing.T) {
+			a, b := open(t, Driver{}, "a", url), open(t, Driver{}, "b", url)
+			sizes := []int{0, 1, 7, 100, readAhead, chunkSize + 1, 512 << 10, maxFrame - numbered(7, 0).Size(), 3, 900 << 10, 5}
+			var sent, got []plugins.Frame
+			for i, size := range sizes {
+				sent = append(sent, numbered(i, size))
 			}
-			if len(f.Payload) > 0 && uintptr(unsafe.Pointer(&f.Payload[0]))%8 != 0 {
-				t.Errorf("frame %d is not aligned", i)
+			testkit.Check(t, a.send("b", sent...))
+			for _, f := range sent {
+				clear(f.Payload)
+				got = append(got, b.next())
 			}
-		}
-	})
+			for i, f := range got {
+				if !reflect.DeepEqual(f, numbered(i, sizes[i])) {
+					t.Errorf("frame %d changed", i)
+				}
+				if len(f.Payload) > 0 && uintptr(unsafe.Pointer(&f.Payload[0]))%8 != 0 {
+					t.Errorf("frame %d is not aligned", i)
+				}
+			}
+		})
+	}
 }
 
 func TestAFrameOverTheLimitIsRefusedForGood(t *testing.T) {
@@ -150,13 +151,15 @@ func expectNumbered(t *testing.T, n *node, count int) {
 }
 
 func TestASlowPeerBlocksSendAndLosesNothing(t *testing.T) {
-	plainAndTLS(t, func(t *testing.T, url string) {
-		a, b := open(t, Driver{}, "a", url), openDeaf(t, Driver{}, options("b", url))
-		sent := congest(t, a, "b")
-		b.listen()
-		testkit.Check(t, a.send("b", numbered(sent, 512<<10)))
-		expectNumbered(t, b, sent+1)
-	})
+	for name, url := range plainAndTLS(t) {
+		t.Run(name, func(t *testing.T) {
+			a, b := open(t, Driver{}, "a", url), openDeaf(t, Driver{}, options("b", url))
+			sent := congest(t, a, "b")
+			b.listen()
+			testkit.Check(t, a.send("b", numbered(sent, 512<<10)))
+			expectNumbered(t, b, sent+1)
+		})
+	}
 }
 
 func TestControlFramesPassDataThatIsStuck(t *testing.T) {
@@ -179,12 +182,14 @@ func TestControlFramesPassDataThatIsStuck(t *testing.T) {
 }
 
 func TestCloseFlushes(t *testing.T) {
-	plainAndTLS(t, func(t *testing.T, url string) {
-		a, b := open(t, Driver{}, "a", url), open(t, Driver{}, "b", url)
-		testkit.Check(t, a.send("b", numbered(0, 512<<10), numbered(1, 512<<10)))
-		a.close()
-		expectNumbered(t, b, 2)
-	})
+	for name, url := range plainAndTLS(t) {
+		t.Run(name, func(t *testing.T) {
+			a, b := open(t, Driver{}, "a", url), open(t, Driver{}, "b", url)
+			testkit.Check(t, a.send("b", numbered(0, 512<<10), numbered(1, 512<<10)))
+			a.close()
+			expectNumbered(t, b, 2)
+		})
+	}
 }
 
 func TestCloseGivesUpOnAPeerThatDoesNotRead(t *testing.T) {
