@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -25,6 +27,9 @@ type child struct {
 	// lifeline is the plugin's stdin. It closes when the host ends, however it ends.
 	lifeline  io.Closer
 	handshake io.ReadCloser
+	// network and address are from the handshake.
+	network, address string
+	dialed           atomic.Bool
 
 	exited chan struct{}
 	// These may be read once exited is closed.
@@ -114,7 +119,16 @@ func (c *child) PluginToHost(network, address string) (string, string, error) {
 	if !mutualTLS && (network != "unix" || filepath.Dir(address) != c.socketDir) {
 		return "", "", fmt.Errorf("it listens on %s, not on a socket in $PLUGIN_UNIX_SOCKET_DIR", address)
 	}
+	c.network, c.address = network, address
 	return network, address, nil
+}
+
+// dial connects once only. Later, the address may be someone else's.
+func (c *child) dial(ctx context.Context, _ string) (net.Conn, error) {
+	if c.dialed.Swap(true) {
+		return nil, errors.New("the connection was lost")
+	}
+	return new(net.Dialer).DialContext(ctx, c.network, c.address)
 }
 
 func (c *child) HostToPlugin(network, address string) (string, string, error) {

@@ -2,8 +2,8 @@ package rpc
 
 import "time"
 
-// limits is how much a host puts up with. Only tests change it.
-var limits = struct {
+// patience is how much a host puts up with.
+type patience struct {
 	// Start bounds the handshake and the first answer.
 	Start time.Duration
 	// Open bounds one call to open, and for how long a restarted plugin is asked again.
@@ -20,7 +20,10 @@ var limits = struct {
 	Steady  time.Duration
 	// Close bounds the call to close, and Exit the wait for the process to end itself.
 	Close, Exit time.Duration
-}{
+}
+
+// Only tests change limits.
+var limits = patience{
 	Start: 10 * time.Second, Open: 30 * time.Second,
 	Heartbeat: time.Second, Misses: 10,
 	MinBackoff: 25 * time.Millisecond, MaxBackoff: time.Second,

@@ -72,7 +72,9 @@ func launch(ctx context.Context, p Plugin, report reporter) (*process, error) {
 		Logger:           hclog.NewNullLogger(),
 		SyncStdout:       &proc.relayed[0],
 		SyncStderr:       &proc.relayed[1],
-		GRPCDialOptions:  []grpc.DialOption{grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(4 * window)},
+		GRPCDialOptions: []grpc.DialOption{
+			grpc.WithContextDialer(c.dial), grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(4 * window),
+		},
 	})
 
 	starting, cancel := context.WithTimeout(ctx, limits.Start)

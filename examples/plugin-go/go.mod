@@ -1,0 +1,3 @@
+module example.com/weir-channel-dir
+
+go 1.26.0
