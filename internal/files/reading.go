@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"sync/atomic"
+	"time"
 )
 
 // A counter counts what is read from a file, and refuses once ctx has ended.
@@ -27,13 +28,22 @@ func (c counter) count(n int, err error) (int, error) {
 	return n, err
 }
 
+// signalDelay is ample for a signal to end a context.
+const signalDelay = 100 * time.Millisecond
+
 // interruptible lets ctx end a read from a pipe or a terminal, which nothing else can.
 func interruptible(ctx context.Context, r io.Reader) io.Reader {
 	out, in := io.Pipe()
 	context.AfterFunc(ctx, func() { in.CloseWithError(context.Cause(ctx)) })
 	go func() {
 		_, err := io.Copy(in, r)
-		in.CloseWithError(err)
+		// Ctrl-C reaches a whole pipeline, and the writer's death may be noticed first.
+		// That must not pass for the end of the input.
+		select {
+		case <-ctx.Done():
+		case <-time.After(signalDelay):
+			in.CloseWithError(err)
+		}
 	}()
 	return out
 }
