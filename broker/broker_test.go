@@ -20,7 +20,7 @@ func TestABadConfigIsRefused(t *testing.T) {
 		"Name":             {},
 		"negative":         {Name: "a", SendMemory: -1},
 		"between 0 and 1":  {Name: "a", EndShare: 2},
-		"nats://, tls://":  {Name: "a", URL: "kafka://x"},
+		"nats://, tcp://":  {Name: "a", URL: "kafka://x"},
 		"no scheme":        {Name: "a", URL: "somewhere"},
 		"URL is malformed": {Name: "a", URL: "nats://me:secret@%"},
 	} {

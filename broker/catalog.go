@@ -48,14 +48,16 @@ func (info Info) TotalRows() (rows int64) {
 }
 
 // Lookup describes the stored exchange with a name, as [Exchange.Name] makes it.
-// If there is none, it returns [weir.ErrNotFound].
+// If there is none, it returns [weir.ErrNotFound]. Like List and Delete, it uses
+// the first of the node's channel types that has a store.
 func (n *Node) Lookup(ctx context.Context, name string) (info Info, err error) {
 	var x stored.Exchange
-	if err = n.needStore(); err == nil {
-		x, err = n.store.Find(ctx, name)
+	store, err := n.store("")
+	if err == nil {
+		x, err = store.Find(ctx, name)
 	}
 	if err == nil {
-		info, err = n.describe(ctx, x)
+		info, err = describe(ctx, store, x)
 	}
 	return info, Exchange{ID: name}.wrap(err)
 }
@@ -63,14 +65,15 @@ func (n *Node) Lookup(ctx context.Context, name string) (info Info, err error) {
 // List describes all stored exchanges, by name. Like every use of the store, it
 // deletes those that it finds expired.
 func (n *Node) List(ctx context.Context) ([]Info, error) {
-	if err := n.needStore(); err != nil {
+	store, err := n.store("")
+	if err != nil {
 		return nil, err
 	}
 	var all []Info
-	err := n.store.Each(ctx, func(x stored.Exchange, err error) {
+	err = store.Each(ctx, func(x stored.Exchange, err error) {
 		var info Info
 		if err == nil {
-			info, err = n.describe(ctx, x)
+			info, err = describe(ctx, store, x)
 		}
 		if err != nil {
 			info = Info{Exchange: Exchange{ID: x.Name}, Err: err}
@@ -86,16 +89,16 @@ func (n *Node) List(ctx context.Context) ([]Info, error) {
 // Delete removes a stored exchange. Its sinks and sources, on any node, then fail
 // with [weir.ErrNotFound], as Delete does if there is none.
 func (n *Node) Delete(ctx context.Context, name string) error {
-	err := n.needStore()
+	store, err := n.store("")
 	if err == nil {
-		err = n.store.Delete(ctx, name)
+		err = store.Delete(ctx, name)
 	}
 	return Exchange{ID: name}.wrap(err)
 }
 
 var errUnborn = fmt.Errorf("%w yet: its first producer has not finished creating it", weir.ErrNotFound)
 
-func (n *Node) describe(ctx context.Context, x stored.Exchange) (Info, error) {
+func describe(ctx context.Context, store *stored.Client, x stored.Exchange) (Info, error) {
 	start, _ := json.Marshal([]channel.Mark{{Generation: x.Volume.Generation, Partition: anyPartition}}) // cannot fail
 	info := Info{
 		Exchange: Exchange{
@@ -110,7 +113,7 @@ func (n *Node) describe(ctx context.Context, x stored.Exchange) (Info, error) {
 	if err := json.Unmarshal(x.Route, &info.Exchange.Route); err != nil {
 		return info, fmt.Errorf("%w: its route cannot be read", weir.ErrCorrupt)
 	}
-	stream, err := n.store.Schema(ctx, x)
+	stream, err := store.Schema(ctx, x)
 	if err != nil {
 		return info, err
 	} else if stream == nil {
@@ -120,7 +123,7 @@ func (n *Node) describe(ctx context.Context, x stored.Exchange) (Info, error) {
 		return info, err
 	}
 	for producer := range x.Producers {
-		commit, err := n.store.Commit(ctx, x, producer)
+		commit, err := store.Commit(ctx, x, producer)
 		if err != nil {
 			return info, err
 		} else if commit == nil {

@@ -3,18 +3,13 @@ package broker
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
 	"github.com/weir/weir/internal/protocol"
 	"github.com/weir/weir/plugins"
-	"github.com/weir/weir/plugins/jetstream"
 )
 
 // Config describes a node. It needs a Name, a URL or both.
@@ -23,11 +18,21 @@ type Config struct {
 	// nodes that can reach each other may share it. A node with no Name takes part
 	// in stored exchanges only, and costs the broker nothing.
 	Name string
-	// URL picks the channel type by its scheme, such as nats://host:4222. Without
-	// one, the node has local channels only.
+	// URL picks the channel type by its scheme, such as nats://host:4222 or tcp://.
+	// Without one, the node has local channels only.
 	URL string
+	// MoreURLs connects to further channel types, which an exchange picks with
+	// Via. No two URLs may have the same scheme.
+	MoreURLs []string
 	// Drivers adds channel types, or replaces built-in ones, by scheme.
 	Drivers map[string]plugins.Driver
+	// PluginDir is the only place where a plugin for any other scheme is looked
+	// for, as the program weir-channel-SCHEME. By default there are no plugins.
+	PluginDir string
+	// PluginEnv names the environment variables that plugins may see.
+	PluginEnv []string
+	// PluginSHA256 has, by scheme, the checksum in hex that a plugin must have.
+	PluginSHA256 map[string]string
 
 	// SendMemory bounds what sinks hold: blocks in local channels, and frames not
 	// yet acknowledged. At the limit, sinks are full. It defaults to 128 MiB.
@@ -66,6 +71,8 @@ func (c Config) withDefaults() (Config, error) {
 	switch {
 	case c.Name == "" && c.URL == "":
 		return c, errors.New("a node needs a Name, or for stored exchanges a URL")
+	case c.URL == "" && len(c.MoreURLs) > 0:
+		return c, errors.New("a node with MoreURLs needs a URL too")
 	case min(c.SendMemory, c.ReceiveMemory) < 0, min(c.FlushInterval, c.OpenTimeout, c.DeliveryTimeout, c.PeerTimeout) < 0:
 		return c, errors.New("a node's budgets and timeouts cannot be negative")
 	case !(min(c.QueryShare, c.EndShare) >= 0 && max(c.QueryShare, c.EndShare) <= 1):
@@ -82,20 +89,4 @@ func (c Config) withDefaults() (Config, error) {
 
 func (c Config) timeouts() protocol.Timeouts {
 	return protocol.Timeouts{Open: c.OpenTimeout, Delivery: c.DeliveryTimeout, Peer: c.PeerTimeout}
-}
-
-// driver returns the channel type of the URL, and its name.
-func (c Config) driver() (plugins.Driver, string, error) {
-	drivers := map[string]plugins.Driver{"nats": jetstream.Driver{}, "tls": jetstream.Driver{}}
-	maps.Copy(drivers, c.Drivers)
-	known := strings.Join(slices.Sorted(maps.Keys(drivers)), "://, ") + "://"
-	scheme, _, ok := strings.Cut(c.URL, "://")
-	if !ok {
-		return nil, "", fmt.Errorf("the URL has no scheme; begin it with one of %s", known)
-	}
-	scheme = strings.ToLower(scheme)
-	if drivers[scheme] == nil {
-		return nil, "", fmt.Errorf("no channel type has the scheme %q; choose from %s", scheme, known)
-	}
-	return drivers[scheme], scheme, nil
 }

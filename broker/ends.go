@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/apache/arrow/go/v15/arrow"
 
@@ -52,13 +53,14 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 }
 
 func (n *Node) wireLiveSink(w *sinks.Wiring, ex Exchange) {
-	if w.Full = func() {}; n.port != nil {
-		w.MaxPayload = n.port.MaxPayload()
+	via, _ := n.via(ex.Via) // nil only if all channels are local
+	if w.Full = func() {}; via != nil {
+		w.MaxPayload = via.port.MaxPayload()
 	}
 	fingerprint := ex.fingerprint()
 	w.Connect = func(id weir.ChannelID) (channel.End, string) {
-		if peer := ex.Consumers[id.Partition]; peer != n.config.Name {
-			return n.port.OpenSender(protocol.Spec{ID: id, Peer: peer, Fingerprint: fingerprint}), n.scheme
+		if peer := ex.Consumers[id.Partition]; !ex.isLocal(n.config.Name, peer) {
+			return via.port.OpenSender(protocol.Spec{ID: id, Peer: peer, Fingerprint: fingerprint}), via.scheme
 		}
 		return n.locals.meet(id, fingerprint, roleSink).Writer(w.Schema), localType
 	}
@@ -114,16 +116,17 @@ func (n *Node) openSources(ex Exchange, partition, width int, options []SourceOp
 }
 
 func (n *Node) wireLiveSource(w *sources.Wiring, ex Exchange, fingerprint uint64) {
+	via, _ := n.via(ex.Via)
 	var reader *protocol.Reader // made for the first remote channel
 	w.Connect = func(id weir.ChannelID) (channel.End, string) {
 		peer := ex.Producers[id.Producer]
-		if peer == n.config.Name {
+		if ex.isLocal(n.config.Name, peer) {
 			return queue.Reader{Queue: n.locals.meet(id, fingerprint, roleSource)}, localType
 		}
 		if reader == nil {
-			reader = n.port.NewReader(w.Account, len(w.Channels))
+			reader = via.port.NewReader(w.Account, len(w.Channels))
 		}
-		return reader.Open(protocol.Spec{ID: id, Peer: peer, Fingerprint: fingerprint}), n.scheme
+		return reader.Open(protocol.Spec{ID: id, Peer: peer, Fingerprint: fingerprint}), via.scheme
 	}
 }
 
@@ -146,16 +149,16 @@ func (n *Node) admit(ex Exchange, id endID) error {
 	case id.index < 0 || id.index >= len(own):
 		return ex.wrap(fmt.Errorf("there is no %s; they run from 0 to %d", id, len(own)-1))
 	case ex.Stored:
-		return ex.wrap(n.needStore())
+		_, err := n.store(ex.Via)
+		return ex.wrap(err)
 	case own[id.index] != n.config.Name:
 		return ex.wrap(fmt.Errorf("%s belongs on node %q, and this is %q", id, own[id.index], n.config.Name))
 	case used || n.queries[ex.Query].has(id):
 		return ex.wrap(fmt.Errorf("%s is %w; give each run of a query an ID of its own", id, weir.ErrDuplicate))
 	}
-	for _, peer := range others {
-		if n.port == nil && peer != n.config.Name {
-			return ex.wrap(fmt.Errorf("node %q has no URL, and so cannot reach node %q", n.config.Name, peer))
-		}
+	if slices.ContainsFunc(others, func(peer string) bool { return !ex.isLocal(n.config.Name, peer) }) {
+		_, err := n.via(ex.Via)
+		return ex.wrap(err)
 	}
 	return nil
 }

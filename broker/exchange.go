@@ -37,6 +37,12 @@ type Exchange struct {
 	Consumers []string    `json:"consumers"`
 	Route     sinks.Route `json:"route,omitzero"`
 
+	// Via is the scheme of the channel type to use, on nodes that have several. It
+	// defaults to that of their URL, or for a stored exchange the first with a store.
+	Via string `json:"via,omitempty"`
+	// NoLocal sends the channels within a node through the channel type too.
+	NoLocal bool `json:"no_local,omitempty"`
+
 	// Stored puts the rows in the channel type's store. Producers then need not
 	// wait for readers, and any node may run any producer or read any partition,
 	// as often as it likes. Each run of a producer is an attempt. The first to
@@ -95,6 +101,9 @@ func (ex Exchange) fingerprint() uint64 {
 	text, _ := json.Marshal(ex) // strings and numbers cannot fail
 	return xxh3.Hash(text)
 }
+
+// isLocal reports whether a channel between two nodes is a shared queue.
+func (ex Exchange) isLocal(node, peer string) bool { return node == peer && !ex.NoLocal }
 
 func (ex Exchange) channel(producer, partition int) weir.ChannelID {
 	return weir.ChannelID{Query: ex.Query, Exchange: ex.ID, Producer: producer, Partition: partition}

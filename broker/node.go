@@ -7,7 +7,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,20 +17,14 @@ import (
 	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/expiring"
-	"github.com/weir/weir/internal/protocol"
 	"github.com/weir/weir/internal/remote"
-	"github.com/weir/weir/internal/stored"
-	"github.com/weir/weir/internal/wire"
-	"github.com/weir/weir/plugins"
 )
 
 // A Node is one participant in exchanges. It is safe for concurrent use.
 type Node struct {
 	config        Config
 	send, receive *budget.Account
-	port          *remote.Port   // nil without a URL or a Name
-	store         *stored.Client // nil unless the channel type has one
-	scheme        string
+	types         []*channelType
 	stopSweeping  func()
 	closing       sync.Once
 	closeErr      error
@@ -59,10 +52,8 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 		queries: map[string]*query{}, locals: rendezvous{node: config.Name, timeouts: config.timeouts()},
 	}
 	n.used.TTL, n.aborted.TTL = config.timeouts().Memory(), config.timeouts().Memory()
-	if config.URL != "" {
-		if err := n.connect(ctx); err != nil {
-			return nil, errors.Join(err, n.disconnect())
-		}
+	if err := n.connect(ctx); err != nil {
+		return nil, errors.Join(err, n.disconnect())
 	}
 
 	life, cancel := context.WithCancel(context.Background())
@@ -73,47 +64,6 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 		sweeping.Wait()
 	}
 	return n, nil
-}
-
-func (n *Node) connect(ctx context.Context) error {
-	c := n.config
-	driver, scheme, err := c.driver()
-	if err != nil {
-		return err
-	}
-	n.scheme = scheme
-	options := plugins.Options{URL: c.URL, Node: wire.Token(cmp.Or(c.Name, "unnamed")), MaxAge: c.DeliveryTimeout, Logger: c.Logger}
-	if driver, ok := driver.(plugins.StoreDriver); ok {
-		store, err := driver.OpenStore(ctx, options)
-		if err != nil {
-			return err
-		}
-		n.store = stored.NewClient(store, c.timeouts(), c.Logger)
-	}
-	if c.Name == "" {
-		return n.needStore()
-	}
-
-	transport, err := driver.Open(ctx, options)
-	if errors.Is(err, plugins.ErrNameTaken) {
-		return fmt.Errorf("the name %q is %w: %w", c.Name, weir.ErrDuplicate, err)
-	} else if err != nil {
-		return err
-	}
-	n.port, err = remote.Start(transport, protocol.Config{
-		Node: c.Name, Incarnation: uint64(time.Now().UnixNano()), Timeouts: c.timeouts(), Early: n.receive.Child(1.0 / 8),
-	}, c.Logger)
-	return err
-}
-
-func (n *Node) disconnect() (err error) {
-	if n.port != nil {
-		err = n.port.Close(n.errClosed())
-	}
-	if n.store != nil {
-		err = errors.Join(err, n.store.Close())
-	}
-	return err
 }
 
 func (n *Node) sweep(elapsed time.Duration) {
@@ -144,8 +94,10 @@ func (n *Node) Abort(query string, cause error) {
 	for _, end := range ends {
 		end.Abort(cause)
 	}
-	if n.port != nil {
-		n.port.AbortQuery(query, cause)
+	for _, t := range n.types {
+		if t.port != nil {
+			t.port.AbortQuery(query, cause)
+		}
 	}
 }
 
@@ -188,8 +140,10 @@ func (n *Node) Stats() weir.NodeStats {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	stats := weir.NodeStats{Send: n.send.Stats(), Receive: n.receive.Stats(), Sinks: n.sinks, Sources: n.sources}
-	if n.port != nil {
-		stats.Rejected = n.port.Rejected()
+	for _, t := range n.types {
+		if t.port != nil {
+			stats.Rejected += t.port.Rejected()
+		}
 	}
 	return stats
 }

@@ -57,17 +57,6 @@ func readingOf(ex Exchange, partition int, options []SourceOption) (stored.Readi
 	}
 }
 
-func (n *Node) needStore() error {
-	switch {
-	case n.store != nil:
-		return nil
-	case n.scheme == "":
-		return errors.New("a node needs a URL for stored exchanges")
-	default:
-		return fmt.Errorf("%w: the channel type %s cannot store exchanges", errors.ErrUnsupported, n.scheme)
-	}
-}
-
 func (ex Exchange) definition() stored.Definition {
 	route, _ := json.Marshal(ex.Route) // strings and numbers cannot fail
 	d := stored.Definition{
@@ -81,11 +70,12 @@ func (ex Exchange) definition() stored.Definition {
 }
 
 func (n *Node) wireStoredSink(w *sinks.Wiring, ex Exchange) {
-	var writer *stored.Writer // started once the sink is known to be valid
-	w.MaxPayload, w.Full = n.store.MaxPayload(), func() { writer.Hurry() }
+	store, _ := n.store(ex.Via) // admit has checked
+	var writer *stored.Writer   // started once the sink is known to be valid
+	w.MaxPayload, w.Full = store.MaxPayload(), func() { writer.Hurry() }
 	w.Connect = func(id weir.ChannelID) (channel.End, string) {
 		if writer == nil {
-			writer = n.store.StartWriter(stored.Output{
+			writer = store.StartWriter(stored.Output{
 				Definition: ex.definition(), Replicas: ex.Replicas, Producer: id.Producer, Schema: w.Schema, Budget: w.Account.Limit(),
 			})
 		}
@@ -94,6 +84,7 @@ func (n *Node) wireStoredSink(w *sinks.Wiring, ex Exchange) {
 }
 
 func (n *Node) wireStoredSource(w *sources.Wiring, ex Exchange, reading stored.Reading) {
-	reader := n.store.NewReader(ex.definition(), reading, w.Account)
+	store, _ := n.store(ex.Via) // admit has checked
+	reader := store.NewReader(ex.definition(), reading, w.Account)
 	w.Connect = func(id weir.ChannelID) (channel.End, string) { return reader.Open(id), storedType }
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -20,19 +19,24 @@ import (
 
 var binaryDir string
 
-// binary builds the command once.
+// binary builds the commands once, into one folder, and returns the path of weir.
 var binary = sync.OnceValues(func() (path string, err error) {
 	if binaryDir, err = os.MkdirTemp("", "weir-test-"); err != nil {
 		return "", err
 	}
-	if path = filepath.Join(binaryDir, "weir"); runtime.GOOS == "windows" {
-		path += ".exe"
-	}
-	if out, err := exec.Command("go", "build", "-o", path, "../cmd/weir").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-o", binaryDir, "../cmd/...").CombinedOutput(); err != nil {
 		return "", errors.Join(err, errors.New(string(out)))
 	}
-	return path, nil
+	return exec.LookPath(filepath.Join(binaryDir, "weir"))
 })
+
+// pluginDir returns a folder with weir-channel-redis in it.
+func pluginDir(tb testing.TB) string {
+	tb.Helper()
+	path, err := binary()
+	testkit.Check(tb, err)
+	return filepath.Dir(path)
+}
 
 func removeBinary(code int) {
 	_ = os.RemoveAll(binaryDir)
@@ -81,7 +85,7 @@ func (sh *shell) command(args ...string) *exec.Cmd {
 	testkit.Check(sh, err)
 	cmd := exec.CommandContext(sh.Context(), path, args...)
 	cmd.Dir = sh.dir
-	cmd.Env = append(os.Environ(), "NATS_URL=", "WEIR_URL="+sh.url, "TMPDIR="+sh.tmp)
+	cmd.Env = append(os.Environ(), "NATS_URL=", "WEIR_PLUGIN_DIR="+pluginDir(sh), "WEIR_URL="+sh.url, "TMPDIR="+sh.tmp)
 	return cmd
 }
 

@@ -17,7 +17,10 @@ func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
 		"/arrowblock":        {module + "/plugins", "nats-io"},
 		"/sinks":             {module + "/sources", "nats-io"},
 		"/sources":           {module + "/sinks", "nats-io"},
-		"/broker":            {"nats-server", "arrow/flight", "grpc"},
+		"/broker":            {"nats-server", "arrow/flight", "go-redis"},
+		"/plugins/rpc":       {"apache/arrow", "nats-io"},
+		"/plugins/tcp":       {"apache/arrow", "nats-io"},
+		"/plugins/redis":     {"apache/arrow", "nats-io"},
 	} {
 		linked := string(testkit.Must(exec.Command("go", "list", "-f", `{{join .Deps "\n"}}`, module+pkg).Output()))
 		for _, name := range unwanted {

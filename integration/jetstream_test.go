@@ -241,7 +241,7 @@ func TestChannelsLeaveNothingBehind(t *testing.T) {
 		// A channel leaves a small tombstone for a while. Where the clock is ours,
 		// wait for those to go too.
 		allowed := 2*miB + 1000*(short+width*width)
-		if r.server == nil {
+		if inBubble(r.kind) {
 			time.Sleep(5 * time.Minute)
 			allowed = miB / 2
 		}

@@ -65,8 +65,24 @@ type rig struct {
 func everywhere(t *testing.T, config broker.Config, test func(*rig)) {
 	t.Helper()
 	t.Run("nats", func(t *testing.T) { test(natsRig(t, config)) })
+	t.Run("tcp", func(t *testing.T) {
+		config := config
+		config.URL = "tcp://"
+		test(newRig(t, "tcp", config, nil))
+	})
+	t.Run("redis", func(t *testing.T) { test(redisRig(t, config)) })
 	inBubbles(t, config, test)
 }
+
+// redisRig runs the Redis channel type as a plugin process.
+func redisRig(t *testing.T, config broker.Config) *rig {
+	t.Helper()
+	config.URL, config.PluginDir = testkit.Redis(t), pluginDir(t)
+	return newRig(t, "redis", config, nil)
+}
+
+// inBubble reports whether the clock is the test's own.
+func inBubble(kind string) bool { return kind == "local" || kind == "wire" }
 
 // inBubbles runs a test where the clock is the test's own: over local channels,
 // and over a wire that loses, repeats, reorders and damages tiny frames.
@@ -109,7 +125,7 @@ func natsRig(t *testing.T, config broker.Config) *rig {
 func newRig(t *testing.T, kind string, config broker.Config, server *embedded.Server) *rig {
 	t.Helper()
 	patience := time.Duration(scale(1, 10)) * time.Minute
-	if server == nil {
+	if inBubble(kind) {
 		patience = 24 * time.Hour // of the bubble's clock
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), patience)

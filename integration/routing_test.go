@@ -345,3 +345,34 @@ func TestASendWakesWhenItsChannelEnds(t *testing.T) {
 		}
 	})
 }
+
+func TestAnExchangePicksAmongANodesChannelTypes(t *testing.T) {
+	r := natsRig(t, broker.Config{MoreURLs: []string{"tcp://"}})
+	for _, c := range []struct {
+		via      string
+		sameNode bool
+		noLocal  bool
+		want     string
+	}{
+		{"", false, false, "nats"}, {"tcp", false, false, "tcp"},
+		{"tcp", true, false, "local"}, {"tcp", true, true, "tcp"}, {"", true, true, "nats"},
+	} {
+		ex := r.exchange(1, 1, sinks.Direct())
+		if ex.Via, ex.NoLocal = c.via, c.noLocal; c.sameNode {
+			ex.Producers = ex.Consumers
+		}
+		sink := testkit.Must(map[bool]*broker.Node{false: r.from, true: r.to}[c.sameNode].Sink(ex, 0, schema))
+		r.wantRun(r.readAll(r.sources(ex), func() error { return r.produce(sink, 0, 5, 100, 1000) })[0], 500)
+		if got := sink.Stats().Channels[0].Type; got != c.want {
+			t.Errorf("%+v went over %s", c, got)
+		}
+	}
+
+	ex := r.exchange(1, 1, sinks.Direct())
+	ex.Via = "redis"
+	_, err := r.from.Sink(ex, 0, schema)
+	r.wantErr(err, err, `no channel type "redis"; it has nats, tcp`)
+	ex.Via, ex.Stored = "tcp", true
+	_, err = r.from.Sink(ex, 0, schema)
+	r.wantErr(err, errors.ErrUnsupported, "tcp has no store")
+}

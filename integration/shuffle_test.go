@@ -173,7 +173,7 @@ func TestMistakesGetOneLineAndLeaveNothing(t *testing.T) {
 		{"late.csv", 1, []string{"late.csv, line 600002", "--type v=float64"}},
 		{"cut.arrows", 1, []string{"cut.arrows", "cut off"}},
 		{"a.csv --url nats://me:secret@" + port, 1, []string{port, "start one"}},
-		{"a.csv --url kafka://" + port, 1, []string{`"kafka"`, "nats://"}},
+		{"a.csv --url kafka://" + port, 1, []string{`"kafka"`, "nats://, redis://, tcp://", pluginDir(t) + " has no weir-channel-kafka"}},
 		{"a.csv --partition 3", 2, []string{"--partition", "--help"}},
 		{"a.csv --partitions 0", 2, []string{"from 1"}},
 		{"a.csv --format xls", 2, []string{"arrows"}},

@@ -5,7 +5,8 @@
 // or damage frames. Weir's core numbers, checks, acknowledges and resends them,
 // and applies backpressure, in the same way over every channel type.
 //
-// To use one, put its [Driver] in broker.Config under its URL scheme.
+// To use one, put its [Driver] in broker.Config under its URL scheme, or serve it
+// as a plugin with package rpc. Package channeltest checks it.
 package plugins
 
 import (
@@ -45,13 +46,14 @@ type Options struct {
 // unless it is marked with [Permanent].
 type Transport interface {
 	// Send hands frames to a node's inbox. It need not wait for them to arrive,
-	// and the node need not exist. It may block while the link is congested, and
+	// and the node may be this one, or not exist. It may block while the link is congested, and
 	// returns soon after ctx ends. It neither changes the frames nor keeps their
 	// memory after it returns.
 	//
 	// The frames of one call are all control frames or all data frames. Calls
 	// overlap, but at most one of each sort for a node at a time. Control frames
-	// should not wait behind data.
+	// should not wait behind data. Data goes only to a node that has been heard
+	// from, and that has been sent a control frame.
 	Send(ctx context.Context, node string, frames []Frame) error
 
 	// Receive passes this node's frames to deliver until ctx ends or the

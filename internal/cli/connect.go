@@ -28,7 +28,7 @@ const (
 
 // connection is the flags of a command that uses a server.
 type connection struct {
-	url                  urlFlag
+	url                  urlFlags
 	timeout, peerTimeout time.Duration
 	memory               size
 }
@@ -51,10 +51,10 @@ func (c *connection) open(ctx context.Context, name string, nodes int) (*broker.
 	}
 	budget := int64(c.memory) / int64(nodes)
 	config := broker.Config{
-		Name: name, URL: cmp.Or(c.url.value(), "nats://"+defaultListen),
-		SendMemory: budget, ReceiveMemory: budget, QueryShare: 1, EndShare: 1,
+		Name: name, SendMemory: budget, ReceiveMemory: budget, QueryShare: 1, EndShare: 1,
 		OpenTimeout: cmp.Or(c.timeout, forever), PeerTimeout: c.peerTimeout,
 	}
+	c.url.apply(&config, defaultListen)
 	if name == "" {
 		config.FlushInterval = 250 * time.Millisecond // stored frames last, so they are worth filling
 	}

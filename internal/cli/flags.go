@@ -12,7 +12,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
+	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/csvfile"
+	"github.com/weir/weir/internal/drivers"
 	"github.com/weir/weir/internal/files"
 )
 
@@ -31,19 +33,41 @@ func (s *size) Set(text string) error {
 	return nil
 }
 
-// urlFlag's default is read late, so that help never shows a password.
-type urlFlag struct{ given string }
-
-func (u *urlFlag) register(flags *pflag.FlagSet, otherwise string) {
-	flags.StringVar(&u.given, "url", "", "`URL` of the channel type, such as nats://host:4222 (default $WEIR_URL, $NATS_URL, then "+otherwise+")")
+// pluginFlags say where plugins are, and how they run. Defaults are read late, so
+// that help never shows what is in the environment.
+type pluginFlags struct {
+	dir, sha256 string
+	env         []string
 }
 
-func (u *urlFlag) value() string {
-	url := cmp.Or(u.given, os.Getenv("WEIR_URL"), os.Getenv("NATS_URL"))
-	if url != "" && !strings.Contains(url, "://") {
-		return "nats://" + url // as NATS's own tools allow
+func (p *pluginFlags) register(flags *pflag.FlagSet) {
+	flags.StringVar(&p.dir, "plugin-dir", "", "`folder` with the programs weir-channel-SCHEME (default $WEIR_PLUGIN_DIR)")
+	flags.StringSliceVar(&p.env, "plugin-env", nil, "`names` of the environment variables that a plugin may see")
+	flags.StringVar(&p.sha256, "plugin-sha256", "", "`checksum` that the plugin must have")
+}
+
+func (p *pluginFlags) finder(url string) drivers.Finder {
+	return drivers.Finder{Dir: cmp.Or(p.dir, os.Getenv("WEIR_PLUGIN_DIR")), Env: p.env, SHA256: map[string]string{drivers.Scheme(url): p.sha256}}
+}
+
+// urlFlags pick a channel type.
+type urlFlags struct {
+	given   string
+	plugins pluginFlags
+}
+
+func (u *urlFlags) register(flags *pflag.FlagSet, otherwise string) {
+	flags.StringVar(&u.given, "url", "", "`URL` of the channel type, such as nats://host:4222 (default $WEIR_URL, $NATS_URL, then "+otherwise+")")
+	u.plugins.register(flags)
+}
+
+// apply gives config the URL, or else otherwise, and the plugins.
+func (u *urlFlags) apply(config *broker.Config, otherwise string) {
+	if config.URL = cmp.Or(u.given, os.Getenv("WEIR_URL"), os.Getenv("NATS_URL"), otherwise); config.URL != "" && !strings.Contains(config.URL, "://") {
+		config.URL = "nats://" + config.URL // as NATS's own tools allow
 	}
-	return url
+	finder := u.plugins.finder(config.URL)
+	config.PluginDir, config.PluginEnv, config.PluginSHA256 = finder.Dir, finder.Env, finder.SHA256
 }
 
 // inputFlags say how to read files.

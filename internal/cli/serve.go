@@ -21,7 +21,7 @@ type serve struct {
 	Streams
 	flags               *pflag.FlagSet
 	server              embedded.Options
-	url                 urlFlag
+	url                 urlFlags
 	flight, http        string
 	maxMemory, maxStore size
 	json                bool
@@ -56,6 +56,7 @@ outlast a power cut too, it needs --fsync, or two minutes.`,
 	s.flags.BoolVar(&s.server.Sync, "fsync", false, "flush every write to the disk before acknowledging it")
 	s.flags.StringVar(&s.server.ConfigFile, "config", "", "nats-server configuration `file`; flags take its place where given")
 	s.flags.StringVar(&s.url.given, "url", "", "`URL` of a server elsewhere, to run only the gateway")
+	s.url.plugins.register(s.flags)
 	s.flags.BoolVar(&s.json, "json", false, "print the addresses as JSON")
 	return cmd
 }
@@ -98,7 +99,7 @@ func (s *serve) run(ctx context.Context, _ []string) (err error) {
 	budget := int64(s.maxMemory) / 4
 	config := broker.Config{SendMemory: budget, ReceiveMemory: budget / 2, QueryShare: 1, Logger: logger}
 	if s.url.given != "" {
-		config.URL = s.url.value()
+		s.url.apply(&config, "")
 	} else {
 		var server *embedded.Server
 		if server, err = s.start(ctx, logger); err != nil {

@@ -23,7 +23,7 @@ type shuffle struct {
 	Streams
 	input       inputFlags
 	routing     sending.Routing
-	url         urlFlag
+	url         urlFlags
 	out         string
 	format      files.Format
 	memory      size
@@ -38,7 +38,7 @@ func shuffleCommand(streams Streams) *cobra.Command {
 		Long: `Split CSV or Arrow files into partitions, through a whole exchange in one process.
 
 Each file is a producer. Producers and partitions take turns on two nodes, so some
-channels are local and the rest run over NATS JetStream. The files
+channels are local and the rest run over NATS JetStream, or --url. The files
 DIR/part-00000.arrow, ... appear only when all of them are complete.`,
 		Example: `  weir shuffle sensors.csv --by device --partitions 4 --out out
   weir shuffle jan.arrow feb.arrow --by site,device --out out --force --json
@@ -173,8 +173,8 @@ func (s *shuffle) openNodes(ctx context.Context) (nodes []*broker.Node, closeAll
 		return err
 	}
 	budget := max(1, int64(s.memory)/4)
-	config := broker.Config{URL: s.url.value(), SendMemory: budget, ReceiveMemory: budget, QueryShare: 1}
-	if config.URL == "" {
+	config := broker.Config{SendMemory: budget, ReceiveMemory: budget, QueryShare: 1}
+	if s.url.apply(&config, ""); config.URL == "" {
 		if server, err = embedded.Start(ctx, embedded.Options{}); err != nil {
 			return nil, nil, err
 		}

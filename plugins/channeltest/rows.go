@@ -1,0 +1,181 @@
+package channeltest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/array"
+	"github.com/apache/arrow/go/v15/arrow/memory"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/broker"
+	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/sinks"
+	"github.com/weir/weir/sources"
+)
+
+// A table is numbered rows, whose other values follow from the number.
+type table struct {
+	schema *arrow.Schema
+	width  int // of each text
+}
+
+func newTable(texts, width int) table {
+	fields := []arrow.Field{{Name: "id", Type: arrowblock.Int64}}
+	for i := range texts {
+		fields = append(fields, arrow.Field{Name: fmt.Sprint("text ", i), Type: arrowblock.Text})
+	}
+	return table{arrow.NewSchema(fields, nil), width}
+}
+
+func (tb table) text(id int64) string { return strings.Repeat(string(rune('a'+id%26)), tb.width) }
+
+func (tb table) block(first, rows int) arrowblock.Block {
+	b := array.NewRecordBuilder(memory.DefaultAllocator, tb.schema)
+	defer b.Release()
+	for id := int64(first); id < int64(first+rows); id++ {
+		b.Field(0).(*array.Int64Builder).Append(id)
+		for _, column := range b.Fields()[1:] {
+			column.(*array.StringBuilder).Append(tb.text(id))
+		}
+	}
+	rec := b.NewRecord()
+	defer rec.Release()
+	return arrowblock.New(rec)
+}
+
+// send sends so many blocks of rows, numbered on from first.
+func (tb table) send(ctx context.Context, sink sinks.Sink, first, blocks, rows int) error {
+	for i := range blocks {
+		block := tb.block(first+i*rows, rows)
+		err := sink.Send(ctx, block)
+		if block.Release(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// read returns the numbers of a source's rows, up to its end.
+func (tb table) read(ctx context.Context, source *sources.Source) (ids []int64, err error) {
+	for block, err := range source.All(ctx) {
+		if err != nil {
+			return ids, err
+		}
+		last := block.Column(tb.schema.NumFields() - 1).(*array.String)
+		for i, id := range block.Column(0).(*array.Int64).Int64Values() {
+			if ids = append(ids, id); last.Value(i) != tb.text(id) {
+				return ids, fmt.Errorf("row %d has the wrong text", id)
+			}
+		}
+	}
+	return ids, nil
+}
+
+// wantAll checks that partitions hold each producer's rows once, and in order.
+func wantAll(partitions [][]int64, producers, each int) error {
+	for p, ids := range partitions {
+		last := slices.Repeat([]int64{-1}, producers)
+		for _, id := range ids {
+			producer := int(id) / each
+			if id < 0 || producer >= producers || id <= last[producer] {
+				return fmt.Errorf("row %d is out of place in partition %d", id, p)
+			}
+			last[producer] = id
+		}
+	}
+	all := slices.Sorted(slices.Values(slices.Concat(partitions...)))
+	if got, distinct := len(all), len(slices.Compact(all)); got != producers*each || distinct != got {
+		return fmt.Errorf("%d rows were sent, and %d came, of which %d differ", producers*each, got, distinct)
+	}
+	return nil
+}
+
+// A cluster is two nodes on the channel type.
+type cluster struct {
+	*trial
+	nodes [2]*broker.Node
+}
+
+// cluster opens nodes that must have returned all their memory when they close.
+func (t *trial) cluster(driver plugins.Driver, budget int64) (*cluster, error) {
+	c, mem := &cluster{trial: t}, memory.NewCheckedAllocator(memory.NewGoAllocator())
+	t.closing("the check of memory", func() error {
+		if leaked := mem.CurrentAlloc(); leaked != 0 {
+			return fmt.Errorf("%d bytes of frames outlast their nodes", leaked)
+		}
+		return nil
+	})
+	scheme, _, _ := strings.Cut(t.URL, "://")
+	for i := range c.nodes {
+		node, err := broker.Open(t.ctx, broker.Config{
+			Name: fmt.Sprint(t.prefix, i), URL: t.URL, Drivers: map[string]plugins.Driver{strings.ToLower(scheme): driver},
+			SendMemory: budget, ReceiveMemory: budget, Allocator: mem,
+		})
+		if err != nil {
+			return nil, err
+		}
+		t.closing("closing a node", node.Close)
+		c.nodes[i] = node
+	}
+	return c, nil
+}
+
+// exchange has its producers on the first node, and its partitions on the second.
+func (c *cluster) exchange(producers, partitions int) broker.Exchange {
+	return broker.Exchange{
+		ID: c.prefix + "rows", Route: sinks.Hash("id"),
+		Producers: slices.Repeat([]string{c.nodes[0].Name()}, producers),
+		Consumers: slices.Repeat([]string{c.nodes[1].Name()}, partitions),
+	}
+}
+
+func (c *cluster) node(name string) *broker.Node {
+	if name == c.nodes[0].Name() {
+		return c.nodes[0]
+	}
+	return c.nodes[1]
+}
+
+// ends returns those of the channel from producer 0 to partition 0.
+func (c *cluster) ends(ex broker.Exchange, tb table) (*sinks.Shuffle, *sources.Source, error) {
+	sink, sinkErr := c.node(ex.Producers[0]).Sink(ex, 0, tb.schema)
+	source, sourceErr := c.node(ex.Consumers[0]).Source(ex, 0)
+	return sink, source, errors.Join(sinkErr, sourceErr)
+}
+
+// shuffle runs a whole exchange, and checks every row.
+func (c *cluster) shuffle(ex broker.Exchange, tb table, blocks, rows int) error {
+	tasks, ctx := errgroup.WithContext(c.ctx)
+	for p, name := range ex.Producers {
+		tasks.Go(func() error {
+			sink, err := c.node(name).Sink(ex, p, tb.schema)
+			if err == nil {
+				err = tb.send(ctx, sink, p*blocks*rows, blocks, rows)
+			}
+			if err == nil {
+				err = sink.Finish(ctx)
+			}
+			return err
+		})
+	}
+	partitions := make([][]int64, len(ex.Consumers))
+	for p, name := range ex.Consumers {
+		tasks.Go(func() error {
+			source, err := c.node(name).Source(ex, p)
+			if err == nil {
+				partitions[p], err = tb.read(ctx, source)
+			}
+			return err
+		})
+	}
+	if err := tasks.Wait(); err != nil {
+		return err
+	}
+	return wantAll(partitions, len(ex.Producers), blocks*rows)
+}
