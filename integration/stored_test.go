@@ -355,7 +355,7 @@ func TestAnExchangeLastsWholeUntilItsTTL(t *testing.T) {
 	}
 	_, js := r.bystander()
 	r.eventually("only one is left", func() bool { return len(testkit.Must(r.to.List(r.ctx))) == 1 })
-	if streams := testkit.Must(js.AccountInfo(r.ctx)).Streams; streams != 3 { // with two inboxes
+	if streams := testkit.Must(js.AccountInfo(r.ctx)).Streams; streams != 4 { // with two inboxes and the register of names
 		t.Errorf("the broker has %d streams", streams)
 	}
 	if r.wantRun(r.readInTurn(lasting)[0], 5); r.info(lasting).Exchange.TTL != time.Hour {
@@ -400,4 +400,69 @@ func TestANewerFormatIsRefusedByName(t *testing.T) {
 		r.wantErr(err, errors.ErrUnsupported, "format 2", "upgrade")
 	}
 	r.check(r.to.Delete(r.ctx, listed.Exchange.Name()))
+}
+
+func TestRoomSetAsideByOthersIsTakenBackBeforeRefusing(t *testing.T) {
+	server := testkit.Must(embedded.Start(t.Context(), embedded.Options{Listen: "127.0.0.1:0", MaxStore: 40 * miB}))
+	t.Cleanup(func() { testkit.Check(t, server.Close()) })
+	r := newRig(t, "nats", broker.Config{URL: server.URL()}, server)
+	stalled := r.sink(r.stored(1, 1, sinks.Direct()), 0)
+	r.check(r.send(stalled, 0, 2000, 1000))
+	r.awaitStored(stalled)
+	r.check(r.produce(r.sink(r.stored(1, 1, sinks.Direct()), 0), 0, 24, 1000, 1000))
+	r.check(r.produce(stalled, 2000, 1, 1000, 1000))
+}
+
+func TestOnlyAnExchangeThatAllGaveUpOnMakesWayForOtherColumns(t *testing.T) {
+	r := natsRig(t, broker.Config{})
+	ex, other := r.stored(1, 1, sinks.Direct()), arrowblock.Series(arrowblock.Column{Name: "id", Type: arrowblock.Int64})
+	first := r.sink(ex, 0)
+	r.awaitStored(first)
+	r.wantErr(testkit.Must(r.to.Sink(ex, 0, other)).Finish(r.ctx), weir.ErrSchema)
+	r.check(r.from.Close())
+	r.check(testkit.Must(r.to.Sink(ex, 0, other)).Finish(r.ctx))
+	r.wantErr(testkit.Must(r.to.Sink(ex, 0, schema)).Finish(r.ctx), weir.ErrSchema)
+}
+
+// All find the old exchange expired, and all delete it, some after the new one is there.
+func TestProducersThatReplaceAnExpiredExchangeAtOnceLoseNothing(t *testing.T) {
+	r := natsRig(t, broker.Config{})
+	for range scale(5, 200) {
+		ex := r.stored(8, 1, sinks.Direct())
+		expired := ex
+		expired.TTL = time.Hour
+		r.check(r.sink(expired, 0).Finish(r.ctx))
+		_, js := r.bystander()
+		config := r.theStream().CachedInfo().Config
+		config.Metadata["weir.label"] = strings.Replace(config.Metadata["weir.label"], `"expires":"2`, `"expires":"1`, 1)
+		testkit.Must(js.UpdateStream(r.ctx, config))
+
+		var producers []func() error
+		for i := range ex.Producers {
+			producers = append(producers, func() error { return r.produce(r.sink(ex, i), 10*i, 1, 10, 1) })
+		}
+		r.readAll(nil, producers...)
+		r.wantRun(slices.Sorted(slices.Values(r.readInTurn(ex)[0])), 80)
+		r.check(r.to.Delete(r.ctx, ex.Name()))
+		if streams := testkit.Must(js.AccountInfo(r.ctx)).Streams; streams != 3 {
+			t.Fatalf("the broker has %d streams, not two inboxes and the register", streams)
+		}
+	}
+}
+
+func TestTheRegisterOfNamesGrows(t *testing.T) {
+	r := natsRig(t, broker.Config{})
+	ex := r.stored(1, 1, sinks.Direct())
+	r.check(r.sink(ex, 0).Finish(r.ctx))
+	_, js := r.bystander()
+	for i, err := 0, error(nil); err == nil; i++ { // stale entries, until it is full
+		_, err = js.Publish(r.ctx, fmt.Sprint("weir.names.", i), []byte("GONE"))
+	}
+	for _, ex.ID = range []string{"a new name, longer than the others", "7"} {
+		ex.Query = ""
+		r.check(r.sink(ex, 0).Finish(r.ctx))
+	}
+	if listed := testkit.Must(r.to.List(r.ctx)); len(listed) != 3 {
+		t.Errorf("%d exchanges are listed", len(listed))
+	}
 }

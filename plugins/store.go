@@ -29,7 +29,8 @@ type Store interface {
 	Create(ctx context.Context, volume Volume) (Volume, error)
 	// Find returns the volume with a name, or ErrNotFound.
 	Find(ctx context.Context, name string) (Volume, error)
-	// List returns all volumes, in any order.
+	// List returns all volumes, in any order. One that cannot be reached at the
+	// moment may come without its Label.
 	List(ctx context.Context) ([]Volume, error)
 	// Delete removes a volume and all that is in it.
 	Delete(ctx context.Context, volume Volume) error

@@ -12,7 +12,6 @@ import (
 	"log"
 	"os"
 	"strconv"
-	"strings"
 
 	"github.com/apache/arrow/go/v15/arrow/ipc"
 	"github.com/nats-io/nats.go"
@@ -44,17 +43,21 @@ func countPartition(ctx context.Context, url, name string, partition int) (rows 
 	if err != nil {
 		return 0, err
 	}
-	streamName, err := js.StreamNameBySubject(ctx, "weir.store."+name+".>")
+	names, err := js.Stream(ctx, "WEIR_NAMES")
 	if err != nil {
 		return 0, err
 	}
-	stream, err := js.Stream(ctx, streamName)
+	generation, err := names.GetLastMsgForSubject(ctx, "weir.names."+name)
+	if err != nil {
+		return 0, err
+	}
+	stream, err := js.Stream(ctx, fmt.Sprintf("WEIR_STORE_%s_%s", name, generation.Data))
 	if err != nil {
 		return 0, err
 	}
 
 	config := stream.CachedInfo().Config
-	prefix := strings.TrimSuffix(config.Subjects[0], ".>")
+	prefix := fmt.Sprintf("weir.store.%s.%s", name, generation.Data)
 	var label struct{ Format, Producers, Partitions int }
 	if err := json.Unmarshal([]byte(config.Metadata["weir.label"]), &label); err != nil {
 		return 0, err

@@ -26,6 +26,10 @@ const (
 // run takes an attempt from its first beat to its commit, or to its clean-up.
 func (w *Writer) run(ctx context.Context) {
 	x, err := w.begin(ctx)
+	// A run that failed on its input is often put right by changing the columns.
+	if (errors.Is(err, weir.ErrMismatch) || errors.Is(err, weir.ErrSchema)) && w.client.abandoned(ctx, x) && w.client.delete(ctx, x.Volume) == nil {
+		x, err = w.begin(ctx)
+	}
 	if err != nil {
 		w.stop(err)
 		return
@@ -84,6 +88,8 @@ func (w *Writer) stillNeeded(ctx context.Context, x Exchange) error {
 	commit, err := w.client.Commit(ctx, x, w.output.Producer)
 	if commit != nil {
 		return weir.ErrSuperseded
+	} else if x.expired() {
+		return weir.ErrNotFound
 	}
 	return err
 }
@@ -140,6 +146,9 @@ func (w *Writer) write(ctx context.Context, x Exchange) error {
 }
 
 func (w *Writer) commit(ctx context.Context, x Exchange) error {
+	if x.expired() {
+		return weir.ErrNotFound
+	}
 	own := Commit{Attempt: w.attempt}
 	for _, o := range w.outlets {
 		own.Frames, own.Rows, own.Bytes = append(own.Frames, o.frames), append(own.Rows, o.rows), append(own.Bytes, o.bytes)
@@ -160,19 +169,14 @@ func (w *Writer) drop(ctx context.Context, x Exchange, attempt string) error {
 	return w.client.store.Drop(ctx, x.Volume, attemptPrefix(w.output.Producer, attempt))
 }
 
-// dropLosers removes the producer's other attempts, which may have crashed. If
-// that completes the exchange, it gives back the room that was set aside.
+// dropLosers removes the producer's other attempts, which may have crashed, and
+// gives back the room that was set aside.
 func (w *Writer) dropLosers(ctx context.Context, x Exchange) error {
 	losers := map[string]bool{}
 	_, err := w.client.beats(ctx, x, w.output.Producer, "", func(b beat) { losers[b.Attempt] = true })
 	delete(losers, w.attempt)
 	for attempt := range losers {
 		err = errors.Join(err, w.drop(ctx, x, attempt))
-	}
-	for producer := range x.Producers {
-		if commit, failed := w.client.Commit(ctx, x, producer); commit == nil {
-			return errors.Join(err, failed)
-		}
 	}
 	return errors.Join(err, w.client.store.Shrink(ctx, x.Volume))
 }

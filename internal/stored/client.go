@@ -7,7 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir"
@@ -25,6 +28,7 @@ type Client struct {
 	logger     *slog.Logger
 	maxPayload int
 	running    sync.WaitGroup // readers and writers
+	idle       atomic.Int64   // channels that wait for their next poll
 }
 
 // NewClient takes over a store.
@@ -55,6 +59,18 @@ func sleep(ctx context.Context, d time.Duration) error {
 // longer is the wait that follows d, when polling or trying again.
 func longer(d time.Duration) time.Duration {
 	return min(max(2*d, 5*time.Millisecond), 200*time.Millisecond)
+}
+
+// pollCost spaces the polls of idle channels, however many there are.
+const pollCost = 2 * time.Millisecond
+
+// rest waits between two polls of so many channels.
+func (c *Client) rest(ctx context.Context, channels int, wait time.Duration) error {
+	defer c.idle.Add(-int64(channels))
+	if idle := c.idle.Add(int64(channels)); wait == longer(wait) {
+		wait = max(wait, time.Duration(idle)*pollCost)
+	}
+	return sleep(ctx, wait)
 }
 
 func (c *Client) retry(ctx context.Context, call func() error) error {
@@ -153,6 +169,18 @@ func (c *Client) delete(ctx context.Context, v plugins.Volume) error {
 	return nil
 }
 
+// abandoned reports whether x holds nothing but the traces of attempts that gave up.
+func (c *Client) abandoned(ctx context.Context, x Exchange) bool {
+	gaveUp := map[string]bool{}
+	for producer := range x.Producers {
+		_, err := c.beats(ctx, x, producer, "", func(b beat) { gaveUp[b.Attempt] = b.Failure != "" })
+		if commit, failed := c.Commit(ctx, x, producer); err != nil || failed != nil || commit != nil {
+			return false
+		}
+	}
+	return len(gaveUp) > 0 && !slices.Contains(slices.Collect(maps.Values(gaveUp)), false)
+}
+
 // create returns the exchange that want describes, and makes it if there is none.
 func (c *Client) create(ctx context.Context, want Definition, replicas int) (Exchange, error) {
 	for {
@@ -178,7 +206,14 @@ func (c *Client) claim(ctx context.Context, x Exchange, key string, value []byte
 	if len(value) > c.maxPayload {
 		return nil, fmt.Errorf("%w: the record %q has %d bytes, and the store takes %d", weir.ErrTooLarge, key, len(value), c.maxPayload)
 	}
-	return fetch(ctx, c, func() ([]byte, error) { return c.store.Claim(ctx, x.Volume, key, value) })
+	winner, err := fetch(ctx, c, func() ([]byte, error) { return c.store.Claim(ctx, x.Volume, key, value) })
+	if errors.Is(err, weir.ErrStoreFull) {
+		// An earlier try, whose answer was lost, may have taken the last of the room.
+		if winner, failed := c.get(ctx, x, key); winner != nil || failed != nil {
+			return winner, failed
+		}
+	}
+	return winner, err
 }
 
 func (c *Client) read(ctx context.Context, x Exchange, log, after string, maxBytes int) ([]plugins.Entry, error) {

@@ -94,7 +94,7 @@ func (r *Reader) fetchAll(ctx context.Context, x Exchange) error {
 			continue
 		}
 		wait = longer(wait)
-		if err := errors.Join(sleep(ctx, wait), r.client.stillThere(ctx, x)); err != nil {
+		if err := errors.Join(r.client.rest(ctx, len(left), wait), r.client.stillThere(ctx, x)); err != nil {
 			return err
 		}
 	}

@@ -45,7 +45,9 @@ func parseExchange(v plugins.Volume) (Exchange, error) {
 	}
 	head.Name = v.Name
 	x, err := Exchange{Volume: v}, json.Unmarshal([]byte(v.Label), &head)
-	if x.Name = head.Name; head.Format > Format {
+	if x.Name = head.Name; v.Label == "" {
+		return x, fmt.Errorf("%w: the store cannot reach it; a server that holds it may be down", weir.ErrDeliveryTimeout)
+	} else if head.Format > Format {
 		return x, fmt.Errorf("%w: it is stored in format %d, and this version of Weir reads up to %d; upgrade Weir", errors.ErrUnsupported, head.Format, Format)
 	}
 	if err == nil {

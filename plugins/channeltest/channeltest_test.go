@@ -3,6 +3,7 @@ package channeltest_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -18,6 +19,10 @@ func natsURL(t *testing.T) string {
 	t.Helper()
 	server := testkit.Must(embedded.Start(t.Context(), embedded.Options{Listen: "127.0.0.1:0"}))
 	t.Cleanup(func() { testkit.Check(t, server.Close()) })
+	// The first volume starts goroutines in the server, which would pass for leaks.
+	store := testkit.Must(jetstream.Driver{}.OpenStore(t.Context(), plugins.Options{URL: server.URL(), Logger: slog.New(slog.DiscardHandler)}))
+	testkit.Must(store.Create(t.Context(), plugins.Volume{Name: "first", Generation: "first", Label: "{}"}))
+	testkit.Check(t, store.Close())
 	return server.URL()
 }
 

@@ -27,32 +27,35 @@ func (r getRequest) encode() []byte {
 	return text
 }
 
-// askLeader returns one message's payload, and whether there is one. The client
-// library would ask any replica, which may be behind.
-func (s *store) askLeader(ctx context.Context, v plugins.Volume, request getRequest) ([]byte, bool, error) {
+// A storedMessage has the sequence 0 if there is none.
+type storedMessage struct {
+	Subject string
+	Seq     uint64
+	Data    []byte
+}
+
+// askLeader returns one message. The client library would ask any replica, which
+// may be behind.
+func (s *store) askLeader(ctx context.Context, stream string, request getRequest) (storedMessage, error) {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
-	m, err := s.conn.RequestWithContext(ctx, natsjs.DefaultAPIPrefix+"STREAM.MSG.GET."+streamOf(v.Name), request.encode())
-	if err != nil {
-		return nil, false, classify(err)
-	}
 	var reply struct {
 		Error   *natsjs.APIError
-		Message struct{ Data []byte }
+		Message storedMessage
 	}
-	switch err := json.Unmarshal(m.Data, &reply); {
-	case err != nil || reply.Error == nil:
-		return reply.Message.Data, err == nil, err
-	case reply.Error.ErrorCode == natsjs.JSErrCodeMessageNotFound:
-		return nil, false, nil
-	default:
-		return nil, false, classify(reply.Error)
+	m, err := s.conn.RequestWithContext(ctx, natsjs.DefaultAPIPrefix+"STREAM.MSG.GET."+stream, request.encode())
+	if err == nil {
+		err = json.Unmarshal(m.Data, &reply)
 	}
+	if err == nil && reply.Error != nil && reply.Error.ErrorCode != natsjs.JSErrCodeMessageNotFound {
+		err = reply.Error
+	}
+	return reply.Message, classify(err)
 }
 
 func (s *store) Get(ctx context.Context, v plugins.Volume, key string) ([]byte, error) {
-	value, _, err := s.askLeader(ctx, v, getRequest{LastFor: recordSubject(v, key)})
-	return value, err
+	m, err := s.askLeader(ctx, streamOf(v), getRequest{LastFor: recordSubject(v, key)})
+	return m.Data, err
 }
 
 // Read uses a batched direct get, which needs no consumer. A position is the
@@ -79,8 +82,8 @@ func (s *store) Read(ctx context.Context, v plugins.Volume, log, after string, m
 	case errors.Is(err, nats.ErrNoResponders):
 		return nil, s.with(ctx, v, func(context.Context, natsjs.Stream) error { return errNoResponders })
 	case err == nil && v.Replicas > 1:
-		var found bool
-		if _, found, err = s.askLeader(ctx, v, request); found {
+		var next storedMessage
+		if next, err = s.askLeader(ctx, streamOf(v), request); next.Seq > 0 {
 			err = errors.New("a replica is behind")
 		}
 	}
@@ -95,7 +98,7 @@ func (s *store) getBatch(ctx context.Context, v plugins.Volume, request getReque
 	}
 	defer func() { _ = replies.Unsubscribe() }()
 	request.Batch, request.MaxBytes = 4096, max(maxBytes, 1)
-	if err := s.conn.PublishRequest(natsjs.DefaultAPIPrefix+"DIRECT.GET."+streamOf(v.Name), replies.Subject, request.encode()); err != nil {
+	if err := s.conn.PublishRequest(natsjs.DefaultAPIPrefix+"DIRECT.GET."+streamOf(v), replies.Subject, request.encode()); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*apiTimeout)

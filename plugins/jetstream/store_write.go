@@ -17,7 +17,14 @@ import (
 // maxPublish is about the most that waits for its acks at once.
 const maxPublish = 16 << 20
 
-var errNoResponders = errors.New("no JetStream stream takes the message")
+var (
+	errNoResponders = errors.New("no JetStream stream takes the message")
+	errUndecided    = errors.New("a claim is still being decided")
+)
+
+func isUnheard(err error) bool {
+	return errors.Is(err, errNoResponders) || errors.Is(err, nats.ErrNoResponders)
+}
 
 // refusalIn returns what a publish ack refuses, or nil.
 func refusalIn(m *nats.Msg) error {
@@ -51,7 +58,7 @@ func (s *store) Append(ctx context.Context, v plugins.Volume, frames []plugins.F
 func (s *store) write(ctx context.Context, v plugins.Volume, messages []*nats.Msg) error {
 	for {
 		stored, err := s.publish(ctx, messages)
-		if errors.Is(err, errNoResponders) || errors.Is(err, nats.ErrNoResponders) {
+		if isUnheard(err) {
 			return s.with(ctx, v, func(context.Context, natsjs.Stream) error { return errNoResponders })
 		} else if codeOf(err) != codeStreamFull || !strings.Contains(err.Error(), "maximum bytes") {
 			return err
@@ -106,16 +113,14 @@ func recordSubject(v plugins.Volume, key string) string { return subjectOf(v, "r
 
 func (s *store) Claim(ctx context.Context, v plugins.Volume, key string, value []byte) ([]byte, error) {
 	m := &nats.Msg{Subject: recordSubject(v, key), Data: value, Header: nats.Header{natsjs.ExpectedLastSubjSeqHeader: {"0"}}}
-	// In a cluster, the second code says that another claim is being decided.
-	const decided, deciding = natsjs.JSErrCodeStreamWrongLastSequence, 10164
 	err := s.write(ctx, v, []*nats.Msg{m})
 	if err == nil {
 		return value, nil
-	} else if code := codeOf(err); code != decided && code != deciding {
+	} else if code := codeOf(err); code != codeDecided && code != codeDeciding {
 		return nil, classify(err)
 	}
 	if value, err = s.Get(ctx, v, key); value == nil && err == nil {
-		err = errors.New("a claim is still being decided")
+		err = errUndecided
 	}
 	return value, err
 }
