@@ -4,12 +4,14 @@ package integration
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -272,5 +274,21 @@ func TestAPlainNATSProgramReadsAStoredPartition(t *testing.T) {
 	}
 	if linked := testkit.Must(exec.Command("go", "list", "-f", "{{.Deps}}", program).Output()); strings.Contains(string(linked), "weir") {
 		t.Error("it imports Weir")
+	}
+}
+
+func TestCtrlCOnAPipelineCommitsNothing(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("one process cannot send Ctrl-C to another")
+	}
+	sh := newShell(t)
+	sh.serveData()
+	producer := sh.start("send", "x")
+	producer.feed("n\n1\n")
+	producer.until("began", func() bool { return strings.Contains(sh.ok("ls"), "incomplete") })
+	// The signal and the death of the pipe's writer come together.
+	testkit.Check(t, errors.Join(producer.Process.Signal(os.Interrupt), producer.stdin.Close()))
+	if producer.exits(1, "interrupted"); !strings.Contains(sh.ok("ls"), "incomplete") {
+		t.Error("half of the input was committed")
 	}
 }

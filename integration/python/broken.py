@@ -1,6 +1,7 @@
 """Wants every client to raise on the Arrow stream on stdin. Says when it has its first rows."""
 
 import io
+import os
 import sys
 
 import duckdb
@@ -42,3 +43,7 @@ for read in with_pyarrow, with_polars, with_duckdb:
     except (OSError, pa.ArrowException, pl.exceptions.PolarsError, duckdb.Error):
         continue
     sys.exit(f"{read.__name__} took a broken stream for a table")
+
+# After an error, threads of the clients may still hold Python's buffers. Freeing one
+# while the interpreter shuts down aborts the process.
+os._exit(0)

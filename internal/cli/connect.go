@@ -57,6 +57,7 @@ func (c *connection) open(ctx context.Context, name string, nodes int) (*broker.
 	c.url.apply(&config, defaultListen)
 	if name == "" {
 		config.FlushInterval = 250 * time.Millisecond // stored frames last, so they are worth filling
+		config.DeliveryTimeout = c.timeout
 	}
 	return broker.Open(ctx, config)
 }

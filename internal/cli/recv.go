@@ -93,9 +93,12 @@ func (r *recv) check() error {
 }
 
 func (r *recv) run(ctx context.Context, args []string) error {
-	r.name, r.destination = args[0], r.Out
+	r.name = args[0]
 	if err := r.check(); err != nil {
 		return err
+	}
+	if !r.toFile() {
+		r.destination = interruptible{ctx, r.Out}
 	}
 	commit, stopProgress := func() error { return nil }, func() {}
 	if r.toFile() {

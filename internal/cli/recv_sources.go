@@ -52,7 +52,9 @@ func (r *recv) awaitStored(ctx context.Context, node *broker.Node) (broker.Info,
 	what.Store(new(string))
 	defer r.sayWaiting(func() string { return *what.Load() })()
 	for start := time.Now(); ; {
+		slow := time.AfterFunc(quietFor, func() { what.Store(new("the store")) })
 		info, err := node.Lookup(ctx, r.name)
+		slow.Stop()
 		waiting := fmt.Sprintf("the stored exchange %q to exist; see 'weir ls', or pass --live", r.name)
 		switch {
 		case err == nil && len(info.Pending) > 0 && !r.follow:

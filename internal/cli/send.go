@@ -143,13 +143,17 @@ func (s *send) openSink(ctx context.Context, node *broker.Node, name string, sch
 func (s *send) produce(ctx context.Context, ex broker.Exchange, sink *sinks.Shuffle, table *files.Table) error {
 	defer s.showProgress("sending", table.Size(), table.Progress)()
 	var blocked []weir.ChannelStats
+	var held, stuck int64
 	defer s.sayWaiting(func() string {
 		stats := sink.Stats()
 		before := blocked
 		blocked = stats.Channels
+		if stuck++; held == 0 || held != stats.Memory.Used {
+			held, stuck = stats.Memory.Used, 0
+		}
 		if _, partitions := unmatched(stats); len(partitions) > 0 && s.live {
 			return fmt.Sprintf("a reader of %s of exchange %q", numbered("partition", partitions), ex.ID)
-		} else if len(partitions) > 0 {
+		} else if len(partitions) > 0 || stuck > 4 && !s.live {
 			return "the store"
 		}
 		for i, c := range before {

@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -83,4 +85,31 @@ func (s Streams) showProgress(label string, total int64, done func() int64) (sto
 		close(stopped)
 		drawing.Wait()
 	})
+}
+
+// interruptible lets ctx end a write to a pipe that nobody reads, which nothing
+// else can. The write is left behind, and the process is about to end.
+type interruptible struct {
+	ctx context.Context
+	w   io.Writer
+}
+
+func (i interruptible) Write(b []byte) (int, error) {
+	if err := i.ctx.Err(); err != nil {
+		return 0, err
+	}
+	own, done := slices.Clone(b), make(chan error, 1)
+	go func() {
+		_, err := i.w.Write(own)
+		done <- err
+	}()
+	select {
+	case <-i.ctx.Done():
+		return 0, i.ctx.Err()
+	case err := <-done:
+		if err != nil {
+			return 0, err
+		}
+		return len(b), nil
+	}
 }
