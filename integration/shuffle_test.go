@@ -108,6 +108,29 @@ func TestShufflingRealWeatherOverAnyServer(t *testing.T) {
 	}
 }
 
+func TestEveryChannelTypeGivesTheSamePartitions(t *testing.T) {
+	sh := newShell(t)
+	var rows strings.Builder
+	for i := range 50_000 {
+		fmt.Fprintf(&rows, "%d,device %d\n", i, i*i%997)
+	}
+	sh.write("in.csv", "n,device\n"+rows.String())
+	sh.ok(words("shuffle in.csv --by device --out none")...)
+	wantCSV(t, sh.partitions("none"), sh.path("in.csv"), 1)
+	for scheme, url := range map[string]func(testing.TB) string{
+		"nats":  func(tb testing.TB) string { return startServer(tb, "127.0.0.1:0").URL() },
+		"tcp":   func(testing.TB) string { return "tcp://" },
+		"redis": func(tb testing.TB) string { return testkit.Redis(tb) },
+	} {
+		t.Run(scheme, func(t *testing.T) {
+			report := sh.ok(append(words("shuffle in.csv --by device --memory 256KiB --json --out "+scheme), "--url", url(t))...)
+			if !strings.Contains(report, `"type": "`+scheme+`"`) || !reflect.DeepEqual(sh.partitions(scheme), sh.partitions("none")) {
+				t.Errorf("it gave other partitions, or used another type: %s", report)
+			}
+		})
+	}
+}
+
 func TestShufflingArrowsIntegrationFiles(t *testing.T) {
 	sh := newShell(t)
 	for i, path := range testkit.SharedFiles(t, "arrow/generated_*") {
