@@ -71,3 +71,21 @@ type NodeStats struct {
 	// Rejected counts frames that were damaged or malformed, and so ignored.
 	Rejected int64 `json:"rejected"`
 }
+
+// HotPartition returns the partition that has far more than its share of the rows,
+// if one has: four times the mean, or three quarters of all.
+func (s Stats) HotPartition() (partition int, share float64, ok bool) {
+	const enough = 1000 // rows, to rule out chance
+	rows, total := map[int]int64{}, int64(0)
+	for _, c := range s.Channels {
+		rows[c.Partition] += c.Rows
+		if total += c.Rows; rows[c.Partition] > rows[partition] {
+			partition = c.Partition
+		}
+	}
+	if len(rows) < 2 || total < max(enough, 20*int64(len(rows))) {
+		return 0, 0, false
+	}
+	share = float64(rows[partition]) / float64(total)
+	return partition, share, share >= min(0.75, 4/float64(len(rows)))
+}

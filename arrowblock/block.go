@@ -11,9 +11,6 @@ import (
 	"github.com/weir/weir/internal/layout"
 )
 
-// TimeKey is the key in a schema's metadata whose value names the time column.
-const TimeKey = "weir.time"
-
 // A Block is an immutable batch of rows. It is a small value: pass it by copy.
 //
 // A Block counts references, as its record does. Whoever gets one from a
@@ -24,6 +21,8 @@ const TimeKey = "weir.time"
 type Block struct {
 	rec            arrow.Record
 	size, retained int
+	watermark      int64
+	isWatermark    bool
 }
 
 // New returns a Block over rec, which it retains. The caller still releases rec.
@@ -37,7 +36,7 @@ func own(rec arrow.Record) Block {
 	for _, col := range rec.Columns() {
 		settle(col)
 	}
-	return Block{rec, layout.Size(rec), layout.Retained(rec)}
+	return Block{rec: rec, size: layout.Size(rec), retained: layout.Retained(rec)}
 }
 
 // settle makes an array compute what it would otherwise cache on first use, so
@@ -112,37 +111,4 @@ func (b Block) Release() {
 	if b.rec != nil {
 		b.rec.Release()
 	}
-}
-
-// TimeColumn returns the index of a schema's time column, or -1 if it has none.
-// That is the column named under [TimeKey], or else the first timestamp column.
-func TimeColumn(schema *arrow.Schema) int {
-	if name, ok := schema.Metadata().GetValue(TimeKey); ok {
-		if found := schema.FieldIndices(name); len(found) > 0 {
-			return found[0]
-		}
-	}
-	for i := range schema.NumFields() {
-		if schema.Field(i).Type.ID() == arrow.TIMESTAMP {
-			return i
-		}
-	}
-	return -1
-}
-
-// Times returns the values of the time column, in its own unit. It returns nil
-// if the Block has no rows, or no time column of timestamps or 64-bit integers.
-func (b Block) Times() []int64 {
-	if b.Len() == 0 {
-		return nil
-	}
-	i := TimeColumn(b.Schema())
-	if i < 0 {
-		return nil
-	}
-	data := b.Column(i).Data()
-	if id := data.DataType().ID(); id != arrow.TIMESTAMP && id != arrow.INT64 {
-		return nil
-	}
-	return arrow.GetValues[int64](data, 1)
 }

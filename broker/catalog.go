@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/arrowipc"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/stored"
@@ -103,7 +104,7 @@ func describe(ctx context.Context, store *stored.Client, x stored.Exchange) (Inf
 	info := Info{
 		Exchange: Exchange{
 			Query: x.Query, ID: x.ID, Producers: make([]string, x.Producers), Consumers: make([]string, x.Partitions),
-			Stored: true, Replicas: x.Volume.Replicas,
+			Order: arrowblock.Order(x.Order), Stored: true, Replicas: x.Volume.Replicas,
 		},
 		Start: sources.Cursor(start), Created: x.Created, Expires: x.Expires, Bytes: x.Volume.Bytes, Rows: make([]int64, x.Partitions),
 	}

@@ -8,6 +8,8 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/arrowipc"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/protocol"
 	"github.com/weir/weir/internal/queue"
@@ -35,7 +37,8 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 	q := n.query(ex.Query)
 	e := &end{id: id, account: q.send.Child(n.config.EndShare)}
 	w := sinks.Wiring{
-		Schema: schema, Route: ex.Route, First: ex.channel(producer, 0), Partitions: len(ex.Consumers),
+		Schema: schema, Route: ex.Route, Order: ex.Order, Compression: arrowipc.Codec(ex.Compression),
+		First: ex.channel(producer, 0), Partitions: len(ex.Consumers),
 		Account: e.account, Allocator: n.config.Allocator, FlushInterval: n.config.FlushInterval,
 		Logger: n.config.Logger, Ended: func() { n.retire(q, e) },
 	}
@@ -67,14 +70,23 @@ func (n *Node) wireLiveSink(w *sinks.Wiring, ex Exchange) {
 }
 
 // Source returns the source of one partition, which a live exchange must place on
-// this node. It gathers all producers. The caller closes it.
+// this node. It gathers all producers or, in a sorted exchange, merges them. The
+// caller closes it.
 //
 // In a stored exchange it waits for each producer to commit, and checks what it
 // reads against the commit.
 func (n *Node) Source(ex Exchange, partition int, options ...SourceOption) (*sources.Source, error) {
-	all, err := n.openSources(ex, partition, len(ex.Producers), options)
+	width, share := len(ex.Producers), n.config.EndShare
+	if ex.Order != arrowblock.Unsorted {
+		// A merge waits for one channel at a time, so each needs memory of its own. The
+		// rest is for the block of each that the merge holds.
+		width, share = 1, share*2/3
+	}
+	all, err := n.openSources(ex, partition, width, share, options)
 	if err != nil {
 		return nil, err
+	} else if len(all) > 1 {
+		return sources.Merge(ex.Order, all...), nil
 	}
 	return all[0], nil
 }
@@ -82,11 +94,11 @@ func (n *Node) Source(ex Exchange, partition int, options ...SourceOption) (*sou
 // Sources is Source, but with a source for each producer, for a reader that
 // keeps them apart. They divide one source's memory. The caller closes each.
 func (n *Node) Sources(ex Exchange, partition int, options ...SourceOption) ([]*sources.Source, error) {
-	return n.openSources(ex, partition, 1, options)
+	return n.openSources(ex, partition, 1, n.config.EndShare, options)
 }
 
 // openSources makes the sources of a partition, each over width producers.
-func (n *Node) openSources(ex Exchange, partition, width int, options []SourceOption) ([]*sources.Source, error) {
+func (n *Node) openSources(ex Exchange, partition, width int, share float64, options []SourceOption) ([]*sources.Source, error) {
 	id := endID{ex.Query, ex.ID, roleSource, partition, ex.Stored}
 	reading, err := readingOf(ex, partition, options)
 	if err != nil {
@@ -99,8 +111,8 @@ func (n *Node) openSources(ex Exchange, partition, width int, options []SourceOp
 	}
 	q, all, fingerprint := n.query(ex.Query), make([]*sources.Source, len(ex.Producers)/width), ex.fingerprint()
 	for i := range all {
-		e := &end{id: id, account: q.receive.Child(n.config.EndShare / float64(len(all)))}
-		w := sources.Wiring{Account: e.account, Ended: func() { n.retire(q, e) }}
+		e := &end{id: id, account: q.receive.Child(share / float64(len(all)))}
+		w := sources.Wiring{Account: e.account, Sorted: ex.Order != arrowblock.Unsorted, Ended: func() { n.retire(q, e) }}
 		for producer := range width {
 			w.Channels = append(w.Channels, ex.channel(i*width+producer, partition))
 		}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,9 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/arrowipc"
+	"github.com/weir/weir/internal/timeline"
 	"github.com/weir/weir/sinks"
 )
 
@@ -36,6 +40,12 @@ type Exchange struct {
 	Producers []string    `json:"producers"`
 	Consumers []string    `json:"consumers"`
 	Route     sinks.Route `json:"route,omitzero"`
+	// Order declares that each producer sends its rows sorted by time. Sinks check
+	// that, and a source merges its producers, so each partition is in that order too.
+	Order arrowblock.Order `json:"order,omitempty"`
+	// Compression is "lz4" or "zstd", in Arrow's own form, for blocks that leave their
+	// node. It is off by default, and left out while it saves less than an eighth.
+	Compression string `json:"compression,omitempty"`
 
 	// Via is the scheme of the channel type to use, on nodes that have several. It
 	// defaults to that of their URL, or for a stored exchange the first with a store.
@@ -84,7 +94,7 @@ func (ex Exchange) Validate() error {
 	case !ex.Stored && (slices.Contains(ex.Producers, "") || slices.Contains(ex.Consumers, "")):
 		err = errors.New("a producer or consumer has no node name")
 	default:
-		err = ex.Route.Validate()
+		err = cmp.Or(ex.Route.Validate(len(ex.Consumers)), timeline.Validate(ex.Order), arrowipc.Codec(ex.Compression).Validate())
 	}
 	return ex.wrap(err)
 }

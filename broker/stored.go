@@ -61,7 +61,7 @@ func (ex Exchange) definition() stored.Definition {
 	route, _ := json.Marshal(ex.Route) // strings and numbers cannot fail
 	d := stored.Definition{
 		Format: stored.Format, Name: ex.Name(), Query: ex.Query, ID: ex.ID,
-		Producers: len(ex.Producers), Partitions: len(ex.Consumers), Route: route, Created: time.Now().UTC(),
+		Producers: len(ex.Producers), Partitions: len(ex.Consumers), Route: route, Order: string(ex.Order), Created: time.Now().UTC(),
 	}
 	if ex.TTL > 0 {
 		d.Expires = d.Created.Add(ex.TTL)

@@ -19,7 +19,7 @@ var python = cmp.Or(os.Getenv("WEIR_PYTHON"), "python3")
 
 var haveClients = sync.OnceValue(func() bool {
 	_, err := exec.LookPath("curl")
-	return err == nil && exec.Command(python, "-c", "import duckdb, polars, pyarrow.flight").Run() == nil
+	return err == nil && exec.Command(python, "-c", "import duckdb, polars, pyarrow.flight, xxhash").Run() == nil
 })
 
 func clientShell(t *testing.T) *shell {

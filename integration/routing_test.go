@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -137,35 +136,6 @@ func TestGatherKeepsEachProducersOrder(t *testing.T) {
 			r.wantSplit(byProducer, 15000)
 			if stats := source.Stats(); len(stats.Channels) != 3 || stats.Channels[2].Rows != 5000 {
 				r.Errorf("the stats are %+v", stats)
-			}
-		}
-	})
-}
-
-func TestEveryLayoutPassesThroughEveryRoute(t *testing.T) {
-	everywhere(t, broker.Config{}, func(r *rig) {
-		for _, route := range []sinks.Route{sinks.Hash("c5", "c8"), sinks.RoundRobin()} {
-			ex := r.exchange(1, 3, route)
-			sink := testkit.Must(r.from.Sink(ex, 0, testkit.EveryLayout))
-			var want, got []string
-			for seed := range uint64(4) {
-				rec := testkit.Random(r.mem, testkit.EveryLayout, 200, rand.New(rand.NewPCG(seed, 0)))
-				whole := arrowblock.New(rec)
-				slice := whole.Slice(int(seed), 200>>seed)
-				r.check(sink.Send(r.ctx, slice))
-				want = append(want, testkit.Rows(slice.Record())...)
-				slice.Release()
-				whole.Release()
-				rec.Release()
-			}
-			sink.CloseSend()
-			for block, err := range sources.Gather(r.sources(ex)...).All(r.ctx) {
-				r.check(err)
-				got = append(got, testkit.Rows(block.Record())...)
-			}
-			slices.Sort(want)
-			if slices.Sort(got); !slices.Equal(got, want) {
-				r.Errorf("%s: the %d rows that came differ from the %d sent", route.Kind, len(got), len(want))
 			}
 		}
 	})

@@ -14,7 +14,7 @@ import (
 // reader does by closing its source. The sink finishes normally.
 var ErrStop = errors.New("the reader wants no more blocks")
 
-// Chain returns a sink that hands each block to next, on the producer's
+// Chain returns a sink that hands each block or watermark to next, on the producer's
 // goroutine. It holds no memory and is never full.
 //
 // The block is valid during the call; next retains it to keep it. An error from
@@ -41,8 +41,8 @@ func (c *chain) Send(ctx context.Context, block arrowblock.Block) error {
 		c.stats.Dropped++
 		return c.refusal()
 	}
-	if err := ctx.Err(); err != nil || block.Len() == 0 {
-		return err
+	if _, isWatermark := block.Watermark(); ctx.Err() != nil || block.Len() == 0 && !isWatermark {
+		return ctx.Err()
 	}
 	c.stats.Rows += int64(block.Len())
 	c.stats.Bytes += int64(block.Size())

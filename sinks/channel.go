@@ -24,6 +24,7 @@ type Channel struct {
 	// Guarded by the Shuffle's lock.
 	batch *batch
 	stats weir.ChannelStats
+	told  int64 // in a sorted exchange, the key of its last row or watermark
 }
 
 // Send is [Sink.Send] to this channel alone, for the [Direct] route. If the

@@ -11,15 +11,19 @@ import (
 
 // A framer encodes records for remote channels, each to fit a frame if it can.
 type framer struct {
-	shuffle    *Shuffle
-	encoder    *arrowipc.Encoder
-	maxPayload int
-	empty      arrowipc.Pieces // a block of no rows
-	room       int             // for rows in a frame, beside the schema
+	shuffle *Shuffle
+	encoder *arrowipc.Encoder
+	codec   arrowipc.Codec
+	// After a block that compression did not pay for, skip more go without it. The
+	// pause doubles each time.
+	skip, pause int
+	maxPayload  int
+	empty       arrowipc.Pieces // a block of no rows
+	room        int             // for rows in a frame, beside the schema
 }
 
-func newFramer(s *Shuffle, encoder *arrowipc.Encoder, maxPayload int) *framer {
-	f := &framer{shuffle: s, encoder: encoder, maxPayload: maxPayload, room: maxBatch}
+func newFramer(s *Shuffle, encoder *arrowipc.Encoder, codec arrowipc.Codec, maxPayload int) *framer {
+	f := &framer{shuffle: s, encoder: encoder, codec: codec, maxPayload: maxPayload, room: maxBatch}
 	if maxPayload > 0 {
 		f.empty = encoder.Stream(gather.New(s.schema, s.workMemory).View())
 		// A schema that fills most of a frame means fragments anyway, and is then
@@ -47,7 +51,25 @@ func (f *framer) send(rec arrow.Record, channels []*Channel) {
 			return
 		}
 	}
-	f.push(pieces, rec.NumRows(), channels)
+	f.push(f.compress(rec, pieces), rec.NumRows(), channels)
+}
+
+// compress returns rec compressed if that saves an eighth, and else plain.
+func (f *framer) compress(rec arrow.Record, plain arrowipc.Pieces) arrowipc.Pieces {
+	const smallest, longestPause = 2 << 10, 64
+	if f.codec == "" || plain.Len()-f.empty.Len() < smallest {
+		return plain
+	} else if f.skip > 0 {
+		f.skip--
+		return plain
+	}
+	if packed := f.encoder.Compressed(rec, f.codec); packed.Len() <= plain.Len()*7/8 {
+		f.pause = 0
+		return packed
+	}
+	f.pause = min(2*f.pause+1, longestPause)
+	f.skip = f.pause
+	return plain
 }
 
 func (f *framer) sendSchema(channels []*Channel) { f.push(f.empty, 0, channels) }

@@ -3,6 +3,8 @@ package sinks
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/weir/weir/arrowblock"
 )
@@ -11,12 +13,16 @@ import (
 // every producer of an exchange. The zero Route is [Direct].
 type Route struct {
 	Kind RouteKind `json:"kind,omitempty"`
-	// Columns is the key of a hash route.
+	// Columns is the key of a hash or range route.
 	Columns []string `json:"columns,omitempty"`
 	// Seed is that of a hash route. If nil, it is the number of partitions: two
 	// exchanges of one width then agree on every key, as a join needs, and
 	// exchanges of different widths are independent.
 	Seed *uint64 `json:"seed,omitempty,string"`
+	// Bounds are those of a range route, as text.
+	Bounds []string `json:"bounds,omitempty"`
+	// Bucket is the width of a time bucket.
+	Bucket time.Duration `json:"bucket_ns,omitempty"`
 }
 
 // A RouteKind names a way of routing.
@@ -26,6 +32,8 @@ const (
 	kindDirect     RouteKind = ""
 	kindRoundRobin RouteKind = "round-robin"
 	kindHash       RouteKind = "hash"
+	kindRange      RouteKind = "range"
+	kindTimeBucket RouteKind = "time-bucket"
 	kindBroadcast  RouteKind = "broadcast"
 	kindCustom     RouteKind = "custom"
 )
@@ -41,27 +49,56 @@ func RoundRobin() Route { return Route{Kind: kindRoundRobin} }
 // Hash sends rows with equal values in the named columns to the same partition.
 func Hash(columns ...string) Route { return Route{Kind: kindHash, Columns: columns} }
 
+// Range gives each partition a range of one column's values, or with no name of the
+// time column's. Bounds ascend, and there is one fewer than partitions. A value below
+// the first goes to partition 0, as nulls do, and one equal to a bound goes above it.
+//
+// The column holds numbers, text, bytes, timestamps or dates. A bound may also be given
+// as text, such as "1.50" or "2026-01-31", and a time as a count of the column's unit.
+func Range[T int | int64 | uint64 | float64 | string | time.Time](column string, bounds ...T) Route {
+	r := Route{Kind: kindRange}
+	if column != "" {
+		r.Columns = []string{column}
+	}
+	for _, bound := range bounds {
+		text := fmt.Sprint(bound)
+		if t, ok := any(bound).(time.Time); ok {
+			text = t.UTC().Format(time.RFC3339Nano)
+		}
+		r.Bounds = append(r.Bounds, text)
+	}
+	return r
+}
+
+// TimeBucket cuts the time column into buckets of a width, counted from 1970 in UTC,
+// and deals them to the partitions in turn. Plain integers count as milliseconds.
+func TimeBucket(width time.Duration) Route { return Route{Kind: kindTimeBucket, Bucket: width} }
+
 // Broadcast sends every row to every partition. A block is encoded and charged once.
 func Broadcast() Route { return Route{Kind: kindBroadcast} }
 
 // Custom routes rows by a function, which each sink is given through [WithRouter].
 func Custom() Route { return Route{Kind: kindCustom} }
 
-// Validate reports what is wrong with a Route, whatever the schema.
-func (r Route) Validate() error {
-	switch r.Kind {
-	case kindHash:
-		if len(r.Columns) == 0 {
-			return errors.New("a hash route needs at least one column")
-		}
-	case kindDirect, kindRoundRobin, kindBroadcast, kindCustom:
-		if len(r.Columns) > 0 || r.Seed != nil {
-			return errors.New("only a hash route takes columns or a seed")
-		}
+// Validate reports what is wrong with a Route to so many partitions, whatever the schema.
+func (r Route) Validate(partitions int) error {
+	kinds := []RouteKind{kindDirect, kindRoundRobin, kindHash, kindRange, kindTimeBucket, kindBroadcast, kindCustom}
+	switch {
+	case !slices.Contains(kinds, r.Kind):
+		return fmt.Errorf("there is no route %q; choose from %q", r.Kind, kinds)
+	case r.Kind == kindHash && len(r.Columns) == 0:
+		return errors.New("a hash route needs at least one column")
+	case r.Kind == kindRange && len(r.Bounds) != partitions-1:
+		return fmt.Errorf("a range route to %d partitions needs %d bounds, not %d", partitions, partitions-1, len(r.Bounds))
+	case r.Kind == kindTimeBucket && r.Bucket <= 0:
+		return errors.New("a time bucket needs a width")
+	case r.Kind != kindHash && (r.Seed != nil || len(r.Columns) > 1 || len(r.Columns) == 1 && r.Kind != kindRange):
+		return errors.New("only a hash route takes columns or a seed, and a range route one column")
+	case r.Kind != kindRange && len(r.Bounds) > 0, r.Kind != kindTimeBucket && r.Bucket != 0:
+		return errors.New("only a range route takes bounds, and only a time bucket a width")
 	default:
-		return fmt.Errorf("there is no route %q; choose hash, round-robin, broadcast, custom or none", r.Kind)
+		return nil
 	}
-	return nil
 }
 
 // A Router writes the partition of each row of block into partitions, which has

@@ -24,24 +24,15 @@ func newScatter(route Route, custom Router, schema *arrow.Schema, n int) (*scatt
 	if (route.Kind == kindCustom) != (custom != nil) {
 		return nil, errors.New("the route sinks.Custom and the option sinks.WithRouter go together")
 	}
-	if route.Kind == kindHash {
-		seed := uint64(n)
-		if route.Seed != nil {
-			seed = *route.Seed
-		}
-		hasher, err := arrowblock.NewHasher(schema, route.Columns, seed)
-		if err != nil {
-			return nil, err
-		}
-		custom = func(block arrowblock.Block, partitions []int32) error {
-			for i, hash := range hasher.Hash(block) {
-				partitions[i] = int32(arrowblock.Partition(hash, n))
-			}
-			return nil
-		}
+	var err error
+	switch route.Kind {
+	case kindHash:
+		custom, err = hashRouter(route, schema, n)
+	case kindRange, kindTimeBucket:
+		custom, err = rangeRouter(route, schema, n)
 	}
 	if custom == nil {
-		return nil, nil
+		return nil, err
 	}
 	return &scatter{router: custom, ends: make([]int32, n)}, nil
 }

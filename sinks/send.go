@@ -98,10 +98,11 @@ func (s *Shuffle) trySend(block arrowblock.Block, to *Channel) error {
 		}
 		to.stats.Dropped++
 		return s.refusal()
-	case to != nil && !to.running():
+	case to != nil && !to.running() && block.Len() > 0:
 		to.stats.Dropped++
 		return nil
 	case block.Len() == 0:
+		s.forward(block)
 		return nil
 	case s.scatter != nil:
 		for i, c := range s.channels {
@@ -116,11 +117,14 @@ func (s *Shuffle) trySend(block arrowblock.Block, to *Channel) error {
 	default:
 		s.sendWhole(block, s.nextInTurn())
 	}
+	if s.line != nil {
+		s.passRows()
+	}
 	s.askForRoom(int64(block.Size()))
 	return nil
 }
 
-func (s *Shuffle) prepare(block arrowblock.Block, to *Channel) error {
+func (s *Shuffle) prepare(block arrowblock.Block, to *Channel) (err error) {
 	if schema := block.Schema(); schema != s.checked {
 		if err := layout.SameColumns(schema, s.schema); err != nil {
 			return fmt.Errorf("the block does not suit the sink: %w", err)
@@ -134,11 +138,14 @@ func (s *Shuffle) prepare(block arrowblock.Block, to *Channel) error {
 		return errNotDirect
 	case to == nil && s.route == kindDirect && len(s.channels) > 1:
 		return errNoChoice
-	case s.scatter != nil:
-		return s.scatter.sort(block)
-	default:
-		return nil
 	}
+	if s.line != nil {
+		s.keys, err = s.line.Keys(block)
+	}
+	if s.scatter != nil && err == nil {
+		err = s.scatter.sort(block)
+	}
+	return err
 }
 
 // sendWhole gives a block to channels: one, or all of a broadcast. Local ones
@@ -147,6 +154,9 @@ func (s *Shuffle) sendWhole(block arrowblock.Block, channels ...*Channel) {
 	var remote *batch
 	locals := 0
 	for _, c := range channels {
+		if s.line != nil {
+			c.told = s.keys[len(s.keys)-1]
+		}
 		switch {
 		case !c.admit(block.Len()):
 		case c.remote != nil:
@@ -212,7 +222,7 @@ func (s *Shuffle) nextInTurn() *Channel {
 // askForRoom makes the sink full unless another block like the last one fits.
 func (s *Shuffle) askForRoom(next int64) {
 	s.chargeStaged()
-	if s.staged > 0 && s.flushTimer == nil {
+	if (s.staged > 0 || s.line != nil) && s.flushTimer == nil {
 		s.flushTimer = time.AfterFunc(s.flushInterval, func() {
 			s.lock()
 			defer s.unlock()
@@ -225,7 +235,7 @@ func (s *Shuffle) askForRoom(next int64) {
 	}
 	// Readers cannot free what still waits in batches. While that is the lesser
 	// part, let it fill further.
-	if 2*s.staged >= s.account.Stats().Used {
+	if s.line != nil || 2*s.staged >= s.account.Stats().Used {
 		s.flush()
 	}
 	s.shiftBlame(s.fullest())
@@ -235,6 +245,9 @@ func (s *Shuffle) askForRoom(next int64) {
 func (s *Shuffle) flush() {
 	for _, c := range s.channels {
 		c.batch.flush()
+	}
+	if s.line != nil {
+		s.sendWatermarks()
 	}
 }
 

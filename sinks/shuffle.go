@@ -3,6 +3,7 @@ package sinks
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/gate"
+	"github.com/weir/weir/internal/timeline"
 )
 
 // A Shuffle is the [Sink] of one producer in an exchange. It owns a [Channel] to
@@ -36,6 +38,7 @@ type Shuffle struct {
 	// The sending goroutine's own.
 	scatter *scatter
 	checked *arrow.Schema // the last that was found to match
+	keys    []int64       // of the block being sent, in a sorted exchange
 	stalled bool          // a stall has been logged
 
 	room gate.Gate // shut while the account waits
@@ -45,9 +48,10 @@ type Shuffle struct {
 	// against that order only signals, through room or news.
 	life
 	framer      *framer
-	open, live  int   // channels that are running, and that are not terminal
-	unconfirmed error // of some channel
-	turn        int   // of round-robin
+	line        *timeline.Line // nil unless sorted; only the sending goroutine changes it
+	open, live  int            // channels that are running, and that are not terminal
+	unconfirmed error          // of some channel
+	turn        int            // of round-robin
 	// staged is the memory of all batches, and charged how much of it the account
 	// has been told of.
 	staged, charged int64
@@ -171,23 +175,26 @@ func (s *Shuffle) endIfNoneOpen() {
 func (s *Shuffle) closeSend(channels ...*Channel) {
 	s.lock()
 	defer s.unlock()
-	var silent []*Channel // their readers have yet to learn the schema
 	for _, c := range channels {
 		if c.running() {
-			if c.batch.flush(); c.remote != nil && c.stats.Bytes == 0 {
-				silent = append(silent, c)
-			}
+			c.batch.flush()
 		}
 	}
-	if len(silent) > 0 {
-		s.framer.sendSchema(silent)
-	}
+	s.introduce(channels)
 	for _, c := range channels {
 		if c.running() {
 			c.closeSend()
 		}
 	}
 	s.endIfNoneOpen()
+}
+
+// introduce sends the schema on those of channels whose readers have yet to learn it.
+func (s *Shuffle) introduce(channels []*Channel) {
+	silent := slices.DeleteFunc(slices.Clone(channels), func(c *Channel) bool { return !c.running() || c.remote == nil || c.stats.Bytes > 0 })
+	if len(silent) > 0 {
+		s.framer.sendSchema(silent)
+	}
 }
 
 // CloseSend implements [Sink].

@@ -28,6 +28,9 @@ type Sink interface {
 	// Send waits for room, then accepts the whole block. If ctx ends first it has
 	// accepted none of it, and may be repeated. The sink retains what it needs:
 	// the caller still releases the block.
+	//
+	// In a sorted exchange a block with a row out of order is refused whole, with
+	// [weir.ErrUnsorted], and a watermark is passed on. Elsewhere that is ignored.
 	Send(ctx context.Context, block arrowblock.Block) error
 	// TrySend is Send, but returns [weir.ErrFull] instead of waiting.
 	TrySend(block arrowblock.Block) error

@@ -9,18 +9,22 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/arrowipc"
 	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/queue"
 	"github.com/weir/weir/internal/recycle"
+	"github.com/weir/weir/internal/timeline"
 )
 
 // Wiring is what package broker gives to [NewShuffle]. Programs call
 // broker.Node.Sink instead.
 type Wiring struct {
-	Schema *arrow.Schema
-	Route  Route
+	Schema      *arrow.Schema
+	Route       Route
+	Order       arrowblock.Order
+	Compression arrowipc.Codec
 	// First is the ID of the channel to partition 0.
 	First      weir.ChannelID
 	Partitions int
@@ -53,15 +57,21 @@ func NewShuffle(w Wiring, opts ...Option) (*Shuffle, error) {
 	if err != nil {
 		return nil, err
 	}
+	var line *timeline.Line
+	if w.Order != arrowblock.Unsorted {
+		if line, err = timeline.New(w.Schema, w.Order); err != nil {
+			return nil, err
+		}
+	}
 	s := &Shuffle{
-		schema: w.Schema, route: w.Route.Kind, scatter: scatter, checked: w.Schema,
+		schema: w.Schema, route: w.Route.Kind, scatter: scatter, checked: w.Schema, line: line,
 		account: w.Account, open: w.Partitions, live: w.Partitions, onFull: w.Full, onEnd: w.Ended, logger: w.Logger,
 		flushInterval: w.FlushInterval,
 		blockMemory:   cmp.Or(w.Allocator, memory.DefaultAllocator),
 		workMemory:    cmp.Or[memory.Allocator](w.Allocator, recycle.Allocator{}),
 	}
 	s.init()
-	s.framer = newFramer(s, encoder, w.MaxPayload)
+	s.framer = newFramer(s, encoder, w.Compression, w.MaxPayload)
 
 	// Round-robin goes on while some readers are stalled, so what those may hold
 	// has to lie below the low watermark.
@@ -74,7 +84,7 @@ func NewShuffle(w Wiring, opts ...Option) (*Shuffle, error) {
 
 	var shared *batch // of a broadcast's remote channels
 	for i := range w.Partitions {
-		c := &Channel{shuffle: s, stats: weir.ChannelStats{ChannelID: w.First}}
+		c := &Channel{shuffle: s, told: timeline.Start, stats: weir.ChannelStats{ChannelID: w.First}}
 		c.stats.Partition = i
 		c.ended.Set(false)
 		c.end, c.stats.Type = w.Connect(c.stats.ChannelID)

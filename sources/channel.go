@@ -23,6 +23,8 @@ type Wiring struct {
 	// or a channel.Inlet.
 	Connect func(id weir.ChannelID) (end channel.End, kind string)
 	Account *budget.Account
+	// Sorted is for a source of one channel, whose watermarks it then yields.
+	Sorted bool
 	// Ended is called once, under the source's lock, when it holds nothing any more.
 	Ended func()
 }
@@ -32,17 +34,17 @@ func New(w Wiring) *Source {
 	var feeds []feed
 	for _, id := range w.Channels {
 		end, kind := w.Connect(id)
-		base := channelFeed{end: end, counts: weir.ChannelStats{ChannelID: id, Type: kind}}
+		base := channelFeed{end: end, sorted: w.Sorted, counts: weir.ChannelStats{ChannelID: id, Type: kind}}
 		switch end := end.(type) {
 		case queue.Reader:
-			base.close = end.Close
+			base.close, base.watermark = end.Close, end.Watermark
 			feeds = append(feeds, &local{base, end})
 		case channel.Inlet:
-			base.close = end.Close
+			base.close, base.watermark = end.Close, end.Watermark
 			feeds = append(feeds, &remote{channelFeed: base, inlet: end})
 		}
 	}
-	return (&Source{account: w.Account, onEnd: w.Ended}).start(feeds)
+	return (&Source{account: w.Account, sorted: w.Sorted, onEnd: w.Ended}).start(feeds)
 }
 
 // channelFeed is what local and remote feeds share.
@@ -50,7 +52,30 @@ type channelFeed struct {
 	end    channel.End
 	close  func()
 	counts weir.ChannelStats
+
+	sorted    bool
+	watermark func() (int64, bool)
+	promised  arrowblock.Block // a watermark that peek has found
 }
+
+// orWatermark looks for a watermark if there are no rows, and else blames err.
+func (c *channelFeed) orWatermark(schema *arrow.Schema, err error) (*arrow.Schema, error) {
+	if c.sorted && schema != nil && errors.Is(err, weir.ErrEmpty) {
+		if time, ok := c.watermark(); ok {
+			c.promised, err = arrowblock.NewWatermark(schema, time), nil
+		}
+	}
+	return schema, c.blame(err)
+}
+
+func (c *channelFeed) takeWatermark() (block arrowblock.Block, ok bool) {
+	if _, ok = c.promised.Watermark(); ok {
+		block, c.promised = c.promised, arrowblock.Block{}
+	}
+	return block, ok
+}
+
+func (c *channelFeed) failure() error { return c.blame(c.end.Status().Err) }
 
 func (c *channelFeed) watch(notify func()) { c.end.Watch(notify) }
 
@@ -92,11 +117,13 @@ type local struct {
 }
 
 func (l *local) peek() (*arrow.Schema, error) {
-	schema, err := l.queue.Peek()
-	return schema, l.blame(err)
+	return l.orWatermark(l.queue.Peek())
 }
 
 func (l *local) take() (arrowblock.Block, error) {
+	if block, ok := l.takeWatermark(); ok {
+		return block, nil
+	}
 	block, err := l.queue.Take()
 	l.counts.Rows += int64(block.Len())
 	l.counts.Bytes += int64(block.Size())
@@ -117,7 +144,7 @@ type remote struct {
 func (r *remote) peek() (*arrow.Schema, error) {
 	for r.head == nil {
 		if err := r.decode(); err != nil {
-			return r.schema, r.blame(err)
+			return r.orWatermark(r.schema, err)
 		}
 		if r.head.NumRows() == 0 { // it came only for its schema
 			if _, err := r.take(); err != nil {
@@ -141,14 +168,19 @@ func (r *remote) decode() error {
 	if err != nil {
 		return err
 	}
-	if rec.NumRows() != delivery.Rows {
+	if rec.NumRows() != delivery.Rows || delivery.Skip < 0 || delivery.Skip > delivery.Rows {
 		return weir.ErrCorrupt
+	} else if delivery.Skip > 0 {
+		rec = rec.NewSlice(delivery.Skip, delivery.Rows)
 	}
 	r.head, r.schema, r.size = rec, rec.Schema(), delivery.Size
 	return nil
 }
 
 func (r *remote) take() (arrowblock.Block, error) {
+	if block, ok := r.takeWatermark(); ok {
+		return block, nil
+	}
 	rec := r.head
 	r.head = nil
 	defer rec.Release()

@@ -10,7 +10,7 @@ import (
 
 // Gather returns a Source that yields the blocks of all of sources, as they
 // come. They must have the same columns. It takes them over: read, close and
-// abort only the result.
+// abort only the result. It yields no watermarks.
 func Gather(sources ...*Source) *Source {
 	feeds := make([]feed, len(sources))
 	for i, s := range sources {
@@ -46,10 +46,28 @@ func (n nested) stop(cause error) {
 }
 
 func (n nested) blame(err error) error {
-	if len(n.s.inputs) == 0 {
-		return err
+	n.s.mu.Lock()
+	defer n.s.mu.Unlock()
+	for _, in := range n.s.inputs {
+		if !in.ended {
+			return in.blame(err)
+		}
 	}
-	return n.s.inputs[0].blame(err)
+	return err
+}
+
+func (n nested) failure() error {
+	n.s.mu.Lock()
+	defer n.s.mu.Unlock()
+	if n.s.state == weir.Aborted || n.s.state == weir.Failed {
+		return n.s.err
+	}
+	for _, in := range n.s.inputs {
+		if err := in.failure(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (n nested) stats(into *weir.Stats) { n.s.addStats(into) }

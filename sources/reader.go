@@ -14,7 +14,8 @@ import (
 
 // RecordReader returns the Source in the form that Arrow libraries take. It waits
 // for the schema, and ctx also bounds every later read. As with any RecordReader,
-// check Err when Next returns false. Releasing it closes the Source.
+// check Err when Next returns false. It leaves out watermarks. Releasing it closes
+// the Source.
 func (s *Source) RecordReader(ctx context.Context) (array.RecordReader, error) {
 	schema, err := s.Schema(ctx)
 	if err != nil {
@@ -46,9 +47,11 @@ func (r *recordReader) Release() {
 }
 
 func (r *recordReader) Next() bool {
-	if r.err == nil {
+	for r.err == nil {
 		r.block.Release()
-		r.block, r.err = r.source.Next(r.ctx)
+		if r.block, r.err = r.source.Next(r.ctx); r.block.Len() > 0 {
+			break
+		}
 	}
 	return r.err == nil
 }

@@ -1,7 +1,7 @@
 // Package sources is the reader's side of an exchange.
 //
 // A [Source] yields the blocks of one or more channels, local or remote. Get one
-// from broker.Node.Source, and join several with [Gather].
+// from broker.Node.Source, and join several with [Gather] or [Merge].
 package sources
 
 import (
@@ -23,7 +23,8 @@ import (
 )
 
 // A Source yields the rows of its channels: those of each channel in the order
-// sent, and the channels interleaved. It ends cleanly only when every channel
+// sent, and the channels interleaved or, in a sorted exchange, merged by time.
+// It ends cleanly only when every channel
 // has. If one fails, the Source fails and aborts the rest.
 //
 // One goroutine at a time reads. Close, Abort and Stats may be called from
@@ -32,7 +33,8 @@ type Source struct {
 	inputs  []*input
 	account *budget.Account // nil in a gather of sources
 	onEnd   func()
-	turns   turns
+	turns   turns[*input]
+	sorted  bool // it yields watermarks
 
 	// The lock order is source, node, channel, pool. Channels signal through turns.
 	mu      sync.Mutex
@@ -52,14 +54,19 @@ type input struct {
 	queued  bool // in turns, whose lock guards this
 }
 
-// A feed is a channel, or another Source.
+func (in *input) inLine() *bool { return &in.queued }
+
+// A feed is a channel, another Source, or a merge of them.
 type feed interface {
-	// peek returns nil if a block with rows can be taken, or else weir.ErrEmpty,
+	// peek returns nil if a block can be taken, or else weir.ErrEmpty,
 	// io.EOF or the failure. The schema is nil until it is known.
 	peek() (*arrow.Schema, error)
 	take() (arrowblock.Block, error)
 	// watch has notify called, maybe under a lock, when peek may have a new answer.
 	watch(notify func())
+	// failure returns why the feed has failed, or nil. Unlike peek it looks past
+	// a block that is ready.
+	failure() error
 	// stop ends the feed: normally, if cause is nil.
 	stop(cause error)
 	// blame says which feed an error came from.
@@ -79,9 +86,12 @@ func (s *Source) start(feeds []feed) *Source {
 	return s
 }
 
-// Next returns the next block, which has at least one row, or [io.EOF] after the
-// last. The block has left the budget, and is valid until the caller releases
-// it, even after Close. If ctx ends first, Next may be repeated.
+// Next returns the next block, or [io.EOF] after the last. The block has left the
+// budget, and is valid until the caller releases it, even after Close. If ctx ends
+// first, Next may be repeated.
+//
+// A block has at least one row, except that a sorted exchange or a [Merge] also
+// yields watermarks: see [arrowblock.Block.Watermark].
 func (s *Source) Next(ctx context.Context) (arrowblock.Block, error) {
 	for {
 		if err := ctx.Err(); err != nil {
@@ -101,15 +111,7 @@ func (s *Source) wait(ctx context.Context) error {
 	case <-s.turns.gate.Wait():
 		return nil
 	case <-ctx.Done():
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		err := fmt.Errorf("waiting for a block: %w", ctx.Err())
-		for _, in := range s.inputs {
-			if !in.ended {
-				return in.blame(err)
-			}
-		}
-		return err
+		return nested{s}.blame(fmt.Errorf("waiting for a block: %w", ctx.Err()))
 	}
 }
 
@@ -117,16 +119,28 @@ func (s *Source) wait(ctx context.Context) error {
 func (s *Source) TryNext() (arrowblock.Block, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.advance(); err != nil {
-		return arrowblock.Block{}, err
+	for {
+		if err := s.advance(); err != nil {
+			return arrowblock.Block{}, err
+		}
+		in := s.current
+		s.current = nil
+		block, err := in.take()
+		switch s.turns.add(in); {
+		case errors.Is(err, weir.ErrEmpty): // a gather had only a watermark
+		case err != nil:
+			return block, s.fail(err)
+		case block.Len() > 0:
+			return s.relabel(in, block)
+		case s.sorted:
+			return block, nil
+		}
+		block.Release()
 	}
-	in := s.current
-	block, err := in.take()
-	if err != nil {
-		return block, s.fail(err)
-	}
-	s.current = nil
-	s.turns.add(in)
+}
+
+// relabel gives a block the Source's own schema.
+func (s *Source) relabel(in *input, block arrowblock.Block) (arrowblock.Block, error) {
 	// A local producer's blocks may differ in metadata from one another, too.
 	if err := s.check(in, block.Schema()); err != nil || !in.relabel {
 		return block, err
@@ -144,8 +158,8 @@ func (s *Source) advance() error {
 			s.stop(weir.Finished, io.EOF, nil)
 			break
 		}
-		in := s.turns.next()
-		if in == nil {
+		in, ok := s.turns.next()
+		if !ok {
 			return weir.ErrEmpty
 		}
 		if in.ended {

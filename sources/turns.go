@@ -10,50 +10,49 @@ import (
 
 // turns lines up the inputs that may have something to say, so that a read costs
 // the same however many are idle. Its lock comes last, so channels can signal.
-type turns struct {
+type turns[T interface{ inLine() *bool }] struct {
 	gate gate.Gate // shut from when next finds nothing until the next add
 
 	mu     sync.Mutex
-	inputs deque.Deque[*input]
+	inputs deque.Deque[T]
 	ended  bool
-	parent func() // of a Source that another one gathers
+	parent func() // hears all news, if another Source reads this one
 }
 
-func (t *turns) add(in *input) {
+func (t *turns[T]) add(in T) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !in.queued && !t.ended {
-		in.queued = true
+	if queued := in.inLine(); !*queued && !t.ended {
+		*queued = true
 		t.inputs.PushBack(in)
-		t.open()
 	}
+	t.open()
 }
 
-func (t *turns) next() *input {
+func (t *turns[T]) next() (in T, ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.inputs.Len() == 0 {
 		t.gate.Set(false)
-		return nil
+		return in, false
 	}
-	in := t.inputs.PopFront()
-	in.queued = false
-	return in
+	in = t.inputs.PopFront()
+	*in.inLine() = false
+	return in, true
 }
 
 // end opens the gate for good.
-func (t *turns) end() {
+func (t *turns[T]) end() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.ended = true
 	t.open()
 }
 
-func (t *turns) open() {
-	if t.gate.IsOpen() {
-		return
+func (t *turns[T]) open() {
+	if !t.gate.IsOpen() {
+		t.gate.Set(true)
 	}
-	t.gate.Set(true)
 	if t.parent != nil {
 		t.parent()
 	}

@@ -67,16 +67,21 @@ func (p Pieces) writeTo(w io.Writer) error {
 }
 
 // Stream encodes rec as a complete IPC stream.
-func (e *Encoder) Stream(rec arrow.Record) Pieces {
+func (e *Encoder) Stream(rec arrow.Record) Pieces { return e.Compressed(rec, "") }
+
+// Compressed is Stream with each buffer compressed, unless codec is empty.
+func (e *Encoder) Compressed(rec arrow.Record, codec Codec) Pieces {
 	p := Pieces{e.schema}
-	for _, message := range e.messages(rec) {
+	for _, message := range e.compressed(rec, codec) {
 		p = append(p, message...)
 	}
 	return append(p, endOfStream)
 }
 
 // messages encodes the dictionaries of rec, inner ones first, and last its rows.
-func (e *Encoder) messages(rec arrow.Record) []Pieces {
+func (e *Encoder) messages(rec arrow.Record) []Pieces { return e.compressed(rec, "") }
+
+func (e *Encoder) compressed(rec arrow.Record, codec Codec) []Pieces {
 	if slices.ContainsFunc(rec.Columns(), func(a arrow.Array) bool {
 		return int64(a.Len()) != rec.NumRows() || !startsAtZero(a.Data())
 	}) {
@@ -84,7 +89,7 @@ func (e *Encoder) messages(rec arrow.Record) []Pieces {
 		rec = gather.Copy(rec, gather.All(rec), memory.NewGoAllocator())
 	}
 	var messages []Pieces
-	rows := batch{dictionaries: &messages}
+	rows := batch{dictionaries: &messages, codec: codec}
 	for i, col := range rec.Columns() {
 		rows.add(&e.shapes[i], col.Data())
 	}
@@ -115,6 +120,7 @@ type batch struct {
 	body         Pieces
 	variadic     []int
 	dictionaries *[]Pieces
+	codec        Codec
 }
 
 func (m *batch) add(s *shape, d arrow.ArrayData) {
@@ -163,7 +169,7 @@ func (m *batch) add(s *shape, d arrow.ArrayData) {
 }
 
 func (m *batch) addDictionary(s *shape, d arrow.ArrayData) {
-	values := batch{dictionaries: m.dictionaries}
+	values := batch{dictionaries: m.dictionaries, codec: m.codec}
 	values.add(s.values, d)
 	b := flatbuffers.NewBuilder(256)
 	data := values.header(b, d.Len())
@@ -175,7 +181,15 @@ func (m *batch) addDictionary(s *shape, d arrow.ArrayData) {
 
 // header writes the RecordBatch table. Flatbuffers are built back to front.
 func (m *batch) header(b *flatbuffers.Builder, rows int) flatbuffers.UOffsetT {
-	var variadic flatbuffers.UOffsetT
+	var compression, variadic flatbuffers.UOffsetT
+	if m.codec != "" {
+		for i, buffer := range m.body {
+			m.body[i] = m.codec.deflate(buffer)
+		}
+		b.StartObject(2)
+		b.PrependByteSlot(compressionCodec, codecs[m.codec], codecLZ4)
+		compression = b.EndObject()
+	}
 	if len(m.variadic) > 0 {
 		b.StartVector(8, len(m.variadic), 8)
 		for _, count := range slices.Backward(m.variadic) {
@@ -204,6 +218,7 @@ func (m *batch) header(b *flatbuffers.Builder, rows int) flatbuffers.UOffsetT {
 	b.PrependInt64Slot(batchLength, int64(rows), 0)
 	b.PrependUOffsetTSlot(batchNodes, nodes, 0)
 	b.PrependUOffsetTSlot(batchBuffers, buffers, 0)
+	b.PrependUOffsetTSlot(batchCompression, compression, 0)
 	b.PrependUOffsetTSlot(batchVariadic, variadic, 0)
 	return b.EndObject()
 }

@@ -1,15 +1,11 @@
 package arrowipc
 
 import (
-	"bytes"
-	"io"
 	"math"
 
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/array"
 	"github.com/apache/arrow/go/v15/arrow/memory"
-	"github.com/klauspost/compress/zstd"
-	"github.com/pierrec/lz4/v4"
 
 	"github.com/weir/weir/internal/layout"
 )
@@ -141,38 +137,4 @@ func (l *loader) loadBuffer() (*memory.Buffer, error) {
 	default:
 		return memory.SliceBuffer(l.body, offset, length), nil
 	}
-}
-
-// inflate decompresses a buffer, which begins with its full length.
-func (l *loader) inflate(b []byte) ([]byte, error) {
-	length := pop(&b)
-	switch {
-	case length == -1: // stored as it is
-		return bytes.Clone(b), nil
-	case length < 0:
-		return nil, corrupt("a buffer has a negative length")
-	case length > MaxBody-l.inflated:
-		return nil, errBodyTooLarge
-	}
-	l.inflated += length
-
-	var r io.Reader
-	switch codec := l.compression.byte(compressionCodec); codec {
-	case codecLZ4:
-		r = lz4.NewReader(bytes.NewReader(b))
-	case codecZSTD:
-		z, err := zstd.NewReader(bytes.NewReader(b), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
-		if err != nil {
-			return nil, err
-		}
-		defer z.Close()
-		r = z
-	default:
-		return nil, unsupported("compression codec %d", codec)
-	}
-	content, err := fromReader(r)(length)
-	if err != nil {
-		return nil, corrupt("a buffer does not decompress")
-	}
-	return content, nil
 }

@@ -28,6 +28,8 @@ type Outlet interface {
 	End
 	// Push queues a block, and takes over one reference to it.
 	Push(Message)
+	// Promise sends a watermark, which holds after the blocks so far.
+	Promise(watermark int64)
 	// CloseSend says that no more blocks will come.
 	CloseSend()
 	// Held returns the bytes of the blocks not yet acknowledged. It takes no lock.
@@ -44,6 +46,8 @@ type Inlet interface {
 	Peek() (Delivery, error)
 	// Take removes the block that Peek returned, unless the channel has failed since.
 	Take() error
+	// Watermark takes the latest watermark, if it comes just after the last block taken.
+	Watermark() (int64, bool)
 	// Close says that the reader wants no more. The channel finishes normally.
 	Close()
 }
@@ -76,6 +80,8 @@ func (m Message) Release() {
 type Delivery struct {
 	Parts      [][]byte
 	Rows, Size int64
+	// Skip is how many of its rows were read before the cursor was made.
+	Skip int64
 }
 
 // A Mark is how far a stored channel has been read.
@@ -88,7 +94,12 @@ type Mark struct {
 	Frames     uint64 `json:"frames,omitempty"`
 	Rows       uint64 `json:"rows,omitempty"`
 	Bytes      uint64 `json:"bytes,omitempty"`
+	// Skip is how many rows of the next block a merge has passed on.
+	Skip int64 `json:"skip,omitempty"`
 }
+
+// Begun reports whether any of the attempt has been read.
+func (m Mark) Begun() bool { return m.Frames > 0 || m.Skip > 0 }
 
 // Cause makes the argument of an Abort safe to hand to a caller: never nil, and
 // never an error that would pass for the end of the data or a cue to try again.

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/sinks"
 )
@@ -21,19 +22,20 @@ import (
 type storedReport struct {
 	Name string `json:"name"`
 	// State is complete, incomplete or unreadable.
-	State         string         `json:"state"`
-	Error         string         `json:"error,omitempty"`
-	Producers     int            `json:"producers"`
-	Pending       []int          `json:"pending"`
-	Partitions    int            `json:"partitions"`
-	Route         sinks.Route    `json:"route"`
-	Rows          int64          `json:"rows"`
-	PartitionRows []int64        `json:"partition_rows"`
-	Bytes         int64          `json:"bytes"`
-	Replicas      int            `json:"replicas"`
-	Created       time.Time      `json:"created,omitzero"`
-	Expires       time.Time      `json:"expires,omitzero"`
-	Columns       []columnReport `json:"columns"`
+	State         string           `json:"state"`
+	Error         string           `json:"error,omitempty"`
+	Producers     int              `json:"producers"`
+	Pending       []int            `json:"pending"`
+	Partitions    int              `json:"partitions"`
+	Route         sinks.Route      `json:"route"`
+	Order         arrowblock.Order `json:"order,omitempty"`
+	Rows          int64            `json:"rows"`
+	PartitionRows []int64          `json:"partition_rows"`
+	Bytes         int64            `json:"bytes"`
+	Replicas      int              `json:"replicas"`
+	Created       time.Time        `json:"created,omitzero"`
+	Expires       time.Time        `json:"expires,omitzero"`
+	Columns       []columnReport   `json:"columns"`
 }
 
 type columnReport struct {
@@ -45,7 +47,7 @@ func newStoredReport(info broker.Info) storedReport {
 	ex := info.Exchange
 	r := storedReport{
 		Name: ex.Name(), State: "complete", Producers: len(ex.Producers), Pending: append([]int{}, info.Pending...),
-		Partitions: len(ex.Consumers), Route: ex.Route, Rows: info.TotalRows(), PartitionRows: info.Rows,
+		Partitions: len(ex.Consumers), Route: ex.Route, Order: ex.Order, Rows: info.TotalRows(), PartitionRows: info.Rows,
 		Bytes: info.Bytes, Replicas: ex.Replicas, Created: info.Created, Expires: info.Expires,
 	}
 	if info.Err != nil {
@@ -130,6 +132,14 @@ func (r storedReport) details() [][]string {
 	}
 	if len(r.Route.Columns) > 0 {
 		route += " by " + strings.Join(r.Route.Columns, ", ")
+	}
+	if len(r.Route.Bounds) > 0 {
+		route += " at " + strings.Join(r.Route.Bounds, ", ")
+	} else if r.Route.Bucket > 0 {
+		route += " of " + r.Route.Bucket.String()
+	}
+	if r.Order != arrowblock.Unsorted {
+		route += "; " + string(r.Order) + " in time"
 	}
 	table := [][]string{
 		{"name", r.Name}, {"state", state}, {"producers", strconv.Itoa(r.Producers)}, {"route", route},

@@ -25,13 +25,15 @@ func partitionNode(name string, i int) string { return fmt.Sprintf("%s-partition
 
 // liveDefinition is all that the name leaves open.
 type liveDefinition struct {
-	Producers  int         `json:"producers"`
-	Partitions int         `json:"partitions"`
-	Route      sinks.Route `json:"route"`
+	Producers   int              `json:"producers"`
+	Partitions  int              `json:"partitions"`
+	Route       sinks.Route      `json:"route"`
+	Order       arrowblock.Order `json:"order,omitempty"`
+	Compression string           `json:"compression,omitempty"`
 }
 
 func (d liveDefinition) exchange(name string) broker.Exchange {
-	ex := broker.Exchange{ID: name, Route: d.Route}
+	ex := broker.Exchange{ID: name, Route: d.Route, Order: d.Order, Compression: d.Compression}
 	for i := range d.Producers {
 		ex.Producers = append(ex.Producers, producerNode(name, i))
 	}

@@ -165,6 +165,9 @@ func (r *recv) drain(ctx context.Context, source *sources.Source) (err error) {
 			break
 		} else if err != nil {
 			return err
+		} else if block.Len() == 0 {
+			block.Release()
+			continue
 		}
 		n := block.Len()
 		if r.limit > 0 {

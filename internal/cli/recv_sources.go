@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/sources"
 )
@@ -26,10 +27,13 @@ func (r *recv) readStored(ctx context.Context) error {
 		if err := r.begin(info.Schema); err != nil {
 			return err
 		}
-		// Partitions are read in turn, unless rows are wanted as they come.
+		// Partitions are read in turn, unless rows are wanted as they come or in order.
 		options, width := []broker.SourceOption{broker.From(info.Start)}, 1
 		if len(info.Pending) > 0 {
-			options, width = append(options, broker.Follow()), to-from
+			options = append(options, broker.Follow())
+		}
+		if len(info.Pending) > 0 || info.Exchange.Order != arrowblock.Unsorted {
+			width = to - from
 		}
 		for ; from < to && !r.satisfied(); from += width {
 			all := make([]*sources.Source, width)
@@ -38,12 +42,20 @@ func (r *recv) readStored(ctx context.Context) error {
 					return err
 				}
 			}
-			if err := r.drainWatching(ctx, sources.Gather(all...), len(info.Pending) > 0); err != nil {
+			if err := r.drainWatching(ctx, join(info.Exchange, all), len(info.Pending) > 0); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
+}
+
+// join makes one stream of partitions, in order if they are sorted.
+func join(ex broker.Exchange, partitions []*sources.Source) *sources.Source {
+	if ex.Order == arrowblock.Unsorted {
+		return sources.Gather(partitions...)
+	}
+	return sources.Merge(ex.Order, partitions...)
 }
 
 // awaitStored waits until the exchange exists and, unless following, is complete.
@@ -156,5 +168,5 @@ func (r *recv) readLive(ctx context.Context) (err error) {
 		}
 		all = append(all, source)
 	}
-	return r.drainWatching(ctx, sources.Gather(all...), true)
+	return r.drainWatching(ctx, join(ex, all), true)
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/sending"
 	"github.com/weir/weir/sinks"
 )
@@ -55,4 +56,15 @@ func duration(seconds float64) string {
 
 func count(n int64, noun string) string {
 	return humanize.Comma(n) + " " + english.PluralWord(int(n), noun, "")
+}
+
+// noteSkew points out a key that a hash could not spread.
+func (s Streams) noteSkew(route sinks.Route, producers ...*sinks.Shuffle) {
+	var all weir.Stats
+	for _, sink := range producers {
+		all.Channels = append(all.Channels, sink.Stats().Channels...)
+	}
+	if partition, share, hot := all.HotPartition(); hot && route.Kind == sinks.Hash().Kind {
+		s.notice("partition %d is hot, with %.0f%% of the rows; a key with more distinct values would spread them", partition, 100*share)
+	}
 }

@@ -110,6 +110,7 @@ func (s *send) run(ctx context.Context, args []string) (err error) {
 	for _, notice := range table.Notices() {
 		s.notice("%s", notice)
 	}
+	s.noteSkew(ex.Route, sink)
 	return s.report(ex, sink, stored, time.Since(start))
 }
 
@@ -129,13 +130,13 @@ func (s *send) openSink(ctx context.Context, node *broker.Node, name string, sch
 		sink, err := s.producer.Open(ctx, node, ex, schema)
 		return ex, sink, err
 	}
-	d := liveDefinition{len(ex.Producers), len(ex.Consumers), ex.Route}
+	d := liveDefinition{len(ex.Producers), len(ex.Consumers), ex.Route, ex.Order, ex.Compression}
 	if ex = d.exchange(name); s.producer.Index == 0 {
 		if err := announce(node, name, d); err != nil {
 			return ex, nil, err
 		}
 	}
-	sink, err := node.Sink(ex, s.producer.Index, schema)
+	sink, err := node.Sink(ex, s.producer.Index, s.producer.Schema(schema))
 	return ex, sink, err
 }
 
@@ -165,12 +166,25 @@ func (s *send) produce(ctx context.Context, ex broker.Exchange, sink *sinks.Shuf
 	})()
 
 	for _, in := range table.Inputs {
-		if err := in.Each(func(rec arrow.Record) error { return sending.Send(ctx, ex, sink, rec) }); err != nil {
+		if err := sendFile(ctx, ex, sink, in); err != nil {
 			sink.Abort(err) // no effect if the sink ended first, and so stopped the reading
 			return sink.Err()
 		}
 	}
 	return sink.Finish(ctx)
+}
+
+func sendFile(ctx context.Context, ex broker.Exchange, sink *sinks.Shuffle, in *files.Input) error {
+	earlier := sending.Rows(ex.Route, sink)
+	err := in.Each(func(rec arrow.Record) error { return sending.Send(ctx, ex, sink, rec) })
+	switch {
+	case !errors.Is(err, weir.ErrUnsorted) || sink.Err() != nil:
+		return err
+	case earlier > 0:
+		return fmt.Errorf("%s, which follows %s: %w; sort the input, or leave out --sorted", in.Name, count(earlier, "row"), err)
+	default:
+		return fmt.Errorf("%s: %w; sort it, or leave out --sorted", in.Name, err)
+	}
 }
 
 func (s *send) report(ex broker.Exchange, sink *sinks.Shuffle, sent bool, took time.Duration) error {

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/broker"
@@ -72,7 +71,7 @@ func (s *shuffle) run(ctx context.Context, paths []string) error {
 		return err
 	}
 	defer table.Close()
-	route, err := s.routing.Route(table.Schema())
+	ex, err := s.routing.Plan(table.Schema())
 	if err != nil {
 		return fmt.Errorf("%s: %w", table.Inputs[0].Name, err)
 	}
@@ -83,7 +82,7 @@ func (s *shuffle) run(ctx context.Context, paths []string) error {
 	defer parts.Discard()
 
 	stop := s.showProgress("shuffling", table.Size(), table.Progress)
-	producers, err := s.exchange(ctx, cancel, table, route, parts)
+	producers, err := s.exchange(ctx, cancel, table, ex, parts)
 	if stop(); err != nil {
 		return err
 	}
@@ -93,7 +92,8 @@ func (s *shuffle) run(ctx context.Context, paths []string) error {
 	for _, notice := range table.Notices() {
 		s.notice("%s", notice)
 	}
-	return s.report(newReport(route, time.Since(start), producers...))
+	s.noteSkew(ex.Route, producers...)
+	return s.report(newReport(ex.Route, time.Since(start), producers...))
 }
 
 func (s *shuffle) report(report exchangeReport) error {
@@ -108,13 +108,13 @@ func (s *shuffle) report(report exchangeReport) error {
 }
 
 // exchange runs all producers and readers. The first to fail cancels the rest.
-func (s *shuffle) exchange(ctx context.Context, cancel context.CancelCauseFunc, table *files.Table, route sinks.Route, parts *files.Parts) (producers []*sinks.Shuffle, err error) {
+func (s *shuffle) exchange(ctx context.Context, cancel context.CancelCauseFunc, table *files.Table, ex broker.Exchange, parts *files.Parts) (producers []*sinks.Shuffle, err error) {
 	nodes, closeNodes, err := s.openNodes(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, closeNodes()) }()
-	ex := broker.Exchange{Query: "shuffle", ID: "files", Route: route}
+	ex.Query, ex.ID = "shuffle", "files"
 	for i := range table.Inputs {
 		ex.Producers = append(ex.Producers, nodes[i%2].Name())
 	}
@@ -133,10 +133,10 @@ func (s *shuffle) exchange(ctx context.Context, cancel context.CancelCauseFunc, 
 	producers = make([]*sinks.Shuffle, len(table.Inputs))
 	for i, in := range table.Inputs {
 		start(func() (err error) {
-			if producers[i], err = nodes[i%2].Sink(ex, i, table.Schema()); err != nil {
+			if producers[i], err = nodes[i%2].Sink(ex, i, s.routing.Schema(table.Schema())); err != nil {
 				return err
 			}
-			if err := in.Each(func(rec arrow.Record) error { return sending.Send(ctx, ex, producers[i], rec) }); err != nil {
+			if err := sendFile(ctx, ex, producers[i], in); err != nil {
 				return err
 			}
 			return producers[i].Finish(ctx)
@@ -203,7 +203,7 @@ func (s *shuffle) writePart(ctx context.Context, source *sources.Source, table *
 		return err
 	}
 	for block, err := range source.All(ctx) {
-		if err == nil {
+		if block.Len() > 0 {
 			err = writer.Write(block.Record())
 		}
 		if err != nil {

@@ -18,13 +18,18 @@ import (
 
 func TestGatherAgreesWithPickingRowsOneByOne(t *testing.T) {
 	mem := testkit.Allocator(t)
-	buffer := gather.New(testkit.EveryLayout, mem)
-	defer buffer.Free()
-	for seed := range uint64(150) {
+	buffer, schema := gather.New(testkit.EveryLayout, mem), testkit.EveryLayout
+	defer func() { buffer.Free() }()
+	for seed := range uint64(600) {
 		rng := rand.New(rand.NewPCG(seed, 0))
+		if seed >= 150 && seed%3 == 0 {
+			buffer.Free()
+			schema = testkit.RandomSchema(rng)
+			buffer = gather.New(schema, mem)
+		}
 		var want []string
 		for range rng.IntN(4) {
-			whole := testkit.Random(mem, testkit.EveryLayout, 40, rng)
+			whole := testkit.Random(mem, schema, 40, rng)
 			rec := whole.NewSlice(rng.Int64N(10), 20+rng.Int64N(20))
 			rows := testkit.Rows(rec)
 			switch from, to := rng.IntN(5), 5+rng.IntN(5); {

@@ -26,6 +26,9 @@ type Receiver struct {
 	blocks   deque.Deque[channel.Delivery]
 	complete bool // the end frame has come
 
+	watermark watermark // the latest
+	yielded   uint64    // the number of the last that was taken
+
 	// bytes and rows have come in order. credit, want and need are positions.
 	//   takenBytes <= bytes <= credit - returned
 	bytes, rows, takenBytes, takenRows uint64
@@ -93,6 +96,18 @@ func (c *Receiver) Take() error {
 	return nil
 }
 
+// Watermark implements [channel.Inlet].
+func (c *Receiver) Watermark() (int64, bool) {
+	e := c.link.e
+	e.mu.Lock()
+	defer e.unlock()
+	if c.watermark.number == c.yielded || c.watermark.before != c.next || c.blocks.Len() > 0 {
+		return 0, false
+	}
+	c.yielded = c.watermark.number
+	return int64(c.watermark.time), true
+}
+
 // Close implements [channel.Inlet].
 func (c *Receiver) Close() {
 	e := c.link.e
@@ -110,6 +125,10 @@ func (c *Receiver) describe(r *report) {
 
 func (c *Receiver) hear(r *report) {
 	c.want, c.need = max(c.want, r.want), max(c.need, r.need)
+	if r.watermark.number > c.watermark.number {
+		c.watermark = r.watermark
+		c.notify()
+	}
 	if r.returned > c.returned {
 		// The sink skips all that it asked for, which may be more than was lent.
 		c.returned = r.returned

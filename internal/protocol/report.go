@@ -25,6 +25,7 @@ type report struct {
 	// From a sink, as positions: how far it would like credit, how far it needs
 	// credit for its next block, and how much credit it has given back.
 	want, need, returned uint64
+	watermark            watermark
 	// From a source: the first sequence not received, the position up to which it
 	// has reserved memory, and the frame size that it prefers. refused says that
 	// it had no room for a first window.
@@ -34,6 +35,13 @@ type report struct {
 	ending
 	// final marks the answer to an ending, or of a tombstone. It gets no answer.
 	final bool
+}
+
+// A watermark travels in reports, so that it needs no credit, and only the latest counts.
+type watermark struct {
+	number uint64 // from 1; zero if there has been none
+	before uint64 // the sequence of the first frame after it
+	time   uint64 // the bits of an int64
 }
 
 // An ending is how an end stopped.
@@ -64,7 +72,7 @@ var sentinels = []error{
 	weir.ErrClosed, weir.ErrAborted, weir.ErrTruncated, weir.ErrUnconfirmed,
 	weir.ErrOpenTimeout, weir.ErrPeerLost, weir.ErrDeliveryTimeout, weir.ErrCorrupt,
 	weir.ErrMismatch, weir.ErrSchema, weir.ErrDuplicate, weir.ErrTooLarge, weir.ErrLeak,
-	weir.ErrNotFound, weir.ErrSuperseded, weir.ErrStoreFull,
+	weir.ErrNotFound, weir.ErrSuperseded, weir.ErrStoreFull, weir.ErrUnsorted,
 }
 
 // maxCause lets a report fit the smallest frame.
@@ -102,10 +110,11 @@ func (r *report) flags() [4]*bool {
 	return [...]*bool{&r.fromSink, &r.attached, &r.refused, &r.final}
 }
 
-func (r *report) numbers() [11]*uint64 {
+func (r *report) numbers() [14]*uint64 {
 	return [...]*uint64{
 		&r.fingerprint, &r.self, &r.peer, &r.want, &r.need, &r.returned,
 		&r.acked, &r.credit, &r.frameSize, (*uint64)(&r.outcome), &r.cause.kinds,
+		&r.watermark.number, &r.watermark.before, &r.watermark.time,
 	}
 }
 

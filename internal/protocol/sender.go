@@ -38,6 +38,7 @@ type Sender struct {
 	rows, bytes                      uint64
 	burst                            uint64 // bytes queued since it was last idle
 
+	watermark  watermark
 	speculates bool // the first window is still open
 	inTurn     bool // it is in link.ready
 	inFlight   int
@@ -101,6 +102,17 @@ func (s *Sender) Push(m channel.Message) {
 	// Credit for as much again lets a steady producer send without a round trip.
 	s.want, s.pushedAt = max(s.want, s.position+min(s.burst, maxAhead)), e.now
 	s.advance()
+}
+
+// Promise implements [channel.Outlet].
+func (s *Sender) Promise(time int64) {
+	e := s.link.e
+	e.mu.Lock()
+	defer e.unlock()
+	if s.state == weir.Running {
+		s.watermark = watermark{s.watermark.number + 1, s.next(), uint64(time)}
+		s.announce()
+	}
 }
 
 // CloseSend implements [channel.Outlet].
@@ -192,7 +204,7 @@ func (s *Sender) resendAfter() time.Duration {
 }
 
 func (s *Sender) describe(r *report) {
-	r.want, r.need, r.returned = s.want, s.need(), s.returned
+	r.want, r.need, r.returned, r.watermark = s.want, s.need(), s.returned, s.watermark
 	s.toldWant, s.toldNeed = r.want, r.need
 }
 

@@ -21,6 +21,9 @@ type Queue struct {
 	items  deque.Deque[item]
 	schema *arrow.Schema // once the sink is attached
 	status channel.Status
+	// watermark holds after the last of items, if promised.
+	watermark int64
+	promised  bool
 	// Each is nil until that end watches. They run under mu.
 	notifySink, notifySource func()
 }
@@ -110,8 +113,18 @@ func (w Writer) Push(block arrowblock.Block, charge budget.Charge) {
 		return
 	}
 	w.items.PushBack(it)
+	w.promised = false
 	w.status.Held += charge.Bytes()
 	if w.items.Len() == 1 {
+		notify(w.notifySource)
+	}
+}
+
+// Promise sends a watermark, which holds after the blocks so far.
+func (w Writer) Promise(watermark int64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.watermark, w.promised = watermark, true; w.items.Len() == 0 {
 		notify(w.notifySource)
 	}
 }
@@ -170,6 +183,15 @@ func (r Reader) Take() (arrowblock.Block, error) {
 	it.charge.Release()
 	r.finishIfDrained()
 	return it.block, nil
+}
+
+// Watermark takes the latest watermark, if it comes just after the last block taken.
+func (r Reader) Watermark() (int64, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	ok := r.promised && r.items.Len() == 0
+	r.promised = r.promised && !ok
+	return r.watermark, ok
 }
 
 // Close says that the reader wants no more. The channel finishes normally.

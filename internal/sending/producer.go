@@ -29,7 +29,7 @@ var StoredOnly = []string{"ttl", "replicas", "if-absent", "force"}
 
 // Register adds the flags.
 func (p *Producer) Register(flags *pflag.FlagSet) {
-	p.Routing.Register(flags, "4 with --by or --route, else 1")
+	p.Routing.Register(flags, "4 with a route, else 1")
 	flags.IntVar(&p.Index, "producer", 0, "`index` of this producer, from 0")
 	flags.IntVar(&p.Producers, "producers", 1, "`number` of producers")
 	flags.DurationVar(&p.ttl, "ttl", 0, "delete the exchange after this `time`, such as 12h (default never)")
@@ -49,7 +49,7 @@ func (p *Producer) Check() error {
 		return errors.New("--ttl and --replicas cannot be negative")
 	case p.force && p.ifAbsent:
 		return errors.New("choose --force or --if-absent, not both")
-	case len(p.by) > 0 || p.kind != "":
+	case p.Splits():
 		return p.Routing.Check(4)
 	default:
 		return p.Routing.Check(1)
@@ -58,11 +58,9 @@ func (p *Producer) Check() error {
 
 // Exchange returns the stored exchange that the options describe.
 func (p *Producer) Exchange(name string, schema *arrow.Schema) (broker.Exchange, error) {
-	route, err := p.Route(schema)
-	ex := broker.Exchange{
-		ID: name, Producers: make([]string, p.Producers), Consumers: make([]string, p.Partitions),
-		Route: route, Stored: true, TTL: p.ttl, Replicas: p.replicas,
-	}
+	ex, err := p.Plan(schema)
+	ex.ID, ex.Producers, ex.Consumers = name, make([]string, p.Producers), make([]string, p.Partitions)
+	ex.Stored, ex.TTL, ex.Replicas = true, p.ttl, p.replicas
 	if err != nil {
 		return ex, err
 	}
@@ -76,7 +74,7 @@ func (p *Producer) Open(ctx context.Context, node *broker.Node, ex broker.Exchan
 			return nil, err
 		}
 	}
-	return node.Sink(ex, p.Index, schema)
+	return node.Sink(ex, p.Index, p.Schema(schema))
 }
 
 // Outcome explains how an attempt ended. With --if-absent, losing to another is

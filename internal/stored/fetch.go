@@ -177,7 +177,7 @@ func (in *inlet) accept(entries []plugins.Entry) (blocks []fetched) {
 		in.at.Frames, in.at.Rows, in.at.Bytes = seq+1, in.at.Rows+rows, in.at.Bytes+uint64(size)
 		in.partial.Parts, in.partial.Size = append(in.partial.Parts, entry.Payload), in.partial.Size+int64(size)
 		if wire.Get(entry.Frame, "Kind") == wire.KindBlock {
-			in.partial.Rows = int64(rows)
+			in.partial.Rows, in.partial.Skip, in.at.Skip = int64(rows), in.at.Skip, 0
 			blocks, in.partial = append(blocks, fetched{in.partial, in.at}), channel.Delivery{}
 		}
 	}
@@ -199,7 +199,7 @@ func (in *inlet) poll(ctx context.Context, x Exchange) (err error) {
 		return err
 	}
 	switch {
-	case in.commit != nil && in.commit.Attempt != in.at.Attempt && in.at.Frames > 0:
+	case in.commit != nil && in.commit.Attempt != in.at.Attempt && in.at.Begun():
 		return fmt.Errorf("the rows read so far do not count: %w", weir.ErrSuperseded)
 	case in.commit != nil:
 		in.switchTo(in.commit.Attempt)
@@ -213,7 +213,7 @@ func (in *inlet) poll(ctx context.Context, x Exchange) (err error) {
 
 // hear follows the attempt that was last alive, until it has read from one.
 func (in *inlet) hear(b beat) {
-	if in.at.Frames == 0 && (b.Failure == "" || in.at.Attempt == "") {
+	if !in.at.Begun() && (b.Failure == "" || in.at.Attempt == "") {
 		in.switchTo(b.Attempt)
 	}
 	if b.Attempt == in.at.Attempt {

@@ -3,7 +3,7 @@
 package stored
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,6 +27,7 @@ type Definition struct {
 	Producers  int             `json:"producers"`
 	Partitions int             `json:"partitions"`
 	Route      json.RawMessage `json:"route"`
+	Order      string          `json:"order,omitempty"`
 	Created    time.Time       `json:"created"`
 	Expires    time.Time       `json:"expires,omitzero"`
 }
@@ -64,12 +65,12 @@ func (d Definition) expired() bool { return !d.Expires.IsZero() && time.Now().Af
 // agrees returns nil if want describes the same exchange.
 func (d Definition) agrees(want Definition) error {
 	describe := func(d Definition) string {
-		return fmt.Sprintf("producers=%d partitions=%d route=%s", d.Producers, d.Partitions, d.Route)
+		return fmt.Sprintf("producers=%d partitions=%d route=%s order=%s", d.Producers, d.Partitions, d.Route, cmp.Or(d.Order, "none"))
 	}
 	switch {
 	case d.Query != want.Query || d.ID != want.ID:
 		return fmt.Errorf("%w: the name belongs to the exchange %q of the query %q", weir.ErrMismatch, d.ID, d.Query)
-	case d.Producers != want.Producers || d.Partitions != want.Partitions || !bytes.Equal(d.Route, want.Route):
+	case describe(d) != describe(want):
 		return fmt.Errorf("%w: it is stored with %s, not %s", weir.ErrMismatch, describe(d), describe(want))
 	default:
 		return nil

@@ -144,8 +144,9 @@ func (in *inlet) deliver(blocks []fetched, correction int64, complete bool) {
 	}
 }
 
-func (in *inlet) Close()            { in.r.stop(nil) }
-func (in *inlet) Abort(cause error) { in.r.stop(cause) }
+func (in *inlet) Close()                   { in.r.stop(nil) }
+func (in *inlet) Abort(cause error)        { in.r.stop(cause) }
+func (in *inlet) Watermark() (int64, bool) { return 0, false }
 
 func (in *inlet) Watch(notify func()) {
 	in.r.mu.Lock()

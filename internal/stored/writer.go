@@ -202,6 +202,9 @@ func (o *outlet) Held() int64       { return o.held.Load() }
 func (o *outlet) FrameSize() int    { return 0 }
 func (o *outlet) Abort(cause error) { o.w.stop(cause) }
 
+// Promise stores nothing: no stored producer waits for a reader.
+func (o *outlet) Promise(int64) {}
+
 func (o *outlet) Watch(notify func()) {
 	o.w.mu.Lock()
 	defer o.w.mu.Unlock()

@@ -9,6 +9,8 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/array"
 	"github.com/apache/arrow/go/v15/arrow/decimal128"
 	"github.com/apache/arrow/go/v15/arrow/memory"
+
+	"github.com/weir/weir/internal/layout"
 )
 
 // EveryLayout has a column for each way that Arrow lays values out.
@@ -29,6 +31,26 @@ var EveryLayout = func() *arrow.Schema {
 	}
 	return arrow.NewSchema(fields, nil)
 }()
+
+// RandomSchema returns some of [EveryLayout]'s columns after the given ones, a few
+// of them nested one level deeper.
+func RandomSchema(rng *rand.Rand, fields ...arrow.Field) *arrow.Schema {
+	for _, i := range rng.Perm(EveryLayout.NumFields())[:1+rng.IntN(5)] {
+		f := EveryLayout.Field(i)
+		// The builders cannot put a null above a union or a run.
+		if kind, _ := layout.Of(f.Type); kind.HasValidity() {
+			f.Type = []arrow.DataType{f.Type, f.Type, arrow.ListOf(f.Type), arrow.StructOf(f)}[rng.IntN(4)]
+		}
+		fields = append(fields, f)
+	}
+	return arrow.NewSchema(fields, nil)
+}
+
+// WithColumn returns rec with its first column replaced by numbers of 64 bits.
+func WithColumn(rec arrow.Record, numbers []int64) arrow.Record {
+	data := array.NewData(rec.Schema().Field(0).Type, len(numbers), []*memory.Buffer{nil, memory.NewBufferBytes(arrow.Int64Traits.CastToBytes(numbers))}, nil, 0, 0)
+	return array.NewRecord(rec.Schema(), append([]arrow.Array{array.MakeFromData(data)}, rec.Columns()[1:]...), rec.NumRows())
+}
 
 // Random returns rows of random values, for a schema of [EveryLayout]'s types.
 func Random(mem memory.Allocator, schema *arrow.Schema, rows int, rng *rand.Rand) arrow.Record {
@@ -72,6 +94,8 @@ func appendRandom(b array.Builder, nulls bool, rng *rand.Rand) {
 	switch b := b.(type) {
 	case *array.BooleanBuilder:
 		b.Append(n%2 == 0)
+	case *array.TimestampBuilder:
+		b.Append(arrow.Timestamp(n))
 	case *array.Decimal128Builder:
 		b.Append(decimal128.FromI64(int64(n)))
 	case *array.FixedSizeBinaryBuilder:

@@ -1,0 +1,72 @@
+package arrowblock
+
+import (
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/memory"
+
+	"github.com/weir/weir/internal/gather"
+	"github.com/weir/weir/internal/layout"
+)
+
+// TimeKey is the key in a schema's metadata whose value names the time column.
+const TimeKey = "weir.time"
+
+// An Order says how rows are sorted by their time column.
+type Order string
+
+// The orders. Rows of equal time may come in any order.
+const (
+	Unsorted   Order = ""
+	Ascending  Order = "ascending"
+	Descending Order = "descending"
+)
+
+// TimeColumn returns the index of a schema's time column, or -1 if it has none.
+// That is the column named under [TimeKey], or else the first of timestamps, or
+// else the first of dates.
+func TimeColumn(schema *arrow.Schema) int {
+	if name, ok := schema.Metadata().GetValue(TimeKey); ok {
+		if found := schema.FieldIndices(name); len(found) > 0 {
+			return found[0]
+		}
+	}
+	dates := -1
+	for i := range schema.NumFields() {
+		switch id := schema.Field(i).Type.ID(); {
+		case id == arrow.TIMESTAMP:
+			return i
+		case dates < 0 && (id == arrow.DATE32 || id == arrow.DATE64):
+			dates = i
+		}
+	}
+	return dates
+}
+
+// Times returns the values of the time column, in its own unit. It returns nil if
+// the Block has no rows, or no time column of timestamps, dates or signed integers
+// of 32 or 64 bits.
+func (b Block) Times() []int64 {
+	if b.Len() == 0 {
+		return nil
+	}
+	i := TimeColumn(b.Schema())
+	if i < 0 || !layout.HoldsTimes(b.Schema().Field(i).Type) {
+		return nil
+	}
+	return layout.Times(b.Column(i).Data())
+}
+
+// NewWatermark returns a Block of no rows which promises, in a sorted exchange,
+// that no row from before a time will follow: in descending order, none from after
+// it. The time is in the unit of the time column.
+//
+// Sinks make watermarks themselves as rows pass. A producer sends one of its own
+// to let readers go on while it has no rows.
+func NewWatermark(schema *arrow.Schema, time int64) Block {
+	b := own(gather.New(schema, memory.DefaultAllocator).View())
+	b.watermark, b.isWatermark = time, true
+	return b
+}
+
+// Watermark returns the time of a Block that is a watermark.
+func (b Block) Watermark() (time int64, ok bool) { return b.watermark, b.isWatermark }

@@ -1,0 +1,59 @@
+package sinks
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow/go/v15/arrow"
+
+	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/keys"
+	"github.com/weir/weir/internal/layout"
+	"github.com/weir/weir/internal/timeline"
+)
+
+func hashRouter(route Route, schema *arrow.Schema, n int) (Router, error) {
+	seed := uint64(n)
+	if route.Seed != nil {
+		seed = *route.Seed
+	}
+	hasher, err := arrowblock.NewHasher(schema, route.Columns, seed)
+	if err != nil {
+		return nil, err
+	}
+	return func(block arrowblock.Block, partitions []int32) error {
+		for i, hash := range hasher.Hash(block) {
+			partitions[i] = int32(arrowblock.Partition(hash, n))
+		}
+		return nil
+	}, nil
+}
+
+// rangeRouter is for ranges and for time buckets.
+func rangeRouter(route Route, schema *arrow.Schema, n int) (Router, error) {
+	column, err := timeline.Column(schema)
+	if len(route.Columns) > 0 {
+		column, err = layout.Column(schema, route.Columns[0])
+	}
+	if err != nil {
+		return nil, err
+	}
+	var reduce keys.Reducer
+	if f := schema.Field(column); route.Kind == kindRange {
+		reduce, err = keys.Ranges(f.Type, route.Bounds)
+	} else {
+		reduce, err = keys.Buckets(f.Type, route.Bucket, n)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("column %q: %w", schema.Field(column).Name, err)
+	}
+	var words []uint64
+	return func(block arrowblock.Block, partitions []int32) error {
+		words = slices.Grow(words[:0], len(partitions))[:len(partitions)]
+		reduce(words, block.Column(column).Data())
+		for i, word := range words {
+			partitions[i] = int32(word)
+		}
+		return nil
+	}, nil
+}

@@ -1,0 +1,272 @@
+package sources
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/apache/arrow/go/v15/arrow"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/layout"
+	"github.com/weir/weir/internal/merge"
+	"github.com/weir/weir/internal/timeline"
+)
+
+// Merge returns a Source that yields the rows of all of sources in order of time.
+// Each must be in that order itself, or the result fails with [weir.ErrUnsorted].
+// It takes them over: read, close and abort only the result.
+//
+// A row can go once every source has shown a row or a watermark that is no
+// earlier, or has ended. When no row can, the result yields a watermark of its own.
+// It holds one block of each source.
+func Merge(order arrowblock.Order, sources ...*Source) *Source {
+	m := &merger{order: order, told: timeline.Start}
+	for _, s := range sources {
+		m.adopt(s)
+	}
+	for _, l := range m.lanes {
+		m.heads = append(m.heads, &l.Head)
+	}
+	s := (&Source{sorted: true, onEnd: func() {}}).start([]feed{m})
+	if order != arrowblock.Ascending && order != arrowblock.Descending {
+		s.Abort(fmt.Errorf("a merge is ascending or descending, not %q", order))
+	}
+	return s
+}
+
+// A merger is the one feed of a merging Source, whose lock guards it.
+type merger struct {
+	order  arrowblock.Order
+	lanes  []*lane
+	heads  []*merge.Head // of the lanes
+	news   turns[*lane]
+	kernel merge.Merger
+	schema *arrow.Schema
+	told   int64 // the key of the last row or watermark yielded
+}
+
+// A lane is one of the sources of a merge.
+type lane struct {
+	input
+	merge.Head
+	line *timeline.Line // nil until the schema is known
+	// before is the place in a stored exchange from which the head was read or,
+	// once the lane has stopped, its last place.
+	before  []channel.Mark
+	stopped bool
+}
+
+// adopt adds a source or, if that only passes on others, those. Rows are then
+// copied once, and a cursor can tell how many of each block have gone.
+func (m *merger) adopt(s *Source) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.inputs) == 1 && !s.state.Terminal() {
+		switch only := s.inputs[0].feed.(type) {
+		case nested:
+			m.adopt(only.s)
+			return
+		case *merger:
+			if only.order != m.order {
+				break
+			}
+			for _, l := range only.lanes {
+				m.lanes = append(m.lanes, &lane{input: input{feed: l.feed}, Head: l.Head, line: l.line, before: l.before})
+			}
+			return
+		}
+	}
+	m.lanes = append(m.lanes, &lane{input: input{feed: nested{s}}})
+}
+
+func (m *merger) watch(notify func()) {
+	m.news.parent = notify
+	for _, l := range m.lanes {
+		m.news.add(l)
+		l.watch(func() { m.news.add(l) })
+	}
+}
+
+func (m *merger) peek() (*arrow.Schema, error) {
+	for l, ok := m.news.next(); ok; l, ok = m.news.next() {
+		if err := m.refill(l); err != nil {
+			return m.schema, err
+		}
+	}
+	switch first, limit, ended := m.horizon(); {
+	case ended:
+		return m.schema, io.EOF
+	case first != nil || limit > m.told:
+		return m.schema, nil
+	default:
+		return m.schema, weir.ErrEmpty
+	}
+}
+
+// horizon returns the key up to which rows can go, and a lane that has such a row.
+func (m *merger) horizon() (first *lane, limit int64, ended bool) {
+	limit, ended = math.MaxInt64, true
+	for _, l := range m.lanes {
+		switch ended = ended && l.ended; {
+		case l.ended:
+		case l.line == nil:
+			limit = timeline.Start
+		case len(l.Keys) == 0:
+			limit = min(limit, l.line.Last)
+		case first == nil || l.Keys[0] < first.Keys[0]:
+			first = l
+		}
+	}
+	if first != nil && first.Keys[0] > limit {
+		first = nil
+	}
+	return first, limit, ended
+}
+
+// refill gives a lane its next block, if it needs one and there is one.
+func (m *merger) refill(l *lane) error {
+	if len(l.Keys) > 0 {
+		if err := m.check(l, l.Block.Schema()); err != nil {
+			return l.blame(err)
+		}
+		return l.failure() // which should not wait until its turn
+	}
+	for !l.ended && len(l.Keys) == 0 {
+		schema, err := l.peek()
+		if mismatch := m.check(l, schema); mismatch != nil {
+			return l.blame(mismatch)
+		}
+		if l.ended = errors.Is(err, io.EOF); l.ended || errors.Is(err, weir.ErrEmpty) {
+			return nil
+		}
+		if err == nil {
+			err = l.takeHead()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *merger) check(l *lane, schema *arrow.Schema) error {
+	if schema == nil || l.checked != nil {
+		return nil
+	}
+	l.checked = schema
+	if m.schema == nil {
+		m.schema = schema
+	}
+	err := layout.SameColumns(schema, m.schema)
+	if err == nil && arrowblock.TimeColumn(schema) != arrowblock.TimeColumn(m.schema) {
+		err = fmt.Errorf("%w: it has another time column", weir.ErrSchema)
+	}
+	if err != nil {
+		return fmt.Errorf("this producer does not match the others: %w", err)
+	}
+	if l.line == nil {
+		l.line, err = timeline.New(schema, m.order)
+	}
+	return err
+}
+
+func (l *lane) takeHead() error {
+	l.before = l.before[:0]
+	l.marks(&l.before)
+	block, err := l.take()
+	if errors.Is(err, weir.ErrEmpty) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if watermark, ok := block.Watermark(); ok {
+		l.line.Promise(watermark)
+		block.Release()
+		return nil
+	}
+	l.Block = block
+	if l.Keys, err = l.line.Keys(block); err != nil {
+		return l.blame(err)
+	}
+	l.line.Pass(l.Keys)
+	return nil
+}
+
+func (m *merger) take() (arrowblock.Block, error) {
+	first, limit, _ := m.horizon()
+	if first == nil {
+		m.told = limit
+		return arrowblock.NewWatermark(m.schema, timeline.Flip(m.order, limit)), nil
+	}
+	var block arrowblock.Block
+	block, m.told = m.kernel.Next(m.schema, m.heads, limit)
+	for _, l := range m.lanes {
+		if len(l.Keys) == 0 && l.Block.Len() > 0 {
+			l.Block.Release()
+			l.Block = arrowblock.Block{}
+			m.news.add(l)
+		}
+	}
+	return block, nil
+}
+
+func (m *merger) stop(cause error) {
+	for _, l := range m.lanes {
+		l.stop(cause)
+		l.before = l.place()
+		l.Block.Release()
+		l.Head, l.stopped = merge.Head{}, true
+	}
+}
+
+// place returns where a reader would resume: within the head, if there is one.
+func (l *lane) place() (marks []channel.Mark) {
+	if l.stopped {
+		return l.before
+	}
+	l.marks(&marks)
+	for i, after := range marks {
+		if l.Block.Len() > 0 && l.before[i].Frames != after.Frames {
+			marks[i] = l.before[i]
+			marks[i].Generation, marks[i].Attempt, marks[i].Skip = after.Generation, after.Attempt, marks[i].Skip+int64(l.Used())
+		}
+	}
+	return marks
+}
+
+func (m *merger) marks(into *[]channel.Mark) {
+	for _, l := range m.lanes {
+		*into = append(*into, l.place()...)
+	}
+}
+
+func (m *merger) failure() error {
+	for _, l := range m.lanes {
+		if err := l.failure(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// blame names the lane that holds the others back.
+func (m *merger) blame(err error) error {
+	waiting := slices.DeleteFunc(slices.Clone(m.lanes), func(l *lane) bool { return l.ended || len(l.Keys) > 0 })
+	if len(waiting) == 0 {
+		return err
+	}
+	_, limit, _ := m.horizon()
+	i := slices.IndexFunc(waiting, func(l *lane) bool { return l.line == nil || l.line.Last == limit })
+	return waiting[max(i, 0)].blame(err)
+}
+
+func (m *merger) stats(into *weir.Stats) {
+	for _, l := range m.lanes {
+		l.stats(into)
+	}
+}
