@@ -2,6 +2,7 @@ package arrowipc_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
 	"math/rand/v2"
@@ -195,6 +196,32 @@ func FuzzDecode(f *testing.F) {
 		schema := arrow.NewSchema([]arrow.Field{field}, nil)
 		rec := testkit.Random(memory.DefaultAllocator, schema, 5, rand.New(rand.NewPCG(uint64(i), 0)))
 		f.Add(must(arrowipc.NewEncoder(schema)).Stream(rec).Append(nil))
+		f.Add(must(arrowipc.NewEncoder(schema)).Compressed(rec, []arrowipc.Codec{"lz4", "zstd"}[i%2]).Append(nil))
 	}
 	f.Fuzz(func(_ *testing.T, content []byte) { use(content) })
+}
+
+func TestWhatIsPastALimitIsRefused(t *testing.T) {
+	deep := arrow.DataType(arrow.PrimitiveTypes.Int8)
+	for range 64 {
+		deep = arrow.ListOf(deep)
+	}
+	wide := slices.Repeat([]arrow.Field{{Name: "c", Type: arrow.Null}}, 100_001)
+	for _, fields := range [][]arrow.Field{{{Name: "deep", Type: deep}}, wide} {
+		var stream bytes.Buffer
+		schema := arrow.NewSchema(fields, nil)
+		testkit.Check(t, ipc.NewWriter(&stream, ipc.WithSchema(schema)).Close())
+		_, writing := arrowipc.NewEncoder(schema)
+		if _, reading := new(arrowipc.Decoder).Decode(stream.Bytes()); !errors.Is(writing, weir.ErrTooLarge) || !errors.Is(reading, weir.ErrTooLarge) {
+			t.Errorf("%d columns: got %v and %v", len(fields), writing, reading)
+		}
+	}
+
+	// A buffer begins with its length once decompressed, here 8,000.
+	rec := testkit.FromJSON(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{{Name: "n", Type: arrow.PrimitiveTypes.Int64}}, nil), "["+strings.Repeat(`{"n":1},`, 999)+`{"n":1}]`)
+	stream := must(arrowipc.NewEncoder(rec.Schema())).Compressed(rec, "zstd").Append(nil)
+	stream = bytes.Replace(stream, binary.LittleEndian.AppendUint64(nil, 8000), binary.LittleEndian.AppendUint64(nil, 1<<31), 1)
+	if _, err := new(arrowipc.Decoder).Decode(stream); !errors.Is(err, weir.ErrTooLarge) {
+		t.Errorf("2 GiB from a few bytes: got %v", err)
+	}
 }

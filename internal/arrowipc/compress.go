@@ -66,10 +66,10 @@ func (l *loader) inflate(b []byte) ([]byte, error) {
 		return bytes.Clone(b), nil
 	case length < 0:
 		return nil, corrupt("a buffer has a negative length")
-	case length > MaxBody-l.inflated:
+	case length > MaxBody-*l.inflated:
 		return nil, errBodyTooLarge
 	}
-	l.inflated += length
+	*l.inflated += length
 
 	var r io.Reader
 	switch codec := l.compression.byte(compressionCodec); codec {

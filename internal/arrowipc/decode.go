@@ -24,6 +24,9 @@ type Decoder struct {
 	schema       *arrow.Schema
 	shapes       []shape
 	dictionaries map[int64]*array.Data
+	// inflated counts decompressed bytes: of one message or, if whole, of the stream.
+	inflated int
+	whole    bool
 }
 
 // Schema returns the schema at the start of stream.
@@ -39,6 +42,7 @@ func (d *Decoder) Decode(stream []byte) (arrow.Record, error) {
 		return nil, err
 	}
 	defer clear(d.dictionaries)
+	d.inflated, d.whole = 0, true
 	var records []arrow.Record
 	for {
 		rec, err := d.next(next)
@@ -118,7 +122,7 @@ func (d *Decoder) batch(m message) (rec arrow.Record, err error) {
 	if m.kind != kindBatch {
 		return nil, corrupt("a message of kind %d stands where rows should", m.kind)
 	}
-	l := newLoader(m, m.header, d.dictionaries)
+	l := d.newLoader(m, m.header)
 	rows := m.header.int64(batchLength)
 	if rows < 0 || rows > maxLength {
 		return nil, corrupt("a batch has %d rows", rows)
@@ -148,7 +152,7 @@ func (d *Decoder) dictionary(m message) (err error) {
 		return corrupt("no column uses dictionary %d", id)
 	}
 	header, _ := m.header.child(dictionaryData)
-	values, err := newLoader(m, header, d.dictionaries).load(s)
+	values, err := d.newLoader(m, header).load(s)
 	if err != nil {
 		return err
 	}

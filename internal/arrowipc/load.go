@@ -18,20 +18,23 @@ type loader struct {
 	body                     *memory.Buffer
 	version                  int16
 	compression              *table
-	// claimed counts the bytes of the buffers so far, and inflated their bytes
-	// after decompression.
-	claimed, inflated int
-	dictionaries      map[int64]*array.Data
+	claimed                  int  // the bytes of the buffers so far
+	inflated                 *int // the Decoder's
+	dictionaries             map[int64]*array.Data
 }
 
-func newLoader(m message, header table, dictionaries map[int64]*array.Data) *loader {
+func (d *Decoder) newLoader(m message, header table) *loader {
+	if !d.whole {
+		d.inflated = 0
+	}
 	l := &loader{
 		nodes:        header.vector(batchNodes, pairSize),
 		buffers:      header.vector(batchBuffers, pairSize),
 		variadic:     header.vector(batchVariadic, 8),
 		body:         memory.NewBufferBytes(m.body),
 		version:      m.version,
-		dictionaries: dictionaries,
+		dictionaries: d.dictionaries,
+		inflated:     &d.inflated,
 	}
 	if t, ok := header.child(batchCompression); ok {
 		l.compression = &t

@@ -8,10 +8,12 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/ipc"
 	flatbuffers "github.com/google/flatbuffers/go"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/layout"
 )
 
-const maxDepth = 64
+// Limits on a schema. Arrays count the columns and all that is nested in them.
+const maxDepth, maxArrays = 64, 100_000
 
 // A shape says how one array of a schema lies in a message.
 type shape struct {
@@ -73,6 +75,9 @@ func inspectSchema(t table) ([]int64, error) {
 	if t.int16(schemaEndianness) != 0 {
 		return nil, unsupported("big-endian Arrow data")
 	}
+	if from, to := t.span(schemaFields, referenceSize); (to-from)/referenceSize > maxArrays {
+		return nil, errTooWide
+	}
 	in := inspection{allowance: 16*len(t.Bytes) + 4096}
 	in.metadata(t, schemaMetadata)
 	for _, field := range t.tables(schemaFields) {
@@ -83,7 +88,10 @@ func inspectSchema(t table) ([]int64, error) {
 	return in.ids, nil
 }
 
+var errTooWide = fmt.Errorf("%w: the limit on columns, nested ones included, is 100,000", weir.ErrTooLarge)
+
 type inspection struct {
+	arrays    int
 	allowance int
 	ids       []int64
 }
@@ -102,7 +110,9 @@ func (in *inspection) metadata(t table, slot int) {
 
 func (in *inspection) field(t table, depth int) error {
 	if depth > maxDepth {
-		return unsupported("types nested more than %d deep", maxDepth)
+		return fmt.Errorf("%w: its type is nested more than %d deep", weir.ErrTooLarge, maxDepth)
+	} else if in.arrays++; in.arrays > maxArrays {
+		return errTooWide
 	}
 	in.spend(len(t.vector(fieldName, 1)))
 	in.metadata(t, fieldMetadata)
@@ -134,6 +144,9 @@ func writeSchema(schema *arrow.Schema) (framed []byte, shapes []shape, err error
 			err = unsupported("the schema cannot be written as Arrow IPC: %v", p)
 		}
 	}()
+	if schema.NumFields() > maxArrays {
+		return nil, nil, errTooWide
+	}
 	var out bytes.Buffer
 	if err := ipc.NewWriter(&out, ipc.WithSchema(schema)).Close(); err != nil {
 		return nil, nil, err

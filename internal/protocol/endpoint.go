@@ -28,6 +28,8 @@ const (
 	// maxInFlight caps what one node has sent to another and not had
 	// acknowledged. It bounds first windows, resends and the broker's backlog.
 	maxInFlight = 16 << 20
+	// maxBlock bounds the overdraft that a peer can ask for. No sink makes such a block.
+	maxBlock = 1 << 31
 	// maxPoll is about the most that one Poll returns.
 	maxPoll = 1 << 20
 )

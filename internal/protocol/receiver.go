@@ -134,6 +134,9 @@ func (c *Receiver) hear(r *report) {
 		c.returned = r.returned
 		c.credit = max(c.credit, c.returned+c.bytes)
 	}
+	if c.need > c.credit+maxBlock {
+		c.abort(fmt.Errorf("%w: node %q has a block of over 2 GiB", weir.ErrTooLarge, c.link.name))
+	}
 	c.settle()
 }
 
