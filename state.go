@@ -1,6 +1,10 @@
 package weir
 
-import "strconv"
+import (
+	"fmt"
+	"slices"
+	"strconv"
+)
 
 // State is how far a sink, a source or a channel has come. It only moves
 // forward, and the first terminal state is final.
@@ -36,3 +40,13 @@ func (s State) String() string {
 
 // MarshalText makes a State read as its name in JSON.
 func (s State) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText is the reverse of MarshalText.
+func (s *State) UnmarshalText(name []byte) error {
+	i := slices.Index(stateNames[:], string(name))
+	if i < 0 {
+		return fmt.Errorf("there is no state %q", name)
+	}
+	*s = State(i)
+	return nil
+}

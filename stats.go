@@ -32,7 +32,9 @@ type Stats struct {
 type ChannelStats struct {
 	ChannelID
 	// Type is "local", "chained", "stored", or the scheme of a channel type, such as "nats".
-	Type  string `json:"type"`
+	Type string `json:"type"`
+	// Peer is the node of the other end, unless the channel is stored.
+	Peer  string `json:"peer,omitempty"`
 	State State  `json:"state"`
 	// Matched says that the other end has appeared. For a stored channel that is
 	// the store, to a sink, and an attempt that it may read, to a source.
@@ -47,10 +49,23 @@ type ChannelStats struct {
 	// Dropped counts blocks, or a channel's share of one, that were sent after
 	// the channel had ended.
 	Dropped int64 `json:"dropped"`
+	// Sent counts the frames that a sink has transmitted, and Acked those that have been
+	// acknowledged. A source has only Acked.
+	Sent  int64 `json:"sent"`
+	Acked int64 `json:"acked"`
+	// Credit is how many more bytes the source has set memory aside for.
+	Credit int64 `json:"credit"`
 	// Resends counts frames that were transmitted again.
 	Resends int64 `json:"resends"`
 	// Blocked is how long the sink was full while this channel held the most.
 	Blocked time.Duration `json:"blocked_ns"`
+	// AwaitingAck is how long a sink had frames on their way, and AwaitingCredit how long it
+	// had frames that could not go, and none on their way.
+	AwaitingAck    time.Duration `json:"awaiting_ack_ns"`
+	AwaitingCredit time.Duration `json:"awaiting_credit_ns"`
+	// Starved is how long a source had nothing for a reader that had asked, until this
+	// channel ended.
+	Starved time.Duration `json:"starved_ns"`
 }
 
 // MemoryStats is a snapshot of a memory account, in bytes. Used and Peak include

@@ -28,7 +28,7 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 	if schema == nil {
 		return nil, ex.wrap(errors.New("a sink needs a schema"))
 	}
-	id := endID{ex.Query, ex.ID, roleSink, producer, ex.Stored}
+	id := endID{ex.Query, ex.ID, weir.RoleSink, producer, ex.Stored}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if err := n.admit(ex, id); err != nil {
@@ -38,9 +38,9 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 	e := &end{id: id, account: q.send.Child(n.config.EndShare)}
 	w := sinks.Wiring{
 		Schema: schema, Route: ex.Route, Order: ex.Order, Compression: arrowipc.Codec(ex.Compression),
-		First: ex.channel(producer, 0), Partitions: len(ex.Consumers),
+		First: ex.channel(producer, 0), Peers: ex.nodes(ex.Consumers),
 		Account: e.account, Allocator: n.config.Allocator, FlushInterval: n.config.FlushInterval,
-		Logger: n.config.Logger, Ended: func() { n.retire(q, e) },
+		Logger: n.config.Logger, Ended: func(last weir.Stats) { n.retire(q, e, last) },
 	}
 	if ex.Stored {
 		n.wireStoredSink(&w, ex)
@@ -51,7 +51,7 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 	if err != nil {
 		return nil, ex.wrap(err)
 	}
-	n.enlist(q, e, sink)
+	n.enlist(q, e, ex, sink)
 	return sink, nil
 }
 
@@ -65,7 +65,7 @@ func (n *Node) wireLiveSink(w *sinks.Wiring, ex Exchange) {
 		if peer := ex.Consumers[id.Partition]; !ex.isLocal(n.config.Name, peer) {
 			return via.port.OpenSender(protocol.Spec{ID: id, Peer: peer, Fingerprint: fingerprint}), via.scheme
 		}
-		return n.locals.meet(id, fingerprint, roleSink).Writer(w.Schema), localType
+		return n.locals.meet(id, fingerprint, weir.RoleSink).Writer(w.Schema), localType
 	}
 }
 
@@ -99,7 +99,7 @@ func (n *Node) Sources(ex Exchange, partition int, options ...SourceOption) ([]*
 
 // openSources makes the sources of a partition, each over width producers.
 func (n *Node) openSources(ex Exchange, partition, width int, share float64, options []SourceOption) ([]*sources.Source, error) {
-	id := endID{ex.Query, ex.ID, roleSource, partition, ex.Stored}
+	id := endID{ex.Query, ex.ID, weir.RoleSource, partition, ex.Stored}
 	reading, err := readingOf(ex, partition, options)
 	if err != nil {
 		return nil, ex.wrap(err)
@@ -110,9 +110,10 @@ func (n *Node) openSources(ex Exchange, partition, width int, share float64, opt
 		return nil, err
 	}
 	q, all, fingerprint := n.query(ex.Query), make([]*sources.Source, len(ex.Producers)/width), ex.fingerprint()
+	peers := ex.nodes(ex.Producers)
 	for i := range all {
 		e := &end{id: id, account: q.receive.Child(share / float64(len(all)))}
-		w := sources.Wiring{Account: e.account, Sorted: ex.Order != arrowblock.Unsorted, Ended: func() { n.retire(q, e) }}
+		w := sources.Wiring{Peers: peers, Account: e.account, Sorted: ex.Order != arrowblock.Unsorted, Ended: func(last weir.Stats) { n.retire(q, e, last) }}
 		for producer := range width {
 			w.Channels = append(w.Channels, ex.channel(i*width+producer, partition))
 		}
@@ -122,7 +123,7 @@ func (n *Node) openSources(ex Exchange, partition, width int, share float64, opt
 			n.wireLiveSource(&w, ex, fingerprint)
 		}
 		all[i] = sources.New(w)
-		n.enlist(q, e, all[i])
+		n.enlist(q, e, ex, all[i])
 	}
 	return all, nil
 }
@@ -133,7 +134,7 @@ func (n *Node) wireLiveSource(w *sources.Wiring, ex Exchange, fingerprint uint64
 	w.Connect = func(id weir.ChannelID) (channel.End, string) {
 		peer := ex.Producers[id.Producer]
 		if ex.isLocal(n.config.Name, peer) {
-			return queue.Reader{Queue: n.locals.meet(id, fingerprint, roleSource)}, localType
+			return queue.Reader{Queue: n.locals.meet(id, fingerprint, weir.RoleSource)}, localType
 		}
 		if reader == nil {
 			reader = via.port.NewReader(w.Account, len(w.Channels))
@@ -148,7 +149,7 @@ func (n *Node) admit(ex Exchange, id endID) error {
 		return err
 	}
 	own, others := ex.Producers, ex.Consumers
-	if id.role == roleSource {
+	if id.role == weir.RoleSource {
 		own, others = others, own
 	}
 	if cause, ok := n.aborted.Get(ex.Query); ok {

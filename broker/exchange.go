@@ -118,3 +118,11 @@ func (ex Exchange) isLocal(node, peer string) bool { return node == peer && !ex.
 func (ex Exchange) channel(producer, partition int) weir.ChannelID {
 	return weir.ChannelID{Query: ex.Query, Exchange: ex.ID, Producer: producer, Partition: partition}
 }
+
+// nodes blanks the names in a stored exchange, where they mean nothing.
+func (ex Exchange) nodes(names []string) []string {
+	if ex.Stored {
+		return make([]string, len(names))
+	}
+	return names
+}

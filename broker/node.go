@@ -8,6 +8,7 @@ package broker
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync"
@@ -23,6 +24,8 @@ import (
 // A Node is one participant in exchanges. It is safe for concurrent use.
 type Node struct {
 	config        Config
+	run           string
+	opened        time.Time
 	send, receive *budget.Account
 	types         []*channelType
 	stopSweeping  func()
@@ -38,6 +41,8 @@ type Node struct {
 	aborted        expiring.Map[string, error]   // by query
 	locals         rendezvous
 	leaked         int64
+	serial         int64
+	totals         totals // of the ends that have ended
 }
 
 // Open returns a running node. With a URL it connects first, for as long as ctx
@@ -48,7 +53,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{
-		config: config, send: budget.New(config.SendMemory), receive: budget.New(config.ReceiveMemory),
+		config: config, run: rand.Text(), opened: time.Now(), send: budget.New(config.SendMemory), receive: budget.New(config.ReceiveMemory),
 		queries: map[string]*query{}, locals: rendezvous{node: config.Name, timeouts: config.timeouts()},
 	}
 	n.used.TTL, n.aborted.TTL = config.timeouts().Memory(), config.timeouts().Memory()
@@ -110,7 +115,7 @@ func (n *Node) Close() error {
 }
 
 func (n *Node) close() error {
-	var ends []aborter
+	var ends []*end
 	n.mu.Lock()
 	n.closed = true
 	for _, q := range n.queries {
@@ -134,16 +139,3 @@ func (n *Node) close() error {
 }
 
 func (n *Node) errClosed() error { return fmt.Errorf("node %q is %w", n.config.Name, weir.ErrClosed) }
-
-// Stats returns a snapshot. It never waits for a sink or a source.
-func (n *Node) Stats() weir.NodeStats {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	stats := weir.NodeStats{Send: n.send.Stats(), Receive: n.receive.Stats(), Sinks: n.sinks, Sources: n.sources}
-	for _, t := range n.types {
-		if t.port != nil {
-			stats.Rejected += t.port.Rejected()
-		}
-	}
-	return stats
-}

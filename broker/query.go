@@ -4,55 +4,57 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/budget"
-)
-
-type role string
-
-const (
-	roleSink   role = "sink"
-	roleSource role = "source"
 )
 
 // An endID names a sink, or the source or sources of a partition.
 type endID struct {
 	query, exchange string
-	role            role
+	role            weir.Role
 	index           int
 	stored          bool // and so may be used again
 }
 
 func (id endID) String() string {
-	if id.role == roleSink {
+	if id.role == weir.RoleSink {
 		return fmt.Sprint("producer ", id.index)
 	}
 	return fmt.Sprint("partition ", id.index)
 }
 
-type aborter interface{ Abort(cause error) }
+type owner interface {
+	Abort(cause error)
+	Stats() weir.Stats
+}
 
 // An end is a sink or source in its node's books.
 type end struct {
 	id      endID
 	account *budget.Account
+	// These are set when it is enlisted.
+	owner
+	born  time.Time
+	about weir.EndStats
 }
 
 // A query is in the node's books from its first end until its last has ended.
 // A nil query has none.
 type query struct {
 	send, receive *budget.Account
-	ends          map[*end]aborter
+	ends          map[*end]struct{}
 	ids           map[endID]int // how many of ends have each
 }
 
 func (q *query) has(id endID) bool { return q != nil && q.ids[id] > 0 }
 
-func (q *query) list() []aborter {
+func (q *query) list() []*end {
 	if q == nil {
 		return nil
 	}
-	return slices.Collect(maps.Values(q.ends))
+	return slices.Collect(maps.Keys(q.ends))
 }
 
 // query returns the named query, or a new one that enlist will enter.
@@ -61,21 +63,25 @@ func (n *Node) query(name string) *query {
 		return q
 	}
 	share := n.config.QueryShare
-	return &query{n.send.Child(share), n.receive.Child(share), map[*end]aborter{}, map[endID]int{}}
+	return &query{n.send.Child(share), n.receive.Child(share), map[*end]struct{}{}, map[endID]int{}}
 }
 
-func (n *Node) enlist(q *query, e *end, owner aborter) {
-	n.queries[e.id.query], q.ends[e] = q, owner
+func (n *Node) enlist(q *query, e *end, ex Exchange, o owner) {
+	n.serial++
+	e.owner, e.born = o, time.Now()
+	e.about = weir.EndStats{Serial: n.serial, Role: e.id.role, Route: string(ex.Route.Kind), Producers: len(ex.Producers), Partitions: len(ex.Consumers)}
+	n.queries[e.id.query], q.ends[e] = q, struct{}{}
 	q.ids[e.id]++
 	*n.count(e.id.role)++
 }
 
 // retire closes the account of an end that has ended, and of its query if it
 // was the last.
-func (n *Node) retire(q *query, e *end) {
+func (n *Node) retire(q *query, e *end, last weir.Stats) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	*n.count(e.id.role)--
+	n.totals = n.totals.with(e.id.role, last)
 	if !e.id.stored {
 		n.used.Put(e.id, struct{}{})
 	}
@@ -94,8 +100,8 @@ func (n *Node) retire(q *query, e *end) {
 	}
 }
 
-func (n *Node) count(r role) *int {
-	if r == roleSink {
+func (n *Node) count(r weir.Role) *int {
+	if r == weir.RoleSink {
 		return &n.sinks
 	}
 	return &n.sources

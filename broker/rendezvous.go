@@ -22,12 +22,12 @@ type rendezvous struct {
 type waiter struct {
 	queue       queue.Queue
 	fingerprint uint64
-	first       role
+	first       weir.Role
 	since       time.Duration
 	late        bool
 }
 
-func (r *rendezvous) meet(id weir.ChannelID, fingerprint uint64, as role) *queue.Queue {
+func (r *rendezvous) meet(id weir.ChannelID, fingerprint uint64, as weir.Role) *queue.Queue {
 	if w := r.waiting[id]; w != nil && w.first != as {
 		delete(r.waiting, id)
 		if w.fingerprint != fingerprint {
@@ -53,9 +53,9 @@ func (r *rendezvous) sweep(elapsed time.Duration) {
 	for id, w := range r.waiting {
 		switch age := r.now - w.since; {
 		case age > r.timeouts.Open && !w.late:
-			missing := roleSink
-			if w.first == roleSink {
-				missing = roleSource
+			missing := weir.RoleSink
+			if w.first == weir.RoleSink {
+				missing = weir.RoleSource
 			}
 			w.late = true
 			w.queue.Fail(fmt.Errorf("%w: node %q created no %s within %s", weir.ErrOpenTimeout, r.node, missing, r.timeouts.Open))

@@ -16,9 +16,6 @@ import (
 // block within Arrow's 32-bit offsets. Send bigger blocks in slices.
 const MaxBlockSize = 1 << 30
 
-// stallAfter is how long a Send waits before the sink logs, once, what for.
-const stallAfter = 10 * time.Second
-
 var (
 	errNoChoice  = errors.New("with the direct route and several partitions, send through Shuffle.Channel")
 	errNotDirect = errors.New("only the direct route lets the producer choose a channel")
@@ -55,21 +52,13 @@ func (s *Shuffle) awaitRoom(ctx context.Context, to *Channel) error {
 	if to != nil {
 		ended = to.ended.Wait()
 	}
-	for stall := time.After(stallAfter); ; {
-		select {
-		case <-s.room.Wait():
-			return nil
-		case <-ended:
-			return nil
-		case <-ctx.Done():
-			return s.blame(fmt.Errorf("waiting for room: %w", ctx.Err()))
-		case <-stall:
-			if !s.stalled {
-				s.stalled = true
-				s.logger.Warn("a sink is stalled; read all partitions at the same time, or use a stored exchange",
-					"channel", s.blame(errors.New("it holds the most")).Error())
-			}
-		}
+	select {
+	case <-s.room.Wait():
+		return nil
+	case <-ended:
+		return nil
+	case <-ctx.Done():
+		return s.blame(fmt.Errorf("waiting for room: %w", ctx.Err()))
 	}
 }
 
@@ -238,7 +227,7 @@ func (s *Shuffle) askForRoom(next int64) {
 	if s.line != nil || 2*s.staged >= s.account.Stats().Used {
 		s.flush()
 	}
-	s.shiftBlame(s.fullest())
+	s.noteFull()
 	s.onFull()
 }
 
@@ -254,35 +243,4 @@ func (s *Shuffle) flush() {
 func (s *Shuffle) chargeStaged() {
 	s.account.Add(s.staged - s.charged)
 	s.charged = s.staged
-}
-
-// fullest returns the live channel that holds the most, or nil.
-func (s *Shuffle) fullest() *Channel {
-	var fullest *Channel
-	most := int64(-1)
-	for _, c := range s.channels {
-		if held := c.held(); held > most && !c.stats.State.Terminal() {
-			fullest, most = c, held
-		}
-	}
-	return fullest
-}
-
-// shiftBlame books the time spent full so far, and puts what follows on c.
-func (s *Shuffle) shiftBlame(c *Channel) {
-	total := s.room.TimeShut()
-	if s.blamed != nil {
-		s.blamed.stats.Blocked += total - s.timeBlamed
-	}
-	s.blamed, s.timeBlamed = c, total
-}
-
-// blame names the channel that a wait was most likely for.
-func (s *Shuffle) blame(err error) error {
-	s.lock()
-	defer s.unlock()
-	if c := s.fullest(); c != nil {
-		return &weir.ChannelError{Channel: c.stats.ChannelID, Err: err}
-	}
-	return err
 }

@@ -32,14 +32,14 @@ type Shuffle struct {
 	flushInterval time.Duration
 	blockMemory   memory.Allocator // for what reaches a reader
 	workMemory    memory.Allocator // for batches and frames
-	onFull, onEnd func()
+	onFull        func()
+	onEnd         func(weir.Stats)
 	logger        *slog.Logger
 
 	// The sending goroutine's own.
 	scatter *scatter
 	checked *arrow.Schema // the last that was found to match
 	keys    []int64       // of the block being sent, in a sorted exchange
-	stalled bool          // a stall has been logged
 
 	room gate.Gate // shut while the account waits
 	news news
@@ -56,6 +56,7 @@ type Shuffle struct {
 	// has been told of.
 	staged, charged int64
 	flushTimer      *time.Timer // nil unless it is running
+	stallTimer      *time.Timer // nil unless it is running, or has logged
 	// blamed held the most when the sink last became full. The time that the sink
 	// has been full, up to timeBlamed, is already in the channels' stats.
 	blamed     *Channel
@@ -151,14 +152,16 @@ func (s *Shuffle) stop(state weir.State, err, cause error) {
 		}
 	}
 	s.stopSending()
-	s.onEnd()
+	s.onEnd(s.withChannels(s.ownStats()))
 	close(s.done)
 }
 
 // stopSending wakes the producer, and frees all that served only to send.
 func (s *Shuffle) stopSending() {
-	if s.flushTimer != nil {
-		s.flushTimer.Stop()
+	for _, timer := range []*time.Timer{s.flushTimer, s.stallTimer} {
+		if timer != nil {
+			timer.Stop()
+		}
 	}
 	s.account.Cancel()
 	s.chargeStaged()
@@ -245,14 +248,25 @@ func (s *Shuffle) State() weir.State {
 // Stats implements [Sink].
 func (s *Shuffle) Stats() weir.Stats {
 	s.lock()
-	defer s.unlock()
+	stats := s.ownStats()
+	s.unlock()
+	return s.withChannels(stats)
+}
+
+func (s *Shuffle) ownStats() weir.Stats {
 	s.shiftBlame(s.blamed)
 	stats := weir.Stats{State: s.state, Memory: s.account.Stats(), Channels: make([]weir.ChannelStats, len(s.channels))}
 	for i, c := range s.channels {
-		status := c.end.Status()
 		stats.Channels[i] = c.stats
-		own := &stats.Channels[i]
-		own.Matched, own.Held, own.Resends = status.Matched, status.Held+int64(c.batch.size()), status.Resends
+		stats.Channels[i].Held = int64(c.batch.size())
+	}
+	return stats
+}
+
+// withChannels adds what the channels know, which needs no lock of the Shuffle's.
+func (s *Shuffle) withChannels(stats weir.Stats) weir.Stats {
+	for i, c := range s.channels {
+		c.end.Status().Fill(&stats.Channels[i])
 	}
 	return stats
 }

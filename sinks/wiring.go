@@ -26,8 +26,9 @@ type Wiring struct {
 	Order       arrowblock.Order
 	Compression arrowipc.Codec
 	// First is the ID of the channel to partition 0.
-	First      weir.ChannelID
-	Partitions int
+	First weir.ChannelID
+	// Peers has the node of each partition.
+	Peers []string
 	// Connect opens the channel to a partition, and names its type. The channel is
 	// a queue.Writer or a channel.Outlet.
 	Connect func(id weir.ChannelID) (end channel.End, kind string)
@@ -40,7 +41,7 @@ type Wiring struct {
 	// Full is called, under the sink's lock, each time that it becomes full.
 	Full func()
 	// Ended is called once, under the sink's lock, when it holds nothing any more.
-	Ended func()
+	Ended func(last weir.Stats)
 }
 
 // NewShuffle is for package broker. If it fails, it has connected nothing.
@@ -49,7 +50,7 @@ func NewShuffle(w Wiring, opts ...Option) (*Shuffle, error) {
 	for _, opt := range opts {
 		opt(&o)
 	}
-	scatter, err := newScatter(w.Route, o.router, w.Schema, w.Partitions)
+	scatter, err := newScatter(w.Route, o.router, w.Schema, len(w.Peers))
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +66,7 @@ func NewShuffle(w Wiring, opts ...Option) (*Shuffle, error) {
 	}
 	s := &Shuffle{
 		schema: w.Schema, route: w.Route.Kind, scatter: scatter, checked: w.Schema, line: line,
-		account: w.Account, open: w.Partitions, live: w.Partitions, onFull: w.Full, onEnd: w.Ended, logger: w.Logger,
+		account: w.Account, open: len(w.Peers), live: len(w.Peers), onFull: w.Full, onEnd: w.Ended, logger: w.Logger,
 		flushInterval: w.FlushInterval,
 		blockMemory:   cmp.Or(w.Allocator, memory.DefaultAllocator),
 		workMemory:    cmp.Or[memory.Allocator](w.Allocator, recycle.Allocator{}),
@@ -78,14 +79,14 @@ func NewShuffle(w Wiring, opts ...Option) (*Shuffle, error) {
 	limit := w.Account.Limit()
 	low := limit / 2
 	if s.route == kindRoundRobin {
-		low = limit - s.share(w.Partitions)
+		low = limit - s.share(len(w.Peers))
 	}
 	w.Account.WatchRoom(low, s.room.Set)
 
 	var shared *batch // of a broadcast's remote channels
-	for i := range w.Partitions {
+	for i := range len(w.Peers) {
 		c := &Channel{shuffle: s, told: timeline.Start, stats: weir.ChannelStats{ChannelID: w.First}}
-		c.stats.Partition = i
+		c.stats.Partition, c.stats.Peer = i, w.Peers[i]
 		c.ended.Set(false)
 		c.end, c.stats.Type = w.Connect(c.stats.ChannelID)
 		c.remote, _ = c.end.(channel.Outlet)

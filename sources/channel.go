@@ -19,6 +19,8 @@ import (
 // instead.
 type Wiring struct {
 	Channels []weir.ChannelID
+	// Peers has the node of each producer.
+	Peers []string
 	// Connect opens a channel, and names its type. The channel is a queue.Reader
 	// or a channel.Inlet.
 	Connect func(id weir.ChannelID) (end channel.End, kind string)
@@ -26,7 +28,7 @@ type Wiring struct {
 	// Sorted is for a source of one channel, whose watermarks it then yields.
 	Sorted bool
 	// Ended is called once, under the source's lock, when it holds nothing any more.
-	Ended func()
+	Ended func(last weir.Stats)
 }
 
 // New is for package broker.
@@ -34,7 +36,7 @@ func New(w Wiring) *Source {
 	var feeds []feed
 	for _, id := range w.Channels {
 		end, kind := w.Connect(id)
-		base := channelFeed{end: end, sorted: w.Sorted, counts: weir.ChannelStats{ChannelID: id, Type: kind}}
+		base := channelFeed{end: end, sorted: w.Sorted, counts: weir.ChannelStats{ChannelID: id, Type: kind, Peer: w.Peers[id.Producer]}}
 		switch end := end.(type) {
 		case queue.Reader:
 			base.close, base.watermark = end.Close, end.Watermark
@@ -100,7 +102,8 @@ func (c *channelFeed) blame(err error) error {
 
 func (c *channelFeed) stats(into *weir.Stats) {
 	stats, status := c.counts, c.end.Status()
-	stats.State, stats.Matched, stats.Held = status.State, status.Matched, status.Held
+	status.Fill(&stats)
+	stats.State = status.State
 	into.Channels = append(into.Channels, stats)
 }
 

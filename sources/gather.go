@@ -16,7 +16,7 @@ func Gather(sources ...*Source) *Source {
 	for i, s := range sources {
 		feeds[i] = nested{s}
 	}
-	return (&Source{onEnd: func() {}}).start(feeds)
+	return (&Source{}).start(feeds)
 }
 
 // nested is a Source as the feed of another.

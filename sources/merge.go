@@ -32,7 +32,7 @@ func Merge(order arrowblock.Order, sources ...*Source) *Source {
 	for _, l := range m.lanes {
 		m.heads = append(m.heads, &l.Head)
 	}
-	s := (&Source{sorted: true, onEnd: func() {}}).start([]feed{m})
+	s := (&Source{sorted: true}).start([]feed{m})
 	if order != arrowblock.Ascending && order != arrowblock.Descending {
 		s.Abort(fmt.Errorf("a merge is ascending or descending, not %q", order))
 	}

@@ -11,6 +11,7 @@ import (
 	"io"
 	"iter"
 	"sync"
+	"time"
 
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/array"
@@ -30,9 +31,10 @@ import (
 // One goroutine at a time reads. Close, Abort and Stats may be called from
 // anywhere.
 type Source struct {
-	inputs  []*input
-	account *budget.Account // nil in a gather of sources
-	onEnd   func()
+	inputs []*input
+	// These two are nil in a Source of other sources.
+	account *budget.Account
+	onEnd   func(weir.Stats)
 	turns   turns[*input]
 	sorted  bool // it yields watermarks
 
@@ -51,7 +53,8 @@ type input struct {
 	checked *arrow.Schema // the last that was found to match
 	relabel bool          // it differs in metadata
 	ended   bool
-	queued  bool // in turns, whose lock guards this
+	starved time.Duration // the Source's, when this ended
+	queued  bool          // in turns, whose lock guards this
 }
 
 func (in *input) inLine() *bool { return &in.queued }
@@ -173,7 +176,7 @@ func (s *Source) advance() error {
 		case err == nil:
 			s.current = in
 		case errors.Is(err, io.EOF):
-			in.ended = true
+			in.ended, in.starved = true, s.turns.gate.TimeShut()
 			s.open--
 		case !errors.Is(err, weir.ErrEmpty):
 			return s.fail(err)
@@ -274,7 +277,11 @@ func (s *Source) stop(state weir.State, err, cause error) {
 		in.stop(cause)
 	}
 	s.turns.end()
-	s.onEnd()
+	if s.onEnd != nil {
+		last := weir.Stats{State: state}
+		s.addOwnStats(&last)
+		s.onEnd(last)
+	}
 }
 
 // Stats returns a snapshot. Blocks that wait in local channels are charged to
@@ -288,12 +295,22 @@ func (s *Source) Stats() weir.Stats {
 func (s *Source) addStats(into *weir.Stats) weir.State {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.addOwnStats(into)
+	return s.state
+}
+
+func (s *Source) addOwnStats(into *weir.Stats) {
+	starved := s.turns.gate.TimeShut()
 	if s.account != nil {
 		own, all := s.account.Stats(), &into.Memory
 		all.Limit, all.Used, all.Peak = all.Limit+own.Limit, all.Used+own.Used, all.Peak+own.Peak
 	}
 	for _, in := range s.inputs {
-		in.stats(into)
+		if in.stats(into); s.account != nil { // then it is one channel
+			c := &into.Channels[len(into.Channels)-1]
+			if c.Starved = starved; in.ended {
+				c.Starved = in.starved
+			}
+		}
 	}
-	return s.state
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
@@ -58,7 +59,16 @@ type Status struct {
 	Err     error // set with Unconfirmed and Failed
 	Matched bool
 	Held    int64
-	Resends int64
+
+	Sent, Acked, Credit, Resends int64
+	AwaitingAck, AwaitingCredit  time.Duration
+}
+
+// Fill copies all but the state into stats, and adds to what they hold.
+func (s Status) Fill(stats *weir.ChannelStats) {
+	stats.Matched, stats.Held = s.Matched, stats.Held+s.Held
+	stats.Sent, stats.Acked, stats.Credit, stats.Resends = s.Sent, s.Acked, s.Credit, s.Resends
+	stats.AwaitingAck, stats.AwaitingCredit = s.AwaitingAck, s.AwaitingCredit
 }
 
 // A Message is one encoded block on its way out.

@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/english"
 	"github.com/weir/weir/sinks"
 )
 
@@ -128,7 +129,7 @@ func infoCommand(s Streams) *cobra.Command {
 func (r storedReport) details() [][]string {
 	state, route := r.State, cmp.Or(string(r.Route.Kind), "direct")
 	if len(r.Pending) > 0 {
-		state += ": no commit from " + numbered("producer", r.Pending)
+		state += ": no commit from " + english.Numbered("producer", r.Pending)
 	}
 	if len(r.Route.Columns) > 0 {
 		route += " by " + strings.Join(r.Route.Columns, ", ")

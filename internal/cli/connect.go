@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -121,20 +119,4 @@ func unmatched(stats weir.Stats) (producers, partitions []int) {
 	slices.Sort(producers)
 	slices.Sort(partitions)
 	return slices.Compact(producers), slices.Compact(partitions)
-}
-
-// numbered spells a list such as "producers 1, 2".
-func numbered(noun string, numbers []int) string {
-	const shown = 8
-	var texts []string
-	for _, n := range numbers[:min(len(numbers), shown)] {
-		texts = append(texts, strconv.Itoa(n))
-	}
-	if len(numbers) > shown {
-		texts = append(texts, fmt.Sprintf("and %d more", len(numbers)-shown))
-	}
-	if len(numbers) > 1 {
-		noun += "s"
-	}
-	return noun + " " + strings.Join(texts, ", ")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/english"
 	"github.com/weir/weir/sources"
 )
 
@@ -70,7 +71,7 @@ func (r *recv) awaitStored(ctx context.Context, node *broker.Node) (broker.Info,
 		waiting := fmt.Sprintf("the stored exchange %q to exist; see 'weir ls', or pass --live", r.name)
 		switch {
 		case err == nil && len(info.Pending) > 0 && !r.follow:
-			waiting = fmt.Sprintf("%s of exchange %q to commit", numbered("producer", info.Pending), r.name)
+			waiting = fmt.Sprintf("%s of exchange %q to commit", english.Numbered("producer", info.Pending), r.name)
 		case !errors.Is(err, weir.ErrNotFound):
 			return info, err
 		}
@@ -97,7 +98,7 @@ func (r *recv) drainWatching(ctx context.Context, source *sources.Source, mayLac
 	}
 	missing := func() string {
 		if producers, _ := unmatched(source.Stats()); len(producers) > 0 {
-			return fmt.Sprintf("%s of exchange %q to start", numbered("producer", producers), r.name)
+			return fmt.Sprintf("%s of exchange %q to start", english.Numbered("producer", producers), r.name)
 		}
 		return ""
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/english"
 	"github.com/weir/weir/internal/files"
 	"github.com/weir/weir/internal/sending"
 	"github.com/weir/weir/sinks"
@@ -153,7 +154,7 @@ func (s *send) produce(ctx context.Context, ex broker.Exchange, sink *sinks.Shuf
 			held, stuck = stats.Memory.Used, 0
 		}
 		if _, partitions := unmatched(stats); len(partitions) > 0 && s.live {
-			return fmt.Sprintf("a reader of %s of exchange %q", numbered("partition", partitions), ex.ID)
+			return fmt.Sprintf("a reader of %s of exchange %q", english.Numbered("partition", partitions), ex.ID)
 		} else if len(partitions) > 0 || stuck > 4 && !s.live {
 			return "the store"
 		}

@@ -81,3 +81,13 @@ func (g *Gate) TimeShut() time.Duration {
 	}
 	return g.total + time.Since(g.since)
 }
+
+// ShutFor returns how long ago the gate was shut, or zero if it is open.
+func (g *Gate) ShutFor() time.Duration {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.IsOpen() {
+		return 0
+	}
+	return time.Since(g.since)
+}

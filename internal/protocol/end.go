@@ -46,7 +46,7 @@ type end struct {
 type role interface {
 	describe(*report)
 	hear(*report)
-	tick()
+	tick(elapsed time.Duration)
 	// restart says that the other node has a new run, which has seen nothing.
 	restart()
 	// delivered reports whether the receiving node has the whole channel.
@@ -270,7 +270,7 @@ func (c *end) report() report {
 	return r
 }
 
-func (c *end) tick() {
+func (c *end) tick(elapsed time.Duration) {
 	now, config := c.link.e.now, &c.link.e.config
 	switch {
 	case c.state.Terminal():
@@ -281,7 +281,7 @@ func (c *end) tick() {
 	case (!c.attached || !c.peerAttached) && now-c.since > config.Open:
 		c.abort(c.unmatched())
 	default:
-		c.role.tick()
+		c.role.tick(elapsed)
 	}
 	if now >= c.remindAt {
 		c.backoff = min(2*c.backoff, config.Peer/4, config.Open/4)

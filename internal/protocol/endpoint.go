@@ -171,7 +171,7 @@ func (e *Endpoint) Tick(elapsed time.Duration) {
 	}
 	for _, c := range e.order {
 		if !c.buried {
-			c.tick()
+			c.tick(elapsed)
 		}
 	}
 	if e.order = slices.DeleteFunc(e.order, func(c *end) bool { return c.buried }); len(e.order) == 0 {

@@ -3,6 +3,7 @@ package protocol
 import (
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/gammazero/deque"
 
@@ -43,9 +44,10 @@ func (c *Receiver) Status() channel.Status {
 	e := c.link.e
 	e.mu.Lock()
 	defer e.unlock()
-	status := channel.Status{State: c.state, Err: c.err, Matched: c.peerAttached}
+	status := channel.Status{State: c.state, Err: c.err, Matched: c.peerAttached, Acked: int64(c.next)}
 	if !c.state.Terminal() {
 		status.Held = int64(c.bytes - c.takenBytes)
+		status.Credit = int64(c.reserved) - status.Held
 	}
 	return status
 }
@@ -233,9 +235,9 @@ func (c *Receiver) settle() {
 // wants reports whether the sink has asked for more credit than it has.
 func (c *Receiver) wants() bool { return c.state == weir.Running && c.want > c.credit }
 
-func (c *Receiver) tick()           {}
-func (c *Receiver) restart()        {}
-func (c *Receiver) delivered() bool { return c.complete }
+func (c *Receiver) tick(time.Duration) {}
+func (c *Receiver) restart()           {}
+func (c *Receiver) delivered() bool    { return c.complete }
 
 func (c *Receiver) drop() {
 	c.account.Add(-int64(c.reserved))

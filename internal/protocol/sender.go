@@ -45,6 +45,9 @@ type Sender struct {
 	resends    int64
 	patience   uint // doubles the wait before a resend, each time
 
+	// These two are sampled at each tick, which costs the data nothing.
+	awaitingAck, awaitingCredit time.Duration
+
 	pushedAt, resendAt time.Duration
 	progressAt         time.Duration // of the last ack, or when none was due
 }
@@ -69,7 +72,15 @@ func (s *Sender) Status() channel.Status {
 	e := s.link.e
 	e.mu.Lock()
 	defer e.unlock()
-	return channel.Status{State: s.state, Err: s.err, Matched: s.peerAttached, Held: s.held.Load(), Resends: s.resends}
+	used := s.position
+	if s.sent < s.next() {
+		used = s.at(s.sent).position - uint64(len(s.at(s.sent).payload))
+	}
+	return channel.Status{
+		State: s.state, Err: s.err, Matched: s.peerAttached, Held: s.held.Load(),
+		Sent: int64(s.highest), Acked: int64(s.acked), Credit: int64(max(s.credit, used) - used), Resends: s.resends,
+		AwaitingAck: s.awaitingAck, AwaitingCredit: s.awaitingCredit,
+	}
 }
 
 // Held implements [channel.Outlet].
@@ -265,8 +276,13 @@ func (s *Sender) rewind() {
 	s.sent, s.inFlight = s.acked, 0
 }
 
-func (s *Sender) tick() {
+func (s *Sender) tick(elapsed time.Duration) {
 	now, config := s.link.e.now, &s.link.e.config
+	if s.sent > s.acked || s.canSend() {
+		s.awaitingAck += elapsed
+	} else if s.frames.Len() > 0 {
+		s.awaitingCredit += elapsed
+	}
 	// Without credit no ack is due: a slow reader is no fault.
 	if s.covered == s.acked || s.peer == 0 {
 		s.progressAt = now

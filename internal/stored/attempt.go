@@ -95,14 +95,15 @@ func (w *Writer) stillNeeded(ctx context.Context, x Exchange) error {
 }
 
 func (w *Writer) append(ctx context.Context, x Exchange, frames ...plugins.Frame) error {
+	for i := range frames {
+		wire.Seal(&frames[i])
+	}
 	return w.client.retry(ctx, func() error { return w.client.store.Append(ctx, x.Volume, frames) })
 }
 
 func (w *Writer) beat(ctx context.Context, x Exchange, b beat) error {
 	b.Attempt = w.attempt
-	f := plugins.Frame{Channel: statusLog(w.output.Producer), Payload: encode(b)}
-	wire.Seal(&f)
-	return w.append(ctx, x, f)
+	return w.append(ctx, x, plugins.Frame{Channel: statusLog(w.output.Producer), Payload: encode(b)})
 }
 
 // write returns nil once the sink has ended and the store has every block.
@@ -136,7 +137,9 @@ func (w *Writer) write(ctx context.Context, x Exchange) error {
 		if done {
 			return nil
 		} else if len(runs) > 0 {
+			w.idle.Set(false)
 			err := w.append(ctx, x, w.framesOf(runs)...)
+			w.idle.Set(true)
 			if w.settle(runs); err != nil {
 				return err
 			}

@@ -164,7 +164,7 @@ func (in *inlet) Mark() channel.Mark {
 func (in *inlet) Status() channel.Status {
 	in.r.mu.Lock()
 	defer in.r.mu.Unlock()
-	status := channel.Status{Err: in.r.err, Matched: in.matched}
+	status := channel.Status{Err: in.r.err, Matched: in.matched, Acked: int64(in.taken.Frames)}
 	for block := range in.blocks.Iter() {
 		status.Held += block.Size
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/gate"
 	"github.com/weir/weir/internal/wire"
 	"github.com/weir/weir/plugins"
 )
@@ -38,6 +39,7 @@ type Writer struct {
 	outlets []*outlet
 	kick    chan struct{}
 	cancel  context.CancelCauseFunc
+	idle    gate.Gate // shut while the store has rows to acknowledge
 
 	mu      sync.Mutex
 	state   weir.State
@@ -56,8 +58,9 @@ type outlet struct {
 	held   atomic.Int64
 	notify func()
 	blocks deque.Deque[channel.Message]
-	// What has been handed to the store. Only the Writer's goroutine uses these.
-	frames, rows, bytes uint64
+	// What has been handed to the store. Only the Writer's goroutine changes these, and
+	// frames and acked under the lock.
+	frames, acked, rows, bytes uint64
 }
 
 // StartWriter begins an attempt.
@@ -154,6 +157,7 @@ func (w *Writer) settle(runs []run) {
 			m.Data.Release()
 		}
 		if o := r.outlet; !w.state.Terminal() {
+			o.acked = o.frames
 			if o.release(len(r.blocks)); o.blocks.Len() > 0 {
 				w.waiting.PushBack(o)
 			}
@@ -161,8 +165,10 @@ func (w *Writer) settle(runs []run) {
 	}
 }
 
-// framesOf numbers and seals the frames of runs.
+// framesOf numbers the frames of runs. They are not sealed yet.
 func (w *Writer) framesOf(runs []run) (frames []plugins.Frame) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	for _, r := range runs {
 		o := r.outlet
 		for _, m := range r.blocks {
@@ -176,7 +182,6 @@ func (w *Writer) framesOf(runs []run) (frames []plugins.Frame) {
 				wire.AddNumber(&f, "Seq", o.frames)
 				wire.Add(&f, "Kind", kind)
 				wire.AddNumber(&f, "Rows", uint64(rows))
-				wire.Seal(&f)
 				frames = append(frames, f)
 				o.frames++
 			}
@@ -216,7 +221,10 @@ func (o *outlet) Watch(notify func()) {
 func (o *outlet) Status() channel.Status {
 	o.w.mu.Lock()
 	defer o.w.mu.Unlock()
-	return channel.Status{State: o.w.state, Err: o.w.err, Matched: o.w.matched, Held: o.held.Load()}
+	return channel.Status{
+		State: o.w.state, Err: o.w.err, Matched: o.w.matched, Held: o.held.Load(),
+		Sent: int64(o.frames), Acked: int64(o.acked), AwaitingAck: o.w.idle.TimeShut(),
+	}
 }
 
 func (o *outlet) Push(m channel.Message) {
