@@ -44,6 +44,9 @@ type Options struct {
 	// The options above, where set, take its place. With one the server listens, by
 	// default on 127.0.0.1:4222. Without one there is no authentication.
 	ConfigFile string
+	// AllowUnauthenticated lets a port that asks for no credentials listen beyond
+	// loopback. By default Start refuses, with [ErrUnauthenticated].
+	AllowUnauthenticated bool
 	// Logger defaults to silence.
 	Logger *slog.Logger
 }
@@ -60,19 +63,24 @@ type Server struct {
 	release func() error  // its folder
 }
 
-// Start returns once the server takes connections.
+// Start returns once the server takes connections. In a cluster that is before it
+// is [Server.Ready].
 func Start(ctx context.Context, options Options) (*Server, error) {
 	config, err := options.config()
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{url: "nats://in-process.invalid"}
-	s.login = []nats.Option{nats.Token(config.Authorization), nats.UserInfo(config.Username, config.Password)}
+	s := &Server{url: "nats://in-process.invalid", login: login(config)}
 	if s.release, err = claimDir(&config.StoreDir); err != nil {
 		return nil, err
 	}
 	if s.server, err = server.NewServer(config); err != nil {
 		return nil, errors.Join(err, s.release())
+	}
+	if !options.AllowUnauthenticated {
+		if err := checkDoors(config); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
 	}
 	log := &logger{cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), make(chan error, 1)}
 	s.server.SetLogger(log, false, false)
@@ -89,7 +97,7 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 func (o Options) config() (config *server.Options, err error) {
 	config = new(server.Options)
 	if o.ConfigFile != "" {
-		if config, err = server.ProcessConfigFile(o.ConfigFile); err != nil {
+		if config, err = readConfig(o.ConfigFile); err != nil {
 			return nil, err
 		}
 	}
@@ -146,11 +154,22 @@ func (s *Server) await(ctx context.Context, fatal <-chan error) error {
 	}
 }
 
+// Ready returns nil if JetStream has a leader, and this server has caught up with
+// it and with every stream that it holds. The error names no exchange.
+func (s *Server) Ready() error {
+	if meta := s.server.Healthz(&server.HealthzOptions{JSMetaOnly: true}); meta.Error != "" && s.server.JetStreamIsClustered() {
+		return errors.New(meta.Error)
+	} else if s.server.Healthz(nil).Error != "" {
+		return errors.New("a stream on this server is behind, or has failed")
+	}
+	return nil
+}
+
 // URL is for broker.Config. Without Listen, it works only together with Drivers.
 func (s *Server) URL() string { return s.url }
 
-// Drivers is for broker.Config. It connects a node without a socket, and with
-// the token or the one user of ConfigFile.
+// Drivers is for broker.Config. It connects a node without a socket, and logs
+// it in to the default account of ConfigFile.
 func (s *Server) Drivers() map[string]plugins.Driver {
 	return map[string]plugins.Driver{"nats": jetstream.Driver{Options: append([]nats.Option{nats.InProcessServer(s.server)}, s.login...)}}
 }
