@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/flight"
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/arrowipc"
@@ -26,9 +27,19 @@ func statusOf(err error) error {
 	return status.Error(code, err.Error())
 }
 
+func checkSize(what string, size int) error {
+	if size > maxRequest {
+		return fmt.Errorf("%w: the %s has %d bytes, and the limit is %d KiB", errBadRequest, what, size, maxRequest>>10)
+	}
+	return nil
+}
+
 // parseDescriptor reads the path [NAME, option...]. An option is one of flags
 // without its dashes, such as "by=device" or "follow".
 func parseDescriptor(d *flight.FlightDescriptor, flags *pflag.FlagSet) (name string, err error) {
+	if err := checkSize("descriptor", proto.Size(d)); err != nil {
+		return "", err
+	}
 	path := d.GetPath()
 	if len(path) == 0 {
 		return "", fmt.Errorf("%w: give a path descriptor that begins with the exchange's name", errBadRequest)
@@ -110,6 +121,9 @@ func (s *flightService) DoGet(ticket *flight.Ticket, stream flight.FlightService
 }
 
 func (s *flightService) get(ticket *flight.Ticket, stream flight.FlightService_DoGetServer) error {
+	if err := checkSize("ticket", len(ticket.GetTicket())); err != nil {
+		return err
+	}
 	var wanted request
 	if json.Unmarshal(ticket.GetTicket(), &wanted) != nil {
 		return fmt.Errorf("%w: take the ticket from an endpoint of GetFlightInfo", errBadRequest)

@@ -2,12 +2,13 @@
 // that know Arrow and nothing of Weir. docs/consumers.md shows their side.
 //
 // An exchange that has failed or is incomplete is an error to the client, and
-// never a short table. There is no authentication.
+// never a short table.
 package gateway
 
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,8 +19,10 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/flight"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/weir/weir"
@@ -33,11 +36,23 @@ const (
 	// drainFor is how long requests under way get to finish on shutdown.
 	drainFor   = 2 * time.Second
 	sweepEvery = 30 * time.Second
+	// greetWithin bounds a handshake, and the arrival of an HTTP request.
+	greetWithin = 10 * time.Second
+	// maxRequest bounds what is not rows: headers, a descriptor or a ticket.
+	maxRequest = 64 << 10
 )
 
 // Options says where to serve. A nil listener leaves its protocol out.
 type Options struct {
 	Flight, HTTP net.Listener
+	// Token is the bearer token that every call must carry, except GET /healthz.
+	// Without one, whoever reaches a listener may read and replace every exchange.
+	Token string
+	// TLS, if set, applies to both listeners.
+	TLS *tls.Config
+	// Ready, if set, is a further condition for /healthz, such as an embedded
+	// server's Ready. Its error is shown to anybody.
+	Ready func() error
 	// Logger defaults to silence.
 	Logger *slog.Logger
 }
@@ -46,16 +61,11 @@ type Options struct {
 // until ctx ends or a listener fails. It closes the listeners. Meanwhile it
 // deletes exchanges that have expired.
 func Serve(ctx context.Context, node *broker.Node, options Options) error {
-	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	g := &gateway{node: node}
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	g := &gateway{Options: options, node: node}
 	group, ctx := errgroup.WithContext(ctx)
 	if options.Flight != nil {
-		server := grpc.NewServer(
-			grpc.MaxRecvMsgSize(sinks.MaxBlockSize), grpc.WaitForHandlers(true),
-			// A producer whose machine has gone must not keep its attempt alive.
-			grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second}),
-		)
-		flight.RegisterFlightServiceServer(server, &flightService{gateway: g})
+		server := g.flightServer()
 		group.Go(func() error {
 			if err := server.Serve(options.Flight); !errors.Is(err, grpc.ErrServerStopped) {
 				return err
@@ -70,9 +80,13 @@ func Serve(ctx context.Context, node *broker.Node, options Options) error {
 		})
 	}
 	if options.HTTP != nil {
-		server := &http.Server{Handler: g.routes(), ReadHeaderTimeout: 10 * time.Second, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn)}
+		server := g.httpServer()
+		serve := server.Serve
+		if options.TLS != nil {
+			serve = func(listener net.Listener) error { return server.ServeTLS(listener, "", "") }
+		}
 		group.Go(func() error {
-			if err := server.Serve(options.HTTP); !errors.Is(err, http.ErrServerClosed) {
+			if err := serve(options.HTTP); !errors.Is(err, http.ErrServerClosed) {
 				return err
 			}
 			return nil
@@ -89,13 +103,42 @@ func Serve(ctx context.Context, node *broker.Node, options Options) error {
 	}
 	remote.Every(ctx, sweepEvery, func(time.Duration) {
 		if _, err := node.List(ctx); err != nil && ctx.Err() == nil {
-			logger.Warn("expired exchanges were not swept", "error", err)
+			options.Logger.Warn("expired exchanges were not swept", "error", err)
 		}
 	})
 	return group.Wait()
 }
 
-type gateway struct{ node *broker.Node }
+type gateway struct {
+	Options
+	node    *broker.Node
+	probing singleflight.Group
+}
+
+func (g *gateway) flightServer() *grpc.Server {
+	options := []grpc.ServerOption{
+		grpc.InTapHandle(token(g.Token).guardFlight), grpc.ConnectionTimeout(greetWithin),
+		grpc.MaxHeaderListSize(maxRequest), grpc.MaxRecvMsgSize(sinks.MaxBlockSize), grpc.WaitForHandlers(true),
+		// A producer whose machine has gone must not keep its attempt alive.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second}),
+	}
+	if g.TLS != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(g.TLS)))
+	}
+	server := grpc.NewServer(options...)
+	flight.RegisterFlightServiceServer(server, &flightService{gateway: g})
+	return server
+}
+
+func (g *gateway) httpServer() *http.Server {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", g.serveHealth)
+	mux.Handle("/", token(g.Token).guardHTTP(g.routes()))
+	return &http.Server{
+		Handler: mux, TLSConfig: g.TLS.Clone(), MaxHeaderBytes: maxRequest, ReadTimeout: greetWithin, IdleTimeout: time.Minute,
+		ErrorLog: slog.NewLogLogger(g.Logger.Handler(), slog.LevelWarn),
+	}
+}
 
 // A request names a partition. As JSON it is a Flight ticket.
 type request struct {

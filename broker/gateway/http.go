@@ -8,6 +8,7 @@ import (
 	"github.com/weir/weir/internal/arrowipc"
 )
 
+// routes are all behind the token.
 func (g *gateway) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /exchanges/{name}/partitions/{partition}", g.servePartition)
