@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/plugins"
@@ -21,12 +20,9 @@ const (
 	pullBytes  = 8 << 20
 	heartbeat  = time.Second
 
-	apiTimeout = 5 * time.Second
 	// openPatience covers a cluster that is electing a leader.
-	openPatience = 20 * time.Second
-	// After abandonedAfter without a pull, the server deletes an inbox's consumer,
-	// and then any node sweeps the stream.
-	abandonedAfter = time.Minute
+	openPatience = 30 * time.Second
+	retryAfter   = 200 * time.Millisecond
 
 	generationLength = 12
 )
@@ -46,68 +42,70 @@ func isGeneration(s string) bool {
 // openInbox makes the first inbox, and gives up on what waiting will not cure.
 func (t *transport) openInbox(ctx context.Context) error {
 	for start := time.Now(); ; {
-		err := t.newInbox(ctx)
-		var refusal *natsjs.APIError
-		switch {
+		switch err := t.newInbox(ctx, time.Since(start)); {
 		case err == nil:
 			return nil
 		case isDisabled(err):
 			return errDisabled
-		case errors.As(err, &refusal) && refusal.Code != 503, time.Since(start) > openPatience:
+		case isPermanent(err), time.Since(start) > openPatience:
 			return fmt.Errorf("cannot create this node's inbox, a memory stream of %d MiB: %w", inboxBytes>>20, err)
 		}
-		if err := pause(ctx); err != nil {
+		if err := sleep(ctx, retryAfter); err != nil {
 			return err
 		}
 	}
 }
 
-var errDisabled = errors.New("JetStream is not enabled; start the server with --jetstream")
-
-func isDisabled(err error) bool {
-	return errors.Is(err, nats.ErrNoResponders) || errors.Is(err, natsjs.ErrJetStreamNotEnabled) || errors.Is(err, natsjs.ErrJetStreamNotEnabledForAccount)
-}
-
-func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(200 * time.Millisecond):
-		return nil
-	}
-}
-
-func (t *transport) newInbox(ctx context.Context) error {
+// newInbox is one try, after others that took so long. A request that reaches a
+// cluster with no leader is never answered, so the first tries are brief. Later
+// ones allow for a server that is merely slow.
+func (t *transport) newInbox(ctx context.Context, tried time.Duration) error {
+	timeout := min(2*time.Second+tried/8, 2*apiTimeout)
 	in := &inbox{generation: rand.Text()[:generationLength]}
-	in.stream = streamPrefix + t.node + "_" + in.generation
-	creating, cancel := context.WithTimeout(ctx, apiTimeout)
-	defer cancel()
-	stream, err := t.js.CreateStream(creating, natsjs.StreamConfig{
-		Name: in.stream, Subjects: []string{dataSubject(t.node, in.generation, ">")},
+	in.stream = t.inboxes + t.node + "_" + in.generation
+	stream, err := t.place(ctx, timeout, natsjs.StreamConfig{
+		Name: in.stream, Subjects: []string{t.dataSubject(t.node, in.generation, ">")},
 		Retention: natsjs.WorkQueuePolicy, Storage: natsjs.MemoryStorage, Replicas: 1,
 		Discard: natsjs.DiscardNew, MaxBytes: inboxBytes, MaxAge: t.maxAge,
 	})
 	if err == nil {
-		in.consumer, err = stream.CreateConsumer(creating, natsjs.ConsumerConfig{
-			Name: "node", AckPolicy: natsjs.AckExplicitPolicy, MaxAckPending: -1, InactiveThreshold: abandonedAfter,
+		err = t.data.ask(ctx, "CONSUMER.CREATE."+in.stream, timeout, func(ctx context.Context) (err error) {
+			in.consumer, err = stream.CreateConsumer(ctx, natsjs.ConsumerConfig{
+				Name: "node", AckPolicy: natsjs.AckExplicitPolicy, MaxAckPending: -1, InactiveThreshold: t.abandonedAfter,
+			})
+			return err
 		})
 	}
 	if err != nil {
-		// The stream may exist all the same.
-		deleting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		defer cancel()
-		t.deleteStream(deleting, in.stream)
-		return err
+		t.discard(in) // the stream may exist all the same
+	} else if old := t.inbox.Swap(in); old != nil {
+		t.discard(old)
 	}
-	t.inbox.Store(in)
-	return nil
+	return err
 }
 
-// deleteStream does its best. A later sweep gets what it misses.
-func (t *transport) deleteStream(ctx context.Context, name string) {
-	if err := t.js.DeleteStream(ctx, name); err != nil && !errors.Is(err, natsjs.ErrStreamNotFound) {
-		t.logger.Debug("an old inbox was not deleted", "stream", name, "error", err)
+// place creates a stream on this node's own server, which saves every frame a hop.
+// A client cannot see a server's tags, so it asks for one that is the server's
+// name, and takes any server if there is none.
+func (t *transport) place(ctx context.Context, timeout time.Duration, config natsjs.StreamConfig) (natsjs.Stream, error) {
+	if t.data.ConnectedClusterName() != "" {
+		nearby := config
+		nearby.Placement = &natsjs.Placement{Tags: []string{t.data.ConnectedServerName()}}
+		if stream, err := t.data.createStream(ctx, nearby, timeout); codeOf(err) != codeNoPeers {
+			return stream, err
+		}
 	}
+	return t.data.createStream(ctx, config, timeout)
+}
+
+// discard deletes an inbox without waiting, as its server may be dead. A later
+// sweep gets what it misses.
+func (t *transport) discard(in *inbox) {
+	t.discarding.Go(func() {
+		if err := t.data.deleteStream(context.Background(), in.stream, time.Second); err != nil {
+			t.logger.Debug("an old inbox was not deleted", "stream", in.stream, "error", err)
+		}
+	})
 }
 
 func (t *transport) distrustInbox(why error) {
@@ -121,13 +119,14 @@ func (t *transport) distrustInbox(why error) {
 // as senders keep their frames.
 func (t *transport) receiveData(ctx context.Context, deliver func(plugins.Frame)) error {
 	for {
-		old := t.inbox.Load()
-		err := t.consume(ctx, old, deliver)
-		for err != nil {
+		err := t.consume(ctx, t.inbox.Load(), deliver)
+		for start := time.Now(); err != nil; err = t.newInbox(ctx, time.Since(start)) {
 			if t.data.IsClosed() {
 				return plugins.Permanent(fmt.Errorf("NATS closed the connection: %w", errors.Join(err, t.data.LastError())))
+			} else if errors.Is(err, plugins.ErrPermanent) {
+				return err
 			}
-			if err := pause(ctx); err != nil {
+			if err := sleep(ctx, retryAfter); err != nil {
 				return err
 			}
 			t.logger.Info("replacing the inbox", "reason", err)
@@ -136,17 +135,13 @@ func (t *transport) receiveData(ctx context.Context, deliver func(plugins.Frame)
 				t.logger.Debug("the old inbox also failed otherwise", "reason", also)
 			default:
 			}
-			deleting, cancel := context.WithTimeout(ctx, time.Second)
-			t.deleteStream(deleting, old.stream)
-			cancel()
-			err = t.newInbox(ctx)
 		}
 	}
 }
 
 // consume returns why it stopped.
 func (t *transport) consume(ctx context.Context, in *inbox, deliver func(plugins.Frame)) error {
-	prefix := dataSubject(t.node, in.generation, "")
+	prefix := t.dataSubject(t.node, in.generation, "")
 	consuming, err := in.consumer.Consume(
 		func(m natsjs.Msg) {
 			_ = m.Ack() // if this is lost the frame comes twice, which is harmless
@@ -175,30 +170,20 @@ func (t *transport) consume(ctx context.Context, in *inbox, deliver func(plugins
 	}
 }
 
-// keepTidy sweeps the inboxes that killed nodes and dead servers left behind.
+// keepTidy sweeps inboxes, and forgets the nodes that have long been silent.
 func (t *transport) keepTidy(ctx context.Context) error {
 	for {
-		// The lister's goroutine ends only when its channel has been drained.
-		var stale []string
-		for info := range t.js.ListStreams(ctx, natsjs.WithStreamListSubject(dataPrefix+">")).Info() {
-			name := info.Config.Name
-			own := len(info.Config.Subjects) == 1 && strings.HasPrefix(info.Config.Subjects[0], dataPrefix+t.node+".")
-			superseded := own && info.Created.Before(t.inbox.Load().consumer.CachedInfo().Created)
-			abandoned := info.State.Consumers == 0 && info.TimeStamp.Sub(info.Created) > abandonedAfter
-			if strings.HasPrefix(name, streamPrefix) && name != t.inbox.Load().stream && (superseded || abandoned) {
-				stale = append(stale, name)
-			}
-		}
-		for _, name := range stale {
-			t.deleteStream(ctx, name)
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(abandonedAfter):
+		current := t.inbox.Load().consumer.CachedInfo()
+		sweepInboxes(ctx, t.data, t.names, t.abandonedAfter, func(info *natsjs.StreamInfo) bool {
+			own := len(info.Config.Subjects) == 1 && strings.HasPrefix(info.Config.Subjects[0], t.frames+t.node+".")
+			return own && info.Config.Name != current.Stream && info.Created.Before(current.Created)
+		})
+		if err := sleep(ctx, t.abandonedAfter); err != nil {
+			return err
 		}
 		t.mu.Lock()
-		t.peers.Advance(abandonedAfter)
+		t.peers.Advance(t.abandonedAfter)
+		t.forbidden.Advance(t.abandonedAfter)
 		t.mu.Unlock()
 	}
 }

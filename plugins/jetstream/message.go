@@ -9,10 +9,6 @@ import (
 )
 
 const (
-	dataPrefix    = "weir.data."
-	controlPrefix = "weir.control."
-	streamPrefix  = "WEIR_INBOX_"
-
 	// A frame's headers have this prefix on NATS. The driver's own have none.
 	headerPrefix = "Weir-"
 	// inboxHeader, on every control message, is the generation of its sender's inbox.
@@ -22,13 +18,6 @@ const (
 	// headerAllowance is what NATS's form of a frame may add to its Size.
 	headerAllowance = 512
 )
-
-func nameSubject(node string) string        { return "weir.name." + node }
-func controlSubject(to, from string) string { return controlPrefix + to + "." + from }
-
-func dataSubject(to, generation, channel string) string {
-	return dataPrefix + to + "." + generation + "." + channel
-}
 
 func toMessage(subject string, f plugins.Frame) *nats.Msg {
 	m := &nats.Msg{Subject: subject, Header: make(nats.Header, len(f.Headers)+1), Data: f.Payload}

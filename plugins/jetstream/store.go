@@ -4,118 +4,107 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
+	"time"
 
-	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/plugins"
 )
 
 const (
-	storePrefix  = "weir.store."
-	volumePrefix = "WEIR_STORE_"
-	labelKey     = "weir.label" // in a stream's metadata
-)
+	labelKey = "weir.label" // in a stream's metadata
 
-// The codes of JetStream's errors that its client has no name for.
-const (
-	codeNoStorage   natsjs.ErrorCode = 10047
-	codeStreamFull  natsjs.ErrorCode = 10077
-	codeServerFull  natsjs.ErrorCode = 10023
-	codeAccountFull natsjs.ErrorCode = 10002
-	// These two refuse an expected sequence. The second, in a cluster, says that
-	// another message is being decided.
-	codeDecided                   = natsjs.JSErrCodeStreamWrongLastSequence
-	codeDeciding natsjs.ErrorCode = 10164
+	// removeTimeout is longer than apiTimeout, since removing files takes time.
+	removeTimeout = 3 * apiTimeout
 )
 
 // A store keeps each volume in a file stream, whose subjects begin with the
 // volume's name and generation.
 type store struct {
-	conn *nats.Conn
-	js   natsjs.JetStream
+	*names
+	conn *connection
 	// reading bounds the batches that are on their way at once, and with that the
 	// file blocks that the server has loaded for them.
 	reading chan struct{}
+
+	stopSweeping context.CancelFunc
+	sweeping     sync.WaitGroup
 }
 
 // OpenStore implements [plugins.StoreDriver].
 func (d Driver) OpenStore(ctx context.Context, options plugins.Options) (plugins.Store, error) {
-	servers, err := describe(options.URL)
+	config, err := configure(options.URL)
 	if err != nil {
 		return nil, err
 	}
-	s := &store{reading: make(chan struct{}, 4)}
-	if s.conn, err = d.connect(ctx, options, "store"); err == nil {
-		s.js, err = natsjs.New(s.conn)
-	}
-	if err == nil {
-		asking, cancel := context.WithTimeout(ctx, apiTimeout)
-		defer cancel()
-		if _, probe := s.js.AccountInfo(asking); isDisabled(probe) {
-			err = errDisabled
+	s := &store{names: &config.names, reading: make(chan struct{}, 4)}
+	if s.conn, err = d.connect(ctx, config, options, "store", nil); err == nil {
+		if err = s.probe(ctx); err != nil {
+			s.conn.Close()
 		}
 	}
 	if err != nil {
-		s.conn.Close()
-		return nil, fmt.Errorf("NATS at %s: %w", servers, err)
+		return nil, fmt.Errorf("NATS at %s: %w", config.hosts, err)
 	}
+
+	// A gateway has no inbox, and may be the only node that is left to sweep them.
+	life, cancel := context.WithCancel(context.Background())
+	s.stopSweeping = cancel
+	s.sweeping.Go(func() {
+		for age := abandonedAfter(options); sleep(life, age) == nil; {
+			sweepInboxes(life, s.conn, s.names, age, func(*natsjs.StreamInfo) bool { return false })
+		}
+	})
 	return s, nil
+}
+
+// probe finds what waiting will not cure. Silence may be an election, so it passes.
+func (s *store) probe(ctx context.Context) error {
+	err := s.conn.ask(ctx, "INFO", 2*time.Second, func(ctx context.Context) error {
+		_, err := s.conn.js.AccountInfo(ctx)
+		return err
+	})
+	if isDisabled(err) {
+		return errDisabled
+	} else if errors.Is(err, plugins.ErrPermanent) {
+		return err
+	}
+	return nil
 }
 
 // MaxFrame leaves room for the headers that a direct get adds.
 func (s *store) MaxFrame() int { return int(s.conn.MaxPayload()) - 2*headerAllowance }
 
 func (s *store) Close() error {
+	s.stopSweeping()
+	s.sweeping.Wait()
 	s.conn.Close()
 	return nil
 }
 
-func streamOf(v plugins.Volume) string { return volumePrefix + v.Name + "_" + v.Generation }
-
-func subjectOf(v plugins.Volume, rest string) string {
-	return storePrefix + v.Name + "." + v.Generation + "." + rest
-}
-
-func codeOf(err error) natsjs.ErrorCode {
-	if refusal := new(natsjs.APIError); errors.As(err, &refusal) {
-		return refusal.ErrorCode
-	}
-	return 0
-}
-
-// classify marks what is not worth repeating.
-func classify(err error) error {
-	refusal := new(natsjs.APIError)
-	switch code := codeOf(err); {
-	case errors.Is(err, natsjs.ErrStreamNotFound):
-		return plugins.ErrNotFound
-	case code == codeNoStorage, code == codeServerFull, code == codeAccountFull:
-		return plugins.ErrStoreFull
-	case errors.Is(err, nats.ErrReconnectBufExceeded):
-		return errors.New("the connection to NATS is down")
-	case errors.As(err, &refusal) && refusal.Code != 503, errors.Is(err, nats.ErrMaxPayload), errors.Is(err, nats.ErrConnectionClosed):
-		return plugins.Permanent(err)
-	default:
-		return err
-	}
-}
-
 // with acts on the stream of a volume.
-func (s *store) with(ctx context.Context, v plugins.Volume, act func(context.Context, natsjs.Stream) error) error {
-	asking, cancel := context.WithTimeout(ctx, apiTimeout)
-	defer cancel()
-	stream, err := s.js.Stream(asking, streamOf(v))
-	if err != nil {
+func (s *store) with(ctx context.Context, v plugins.Volume, act func(natsjs.Stream) error) error {
+	stream, err := s.conn.stream(ctx, s.streamOf(v), apiTimeout)
+	if err == nil {
+		err = act(stream)
+	}
+	return classify(err)
+}
+
+// unheard explains why no server took a message for a volume: it is gone, or else
+// has no leader at the moment.
+func (s *store) unheard(ctx context.Context, v plugins.Volume) error {
+	if _, err := s.conn.stream(ctx, s.streamOf(v), 2*time.Second); err != nil {
 		return classify(err)
 	}
-	ctx, cancel = context.WithTimeout(ctx, 4*apiTimeout) // removing files takes time
-	defer cancel()
-	return classify(act(ctx, stream))
+	return errNoResponders
 }
 
 func (s *store) Drop(ctx context.Context, v plugins.Volume, prefix string) error {
-	return s.with(ctx, v, func(ctx context.Context, stream natsjs.Stream) error {
-		return stream.Purge(ctx, natsjs.WithPurgeSubject(subjectOf(v, prefix+".>")))
+	return s.with(ctx, v, func(stream natsjs.Stream) error {
+		return s.conn.ask(ctx, "STREAM.PURGE."+s.streamOf(v), removeTimeout, func(ctx context.Context) error {
+			return stream.Purge(ctx, natsjs.WithPurgeSubject(s.subjectOf(v, prefix+".>")))
+		})
 	})
 }

@@ -3,13 +3,13 @@ package jetstream
 import (
 	"context"
 	"errors"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/plugins"
 )
@@ -20,38 +20,40 @@ import (
 //
 // A stream is made before its entry and deleted before it. An entry with no stream
 // is therefore stale for good.
-const (
-	registerStream = "WEIR_NAMES"
-	registerPrefix = "weir.names."
-
-	// unbornFor is how long a stream may go without its first message, before it is
-	// taken for the leavings of a Create that was cut off.
-	unbornFor = 10 * time.Minute
-)
 
 // entryOf returns the register's entry for a name, with sequence 0 if it has none.
 func (s *store) entryOf(ctx context.Context, name string) (plugins.Volume, uint64, error) {
-	m, err := s.askLeader(ctx, registerStream, getRequest{LastFor: registerPrefix + name})
-	if err == nil && m.Seq == 0 {
+	m, err := s.askLeader(ctx, s.register, getRequest{LastFor: s.entries + name})
+	v, ok := s.volumeIn(m)
+	if err == nil && !ok {
 		err = plugins.ErrNotFound
 	}
-	return plugins.Volume{Name: name, Generation: string(m.Data)}, m.Seq, err
+	return v, m.Seq, err
+}
+
+// What a stream's name is made of.
+var validPart = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
+
+// volumeIn reads an entry. Junk counts as a stale one, and must not get into a subject.
+func (s *store) volumeIn(entry storedMessage) (v plugins.Volume, ok bool) {
+	v = plugins.Volume{Name: strings.TrimPrefix(entry.Subject, s.entries), Generation: string(entry.Data)}
+	return v, validPart.MatchString(v.Name) && validPart.MatchString(v.Generation)
 }
 
 // describe fills in what a volume's stream knows.
-func (s *store) describe(ctx context.Context, v plugins.Volume) (plugins.Volume, error) {
-	err := s.with(ctx, v, func(_ context.Context, stream natsjs.Stream) error {
+func (s *store) describe(ctx context.Context, v plugins.Volume, timeout time.Duration) (plugins.Volume, error) {
+	stream, err := s.conn.stream(ctx, s.streamOf(v), timeout)
+	if err == nil {
 		info := stream.CachedInfo()
 		v.Label, v.Replicas, v.Bytes = info.Config.Metadata[labelKey], info.Config.Replicas, int64(info.State.Bytes)
-		return nil
-	})
-	return v, err
+	}
+	return v, classify(err)
 }
 
 func (s *store) find(ctx context.Context, name string) (plugins.Volume, uint64, error) {
 	v, entry, err := s.entryOf(ctx, name)
 	if err == nil {
-		v, err = s.describe(ctx, v)
+		v, err = s.describe(ctx, v, apiTimeout)
 	}
 	return v, entry, err
 }
@@ -79,13 +81,13 @@ func (s *store) Create(ctx context.Context, v plugins.Volume) (plugins.Volume, e
 		copies = v.Replicas
 	}
 	err = s.ensure(ctx, natsjs.StreamConfig{
-		Name: streamOf(v), Subjects: []string{subjectOf(v, ">")}, Metadata: map[string]string{labelKey: v.Label},
+		Name: s.streamOf(v), Subjects: []string{s.subjectOf(v, ">")}, Metadata: map[string]string{labelKey: v.Label},
 		Replicas: v.Replicas, MaxBytes: firstCap, AllowDirect: true,
 	})
 	if err != nil {
 		return v, err
 	}
-	if err := s.register(ctx, v, stale, copies); err != nil {
+	if err := s.enter(ctx, v, stale, copies); err != nil {
 		return v, err
 	}
 	return s.Create(ctx, v) // finds the winner, or tries again
@@ -95,31 +97,29 @@ func (s *store) Create(ctx context.Context, v plugins.Volume) (plugins.Volume, e
 func (s *store) ensure(ctx context.Context, config natsjs.StreamConfig) error {
 	config.Storage, config.Discard = natsjs.FileStorage, natsjs.DiscardNew
 	return s.withRoom(ctx, func() error {
-		ctx, cancel := context.WithTimeout(ctx, apiTimeout)
-		defer cancel()
-		if _, err := s.js.CreateStream(ctx, config); !errors.Is(err, natsjs.ErrStreamNameAlreadyInUse) {
+		if _, err := s.conn.createStream(ctx, config, apiTimeout); !errors.Is(err, natsjs.ErrStreamNameAlreadyInUse) {
 			return classify(err)
 		}
 		return nil
 	})
 }
 
-// register tries to put v in the place of an entry. It is no error to lose, or to
+// enter tries to put v in the place of an entry. It is no error to lose, or to
 // have made room for the next try.
-func (s *store) register(ctx context.Context, v plugins.Volume, stale uint64, copies int) error {
+func (s *store) enter(ctx context.Context, v plugins.Volume, stale uint64, copies int) error {
 	m := &nats.Msg{
-		Subject: registerPrefix + v.Name, Data: []byte(v.Generation),
+		Subject: s.entries + v.Name, Data: []byte(v.Generation),
 		Header: nats.Header{natsjs.ExpectedLastSubjSeqHeader: {strconv.FormatUint(stale, 10)}},
 	}
-	_, err := s.publish(ctx, []*nats.Msg{m})
+	_, err := s.publish(ctx, m.Subject, []*nats.Msg{m})
 	if isUnheard(err) {
 		err = s.ensure(ctx, natsjs.StreamConfig{
-			Name: registerStream, Subjects: []string{registerPrefix + "*"}, Replicas: copies, MaxBytes: spareCap, MaxMsgsPerSubject: 1,
+			Name: s.register, Subjects: []string{s.entries + "*"}, Replicas: copies, MaxBytes: spareCap, MaxMsgsPerSubject: 1,
 		})
 		if err != nil {
 			return err
 		}
-		_, err = s.publish(ctx, []*nats.Msg{m})
+		_, err = s.publish(ctx, m.Subject, []*nats.Msg{m})
 	}
 	switch codeOf(err) {
 	case codeDecided:
@@ -128,9 +128,7 @@ func (s *store) register(ctx context.Context, v plugins.Volume, stale uint64, co
 		return errUndecided
 	case codeStreamFull:
 		return s.withRoom(ctx, func() error {
-			ctx, cancel := context.WithTimeout(ctx, apiTimeout)
-			defer cancel()
-			register, err := s.js.Stream(ctx, registerStream)
+			register, err := s.conn.stream(ctx, s.register, apiTimeout)
 			if err == nil {
 				err = s.setCap(ctx, register, spareCap)
 			}
@@ -142,9 +140,7 @@ func (s *store) register(ctx context.Context, v plugins.Volume, stale uint64, co
 }
 
 func (s *store) deleteStream(ctx context.Context, v plugins.Volume) error {
-	ctx, cancel := context.WithTimeout(ctx, 4*apiTimeout) // removing files takes time
-	defer cancel()
-	return classify(s.js.DeleteStream(ctx, streamOf(v)))
+	return classify(s.conn.deleteStream(ctx, s.streamOf(v), removeTimeout))
 }
 
 func (s *store) Delete(ctx context.Context, v plugins.Volume) error {
@@ -152,65 +148,10 @@ func (s *store) Delete(ctx context.Context, v plugins.Volume) error {
 		return err
 	}
 	// An entry that stays is stale, and harmless.
-	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
-	defer cancel()
 	if named, entry, err := s.entryOf(ctx, v.Name); err == nil && named.Generation == v.Generation {
-		if register, err := s.js.Stream(ctx, registerStream); err == nil {
-			_ = register.DeleteMsg(ctx, entry)
+		if register, err := s.conn.stream(ctx, s.register, apiTimeout); err == nil {
+			_ = s.conn.ask(ctx, "STREAM.MSG.DELETE."+s.register, apiTimeout, func(ctx context.Context) error { return register.DeleteMsg(ctx, entry) })
 		}
 	}
 	return nil
-}
-
-// List asks each stream apart, so that one whose server is down spoils nothing.
-func (s *store) List(ctx context.Context) ([]plugins.Volume, error) {
-	var entries []plugins.Volume
-	for next := uint64(1); ; {
-		m, err := s.askLeader(ctx, registerStream, getRequest{Seq: next, NextFor: registerPrefix + "*"})
-		if err != nil && !errors.Is(err, plugins.ErrNotFound) {
-			return nil, err
-		} else if m.Seq == 0 {
-			break
-		}
-		entries, next = append(entries, plugins.Volume{Name: strings.TrimPrefix(m.Subject, registerPrefix), Generation: string(m.Data)}), m.Seq+1
-	}
-	failures := make([]error, len(entries))
-	var asking errgroup.Group
-	asking.SetLimit(32)
-	for i, v := range entries {
-		asking.Go(func() error {
-			entries[i], failures[i] = s.describe(ctx, v)
-			return nil
-		})
-	}
-	_ = asking.Wait()
-	var volumes []plugins.Volume
-	for i, v := range entries {
-		if !errors.Is(failures[i], plugins.ErrNotFound) {
-			volumes = append(volumes, v)
-		}
-	}
-	s.sweep(ctx, volumes)
-	return volumes, ctx.Err()
-}
-
-// sweep deletes the streams that were never given their name. It spares any that
-// has ever held a message.
-func (s *store) sweep(ctx context.Context, named []plugins.Volume) {
-	keep := map[string]bool{}
-	for _, v := range named {
-		keep[streamOf(v)] = true
-	}
-	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
-	defer cancel()
-	for name := range s.js.StreamNames(ctx, natsjs.WithStreamListSubject(storePrefix+">")).Name() {
-		if keep[name] || !strings.HasPrefix(name, volumePrefix) {
-			continue
-		}
-		if stream, err := s.js.Stream(ctx, name); err == nil {
-			if info := stream.CachedInfo(); info.State.LastSeq == 0 && info.TimeStamp.Sub(info.Created) > unbornFor {
-				_ = s.js.DeleteStream(ctx, name)
-			}
-		}
-	}
 }

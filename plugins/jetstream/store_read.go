@@ -37,24 +37,28 @@ type storedMessage struct {
 // askLeader returns one message. The client library would ask any replica, which
 // may be behind.
 func (s *store) askLeader(ctx context.Context, stream string, request getRequest) (storedMessage, error) {
-	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
-	defer cancel()
 	var reply struct {
 		Error   *natsjs.APIError
 		Message storedMessage
 	}
-	m, err := s.conn.RequestWithContext(ctx, natsjs.DefaultAPIPrefix+"STREAM.MSG.GET."+stream, request.encode())
-	if err == nil {
-		err = json.Unmarshal(m.Data, &reply)
-	}
+	api := "STREAM.MSG.GET." + stream
+	err := s.conn.ask(ctx, api, apiTimeout, func(ctx context.Context) error {
+		m, err := s.conn.RequestWithContext(ctx, natsjs.DefaultAPIPrefix+api, request.encode())
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal(m.Data, &reply)
+	})
 	if err == nil && reply.Error != nil && reply.Error.ErrorCode != natsjs.JSErrCodeMessageNotFound {
 		err = reply.Error
 	}
 	return reply.Message, classify(err)
 }
 
+// Get takes the first message of a record's subject, so that junk published there
+// later cannot undo a commit.
 func (s *store) Get(ctx context.Context, v plugins.Volume, key string) ([]byte, error) {
-	m, err := s.askLeader(ctx, streamOf(v), getRequest{LastFor: recordSubject(v, key)})
+	m, err := s.askLeader(ctx, s.streamOf(v), getRequest{Seq: 1, NextFor: s.recordSubject(v, key)})
 	return m.Data, err
 }
 
@@ -71,8 +75,12 @@ func (s *store) Read(ctx context.Context, v plugins.Volume, log, after string, m
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	request := getRequest{Seq: last + 1, NextFor: subjectOf(v, log)}
-	entries, err := s.getBatch(ctx, v, request, maxBytes)
+	request := getRequest{Seq: last + 1, NextFor: s.subjectOf(v, log)}
+	var entries []plugins.Entry
+	err = s.conn.watch(ctx, s.directGet(v), func(ctx context.Context) (err error) {
+		entries, err = s.getBatch(ctx, v, request, maxBytes)
+		return err
+	})
 	for i := range entries {
 		entries[i].Channel = log
 	}
@@ -80,14 +88,19 @@ func (s *store) Read(ctx context.Context, v plugins.Volume, log, after string, m
 	case len(entries) > 0:
 		return entries, nil
 	case errors.Is(err, nats.ErrNoResponders):
-		return nil, s.with(ctx, v, func(context.Context, natsjs.Stream) error { return errNoResponders })
+		return nil, s.unheard(ctx, v)
 	case err == nil && v.Replicas > 1:
 		var next storedMessage
-		if next, err = s.askLeader(ctx, streamOf(v), request); next.Seq > 0 {
+		if next, err = s.askLeader(ctx, s.streamOf(v), request); next.Seq > 0 {
 			err = errors.New("a replica is behind")
 		}
 	}
 	return nil, classify(err)
+}
+
+// directGet returns the subject on which every replica of a volume answers.
+func (s *store) directGet(v plugins.Volume) string {
+	return natsjs.DefaultAPIPrefix + "DIRECT.GET." + s.streamOf(v)
 }
 
 // getBatch returns what came before any error.
@@ -98,17 +111,19 @@ func (s *store) getBatch(ctx context.Context, v plugins.Volume, request getReque
 	}
 	defer func() { _ = replies.Unsubscribe() }()
 	request.Batch, request.MaxBytes = 4096, max(maxBytes, 1)
-	if err := s.conn.PublishRequest(natsjs.DefaultAPIPrefix+"DIRECT.GET."+streamOf(v), replies.Subject, request.encode()); err != nil {
+	if err := s.conn.PublishRequest(s.directGet(v), replies.Subject, request.encode()); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*apiTimeout)
-	defer cancel()
 	for previous := "0"; ; {
-		m, err := replies.NextMsgWithContext(ctx)
+		m, err := nextReply(ctx, replies)
 		if err != nil {
 			return entries, err
 		}
-		switch status := m.Header.Get("Status"); {
+		status := m.Header.Get("Status")
+		if m.Header.Get(natsjs.StreamHeader) != "" {
+			status = "" // a stored message's own header, so junk
+		}
+		switch {
 		case status == "204" || status == "404": // the end of the batch, or of the log
 			return entries, nil
 		case status != "":

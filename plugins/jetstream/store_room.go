@@ -25,12 +25,14 @@ func (s *store) setCap(ctx context.Context, stream natsjs.Stream, spare int64) e
 	info := stream.CachedInfo()
 	config := info.Config
 	config.MaxBytes = int64(info.State.Bytes) + spare
-	_, err := s.js.UpdateStream(ctx, config)
-	return err
+	return s.conn.ask(ctx, "STREAM.UPDATE."+config.Name, apiTimeout, func(ctx context.Context) error {
+		_, err := s.conn.js.UpdateStream(ctx, config)
+		return err
+	})
 }
 
 func (s *store) Shrink(ctx context.Context, v plugins.Volume) error {
-	return s.with(ctx, v, func(ctx context.Context, stream natsjs.Stream) error {
+	return s.with(ctx, v, func(stream natsjs.Stream) error {
 		if info := stream.CachedInfo(); info.Config.MaxBytes <= int64(info.State.Bytes)+spareCap {
 			return nil
 		}
@@ -41,7 +43,7 @@ func (s *store) Shrink(ctx context.Context, v plugins.Volume) error {
 // grow makes room for need more bytes, and for much more if the server has it.
 func (s *store) grow(ctx context.Context, v plugins.Volume, need int64) error {
 	return s.withRoom(ctx, func() error {
-		return s.with(ctx, v, func(ctx context.Context, stream natsjs.Stream) error {
+		return s.with(ctx, v, func(stream natsjs.Stream) error {
 			for extra := max(int64(stream.CachedInfo().State.Bytes)/2, 32<<20); ; extra /= 4 {
 				err := s.setCap(ctx, stream, need+spareCap+extra)
 				if err == nil || extra < spareCap || !errors.Is(classify(err), plugins.ErrStoreFull) {

@@ -43,7 +43,7 @@ func (s *store) Append(ctx context.Context, v plugins.Volume, frames []plugins.F
 	var batch []*nats.Msg
 	size := 0
 	for i, f := range frames {
-		batch = append(batch, toMessage(subjectOf(v, f.Channel), f))
+		batch = append(batch, toMessage(s.subjectOf(v, f.Channel), f))
 		if size += f.Size(); size >= maxPublish || i == len(frames)-1 {
 			if err := s.write(ctx, v, batch); err != nil {
 				return classify(err)
@@ -57,9 +57,9 @@ func (s *store) Append(ctx context.Context, v plugins.Volume, frames []plugins.F
 // write stores messages in order, and raises the stream's cap if it has to.
 func (s *store) write(ctx context.Context, v plugins.Volume, messages []*nats.Msg) error {
 	for {
-		stored, err := s.publish(ctx, messages)
+		stored, err := s.publish(ctx, s.subjectOf(v, ""), messages)
 		if isUnheard(err) {
-			return s.with(ctx, v, func(context.Context, natsjs.Stream) error { return errNoResponders })
+			return s.unheard(ctx, v)
 		} else if codeOf(err) != codeStreamFull || !strings.Contains(err.Error(), "maximum bytes") {
 			return err
 		}
@@ -77,8 +77,17 @@ func (s *store) write(ctx context.Context, v plugins.Volume, messages []*nats.Ms
 }
 
 // publish returns how many of the messages, from the first, were stored, and why
-// the next was not.
-func (s *store) publish(ctx context.Context, messages []*nats.Msg) (int, error) {
+// the next was not. Their subjects all begin with under.
+func (s *store) publish(ctx context.Context, under string, messages []*nats.Msg) (stored int, err error) {
+	err = s.conn.watch(ctx, under, func(ctx context.Context) (err error) {
+		stored, err = s.exchange(ctx, messages)
+		return err
+	})
+	return stored, err
+}
+
+// exchange sends messages, and collects their acks.
+func (s *store) exchange(ctx context.Context, messages []*nats.Msg) (int, error) {
 	prefix := s.conn.NewInbox() + "."
 	acks, err := s.conn.SubscribeSync(prefix + "*")
 	if err != nil {
@@ -91,11 +100,9 @@ func (s *store) publish(ctx context.Context, messages []*nats.Msg) (int, error) 
 			return 0, err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*apiTimeout)
-	defer cancel()
-	refusals := slices.Repeat([]error{errors.New("JetStream did not answer")}, len(messages))
+	refusals := slices.Repeat([]error{errSilent}, len(messages))
 	for range messages {
-		ack, err := acks.NextMsgWithContext(ctx)
+		ack, err := nextReply(ctx, acks)
 		if err != nil {
 			return 0, err
 		}
@@ -109,10 +116,8 @@ func (s *store) publish(ctx context.Context, messages []*nats.Msg) (int, error) 
 	return len(messages), nil
 }
 
-func recordSubject(v plugins.Volume, key string) string { return subjectOf(v, "record."+key) }
-
 func (s *store) Claim(ctx context.Context, v plugins.Volume, key string, value []byte) ([]byte, error) {
-	m := &nats.Msg{Subject: recordSubject(v, key), Data: value, Header: nats.Header{natsjs.ExpectedLastSubjSeqHeader: {"0"}}}
+	m := &nats.Msg{Subject: s.recordSubject(v, key), Data: value, Header: nats.Header{natsjs.ExpectedLastSubjSeqHeader: {"0"}}}
 	err := s.write(ctx, v, []*nats.Msg{m})
 	if err == nil {
 		return value, nil

@@ -19,20 +19,23 @@ import (
 )
 
 type transport struct {
-	node          string
-	maxAge        time.Duration
-	logger        *slog.Logger
-	control, data *nats.Conn
-	js            natsjs.JetStream
-	name          *nats.Subscription
-	controls      *nats.Subscription
-	acks          string // the prefix of the subjects for publish acks
+	*names
+	node                   string
+	maxAge, abandonedAfter time.Duration
+	logger                 *slog.Logger
+	control, data          *connection
+	name                   *nats.Subscription
+	incoming               *nats.Subscription // of control frames
+	acks                   string             // the prefix of the subjects for publish acks
 
-	inbox    atomic.Pointer[inbox]
-	distrust chan error // why the inbox should be replaced
+	inbox      atomic.Pointer[inbox]
+	distrust   chan error // why the inbox should be replaced
+	barred     chan error // a refusal that keeps this node from receiving
+	discarding sync.WaitGroup
 
-	mu    sync.Mutex
-	peers expiring.Map[string, *peer] // those heard from lately
+	mu        sync.Mutex
+	peers     expiring.Map[string, *peer] // those heard from lately
+	forbidden expiring.Map[string, error] // by node: a refusal that Send has yet to report
 }
 
 // A peer is another node's inbox.
@@ -41,9 +44,12 @@ type peer struct {
 	refusal    error // of the last frame that JetStream did not store
 }
 
-func newTransport(options plugins.Options) *transport {
-	t := &transport{node: options.Node, maxAge: max(options.MaxAge, time.Second), logger: options.Logger, distrust: make(chan error, 1)}
-	t.peers.TTL = 10 * time.Minute
+func newTransport(names *names, options plugins.Options) *transport {
+	t := &transport{
+		names: names, node: options.Node, maxAge: max(options.MaxAge, time.Second), abandonedAfter: abandonedAfter(options),
+		logger: options.Logger, distrust: make(chan error, 1), barred: make(chan error, 1),
+	}
+	t.peers.TTL, t.forbidden.TTL = 10*time.Minute, time.Minute
 	return t
 }
 
@@ -52,12 +58,10 @@ func (t *transport) subscribe(ctx context.Context) (err error) {
 	if _, err = t.data.Subscribe(t.acks+"*", t.noteAck); err != nil {
 		return err
 	}
-	if t.controls, err = t.control.SubscribeSync(controlSubject(t.node, "*")); err != nil {
+	if t.incoming, err = t.control.SubscribeSync(t.controlSubject(t.node, "*")); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
-	defer cancel()
-	return t.control.FlushWithContext(ctx)
+	return t.control.confirm(ctx)
 }
 
 func (t *transport) MaxFrame() int { return int(t.data.MaxPayload()) - headerAllowance }
@@ -75,7 +79,7 @@ func (t *transport) Send(ctx context.Context, node string, frames []plugins.Fram
 		case errors.Is(err, nats.ErrMaxPayload), errors.Is(err, nats.ErrConnectionClosed):
 			return plugins.Permanent(err)
 		case errors.Is(err, nats.ErrReconnectBufExceeded):
-			return errors.New("the connection to NATS is down")
+			return errDown
 		case err != nil:
 			return err
 		}
@@ -84,7 +88,7 @@ func (t *transport) Send(ctx context.Context, node string, frames []plugins.Fram
 }
 
 func (t *transport) sendControl(node string, f plugins.Frame) error {
-	m := toMessage(controlSubject(node, t.node), f)
+	m := toMessage(t.controlSubject(node, t.node), f)
 	m.Header.Set(inboxHeader, t.inbox.Load().generation)
 	return t.control.PublishMsg(m)
 }
@@ -98,7 +102,7 @@ func (t *transport) sendData(node string, f plugins.Frame) error {
 	if !ok {
 		return errors.New("its inbox is not known yet")
 	}
-	m := toMessage(dataSubject(node, p.generation, f.Channel), f)
+	m := toMessage(t.dataSubject(node, p.generation, f.Channel), f)
 	m.Reply = t.acks + node
 	return t.data.PublishMsg(m)
 }
@@ -116,9 +120,30 @@ func (t *transport) noteAck(m *nats.Msg) {
 	}
 }
 
+// noteRefusal routes the refusal of what no call is waiting on: to Send if it
+// concerns one other node, and to Receive if it keeps frames from arriving.
+func (t *transport) noteRefusal(r *refusal) {
+	under := func(prefix string) bool { return strings.HasPrefix(r.subject, prefix) }
+	switch {
+	case r.action == subscribing, under("$JS.ACK."), under(natsjs.DefaultAPIPrefix + "CONSUMER.MSG.NEXT."):
+		select {
+		case t.barred <- r:
+		default:
+		}
+	case under(t.frames), under(t.controls):
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.forbidden.Put(strings.Split(r.subject, ".")[2], r)
+	}
+}
+
 func (t *transport) takeRefusal(node string) (err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if err, _ = t.forbidden.Get(node); err != nil {
+		t.forbidden.Put(node, nil)
+		return err
+	}
 	if p, ok := t.peers.Get(node); ok {
 		err, p.refusal = p.refusal, nil
 	}
@@ -130,21 +155,31 @@ func (t *transport) Receive(ctx context.Context, deliver func(plugins.Frame)) er
 	group.Go(func() error { return t.receiveControl(ctx, deliver) })
 	group.Go(func() error { return t.receiveData(ctx, deliver) })
 	group.Go(func() error { return t.keepTidy(ctx) })
+	group.Go(func() error {
+		select {
+		case err := <-t.barred:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	})
 	return group.Wait()
 }
 
 func (t *transport) receiveControl(ctx context.Context, deliver func(plugins.Frame)) error {
 	for {
-		m, err := t.controls.NextMsgWithContext(ctx)
+		m, err := t.incoming.NextMsgWithContext(ctx)
 		switch {
 		case errors.Is(err, nats.ErrSlowConsumer):
 			continue // control frames repeat
+		case errors.Is(err, nats.ErrNoResponders): // junk that looks like the server's answer to a request
+			m = new(nats.Msg)
 		case errors.Is(err, nats.ErrConnectionClosed), errors.Is(err, nats.ErrBadSubscription):
 			return plugins.Permanent(fmt.Errorf("NATS closed the connection: %w", errors.Join(err, t.control.LastError())))
 		case err != nil:
 			return err
 		}
-		t.learn(strings.TrimPrefix(m.Subject, controlSubject(t.node, "")), m.Header.Get(inboxHeader))
+		t.learn(strings.TrimPrefix(m.Subject, t.controlSubject(t.node, "")), m.Header.Get(inboxHeader))
 		f := toFrame(m.Header, m.Data)
 		f.Control = true
 		deliver(f)
@@ -175,11 +210,17 @@ func (t *transport) Close() error {
 	if t.control.IsConnected() {
 		_ = t.control.FlushWithContext(ctx)
 	}
-	t.deleteStream(ctx, t.inbox.Load().stream)
+	if err := t.data.deleteStream(ctx, t.inbox.Load().stream, time.Second); errors.Is(err, plugins.ErrPermanent) {
+		return fmt.Errorf("cannot delete this node's inbox: %w", err)
+	}
 	return nil
 }
 
 func (t *transport) disconnect() {
-	t.control.Close()
-	t.data.Close()
+	t.discarding.Wait()
+	for _, c := range []*connection{t.control, t.data} {
+		if c != nil {
+			c.Close()
+		}
+	}
 }

@@ -1,0 +1,75 @@
+package jetstream
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	natsjs "github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir/weir/plugins"
+)
+
+// The codes of JetStream's errors that its client has no name for.
+const (
+	codeAccountFull natsjs.ErrorCode = 10002
+	codeNoPeers     natsjs.ErrorCode = 10005
+	codeNotAssigned natsjs.ErrorCode = 10007
+	codeNotLeader   natsjs.ErrorCode = 10009
+	codeServerFull  natsjs.ErrorCode = 10023
+	codeNoStorage   natsjs.ErrorCode = 10047
+	codeStreamFull  natsjs.ErrorCode = 10077
+	codeOffline     natsjs.ErrorCode = 10118
+	// These two refuse an expected sequence. The second, in a cluster, says that
+	// another message is being decided.
+	codeDecided                   = natsjs.JSErrCodeStreamWrongLastSequence
+	codeDeciding natsjs.ErrorCode = 10164
+)
+
+var errDisabled = errors.New("JetStream is not enabled; start the server with --jetstream")
+
+func isDisabled(err error) bool {
+	return errors.Is(err, nats.ErrNoResponders) || errors.Is(err, natsjs.ErrJetStreamNotEnabled) || errors.Is(err, natsjs.ErrJetStreamNotEnabledForAccount)
+}
+
+func codeOf(err error) natsjs.ErrorCode {
+	if answer, ok := errors.AsType[*natsjs.APIError](err); ok {
+		return answer.ErrorCode
+	}
+	return 0
+}
+
+// isUnplaced reports whether a cluster had no servers for a stream, for one of
+// these reasons. It gives them only as text.
+func isUnplaced(err error, reasons ...string) bool {
+	return codeOf(err) == codeNoPeers && slices.ContainsFunc(reasons, func(reason string) bool { return strings.Contains(err.Error(), reason) })
+}
+
+// isPermanent reports whether waiting cannot help, as it does while a cluster
+// elects a leader or lacks a server.
+func isPermanent(err error) bool {
+	answer, ok := errors.AsType[*natsjs.APIError](err)
+	if !ok {
+		return errors.Is(err, plugins.ErrPermanent) || errors.Is(err, nats.ErrMaxPayload) || errors.Is(err, nats.ErrConnectionClosed)
+	}
+	passing := answer.Code == http.StatusServiceUnavailable || answer.Code == http.StatusTooManyRequests ||
+		slices.Contains([]natsjs.ErrorCode{codeNotAssigned, codeNotLeader, codeOffline}, answer.ErrorCode) ||
+		isUnplaced(err, "peer offline", "miscellaneous issue") // the second: a peer that the leader has not heard from yet
+	return !passing
+}
+
+// classify puts an error in the terms of a [plugins.Store].
+func classify(err error) error {
+	switch code := codeOf(err); {
+	case errors.Is(err, natsjs.ErrStreamNotFound):
+		return plugins.ErrNotFound
+	case code == codeNoStorage, code == codeServerFull, code == codeAccountFull, isUnplaced(err, "insufficient storage"):
+		return plugins.ErrStoreFull
+	case isPermanent(err) && !errors.Is(err, plugins.ErrPermanent):
+		return plugins.Permanent(err)
+	default:
+		return err
+	}
+}
