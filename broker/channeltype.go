@@ -33,6 +33,7 @@ func (n *Node) connect(ctx context.Context) error {
 		return nil
 	}
 	finder := drivers.Finder{Given: c.Drivers, Dir: c.PluginDir, Env: c.PluginEnv, SHA256: c.PluginSHA256}
+	var openSurvey func()
 	early := n.receive.Child(1.0 / 8)
 	for _, url := range append([]string{c.URL}, c.MoreURLs...) {
 		driver, scheme, err := finder.Find(url)
@@ -51,6 +52,9 @@ func (n *Node) connect(ctx context.Context) error {
 				return err
 			}
 		}
+		if driver, ok := driver.(plugins.SurveyDriver); ok && openSurvey == nil {
+			openSurvey = func() { n.survey, n.surveyErr = driver.OpenSurvey(ctx, options, n.answer) }
+		}
 		if c.Name == "" {
 			continue
 		}
@@ -65,6 +69,10 @@ func (n *Node) connect(ctx context.Context) error {
 			return err
 		}
 	}
+	// This comes last, as an answer reads the node. One that may not be watched still works.
+	if openSurvey != nil {
+		openSurvey()
+	}
 	if c.Name == "" {
 		_, err := n.store("")
 		return err
@@ -73,6 +81,9 @@ func (n *Node) connect(ctx context.Context) error {
 }
 
 func (n *Node) disconnect() (err error) {
+	if n.survey != nil {
+		err = n.survey.Close()
+	}
 	for _, t := range n.types {
 		if t.port != nil {
 			err = errors.Join(err, t.port.Close(n.errClosed()))

@@ -19,6 +19,7 @@ import (
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/expiring"
 	"github.com/weir/weir/internal/remote"
+	"github.com/weir/weir/plugins"
 )
 
 // A Node is one participant in exchanges. It is safe for concurrent use.
@@ -28,6 +29,8 @@ type Node struct {
 	opened        time.Time
 	send, receive *budget.Account
 	types         []*channelType
+	survey        plugins.Survey // may be nil
+	surveyErr     error
 	stopSweeping  func()
 	closing       sync.Once
 	closeErr      error

@@ -2,6 +2,8 @@ package broker
 
 import (
 	"cmp"
+	"context"
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -44,6 +46,27 @@ func (n *Node) Snapshot() weir.Snapshot {
 	}
 	s.Totals = sums
 	return s
+}
+
+// Survey returns a Snapshot of every node that shares this one's NATS server and
+// answers promptly, its own included. With no NATS it has only its own.
+func (n *Node) Survey(ctx context.Context) ([]weir.Snapshot, error) {
+	if n.survey == nil {
+		return []weir.Snapshot{n.Snapshot()}, n.surveyErr
+	}
+	answers, err := n.survey.Ask(ctx)
+	var all []weir.Snapshot
+	for _, answer := range answers {
+		if s := new(weir.Snapshot); json.Unmarshal(answer, s) == nil {
+			all = append(all, *s)
+		}
+	}
+	return all, err
+}
+
+func (n *Node) answer() []byte {
+	text, _ := json.Marshal(n.Snapshot()) // strings and numbers cannot fail
+	return text
 }
 
 type totals []weir.Totals

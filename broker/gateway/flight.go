@@ -149,7 +149,7 @@ func (s *flightService) get(ticket *flight.Ticket, stream flight.FlightService_D
 		return err
 	}
 	for block, err := range source.All(stream.Context()) {
-		if err == nil {
+		if block.Len() > 0 {
 			err = send(encoder.Parts(block.Record())...)
 		}
 		if err != nil {

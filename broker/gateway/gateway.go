@@ -1,5 +1,6 @@
 // Package gateway serves stored exchanges over Arrow Flight and HTTP, to programs
-// that know Arrow and nothing of Weir. docs/consumers.md shows their side.
+// that know Arrow and nothing of Weir. docs/consumers.md shows their side. It also
+// serves the status page and the metrics of docs/monitoring.md.
 //
 // An exchange that has failed or is incomplete is an error to the client, and
 // never a short table.

@@ -12,6 +12,7 @@ import (
 func (g *gateway) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /exchanges/{name}/partitions/{partition}", g.servePartition)
+	addStatus(mux, g.node)
 	return mux
 }
 
@@ -61,7 +62,7 @@ func (g *gateway) servePartition(w http.ResponseWriter, r *http.Request) {
 	stream, err := arrowipc.NewStreamWriter(w, schema)
 	send(err)
 	for block, err := range source.All(r.Context()) {
-		if err == nil {
+		if block.Len() > 0 {
 			err = stream.Write(block.Record())
 		}
 		send(err)

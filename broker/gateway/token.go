@@ -27,8 +27,9 @@ func (t token) admits(authorization string) bool {
 
 func (t token) guardHTTP(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !t.admits(r.Header.Get("Authorization")) {
-			w.Header().Set("WWW-Authenticate", "Bearer")
+		// A browser cannot send a bearer token, but asks its user for a password.
+		if _, password, _ := r.BasicAuth(); !t.admits(r.Header.Get("Authorization")) && !t.admits("Bearer "+password) {
+			w.Header()["Www-Authenticate"] = []string{"Bearer", `Basic realm="Weir: the token is the password"`}
 			http.Error(w, "weir: "+errNoToken.Error(), http.StatusUnauthorized)
 			return
 		}

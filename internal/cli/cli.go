@@ -49,7 +49,7 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	}
 	root.AddCommand(
 		shuffleCommand(streams), serveCommand(streams), sendCommand(streams), recvCommand(streams),
-		lsCommand(streams), infoCommand(streams), rmCommand(), healthCommand(streams), pluginCommand(streams),
+		lsCommand(streams), infoCommand(streams), rmCommand(), healthCommand(streams), topCommand(streams), pluginCommand(streams),
 	)
 	root.SetArgs(args)
 	root.SetOut(streams.Out)

@@ -16,8 +16,8 @@ var validPrefix = regexp.MustCompile(`^[a-z][a-z0-9-]{0,31}$`)
 // names has the subjects and streams of one deployment. Each field but register
 // is what a kind of name begins with.
 type names struct {
-	claims, controls, frames, entries, stored string // subjects
-	inboxes, volumes, register                string // streams
+	claims, controls, frames, entries, stored, stats string // subjects
+	inboxes, volumes, register                       string // streams
 }
 
 func newNames(prefix string) (names, error) {
@@ -27,6 +27,7 @@ func newNames(prefix string) (names, error) {
 	upper := strings.ToUpper(prefix)
 	return names{
 		claims: prefix + ".name.", controls: prefix + ".control.", frames: prefix + ".data.", entries: prefix + ".names.", stored: prefix + ".store.",
+		stats:   prefix + ".stats.",
 		inboxes: upper + "_INBOX_", volumes: upper + "_STORE_", register: upper + "_NAMES",
 	}, nil
 }

@@ -1,0 +1,111 @@
+package gateway
+
+import (
+	"context"
+	"embed"
+	"encoding/json"
+	"io/fs"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/weir/weir/broker"
+	"github.com/weir/weir/broker/monitor"
+)
+
+//go:embed page
+var page embed.FS
+
+// listEvery spares the store, which a listing asks about every exchange.
+const listEvery = 5 * time.Second
+
+// A statusPage serves the page, and the numbers that it asks for.
+type statusPage struct {
+	node    *broker.Node
+	watcher *monitor.Watcher
+
+	mu       sync.Mutex
+	listing  listing
+	listedAt time.Time
+}
+
+type listing struct {
+	Stored []storedLine `json:"stored"`
+	Error  string       `json:"stored_error,omitempty"`
+}
+
+type storedLine struct {
+	Name       string `json:"name"`
+	Producers  int    `json:"producers"`
+	Pending    int    `json:"pending"`
+	Partitions int    `json:"partitions"`
+	Rows       int64  `json:"rows"`
+	Bytes      int64  `json:"bytes"`
+	Error      string `json:"error,omitempty"`
+}
+
+func addStatus(mux *http.ServeMux, node *broker.Node) {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(monitor.NewCollector(node), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+
+	s := &statusPage{node: node, watcher: monitor.NewWatcher(node, time.Second)}
+	mux.HandleFunc("GET /status.json", s.serveNumbers)
+	files, _ := fs.Sub(page, "page") // the name is valid
+	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", "default-src 'self'; img-src data:; frame-ancestors 'none'")
+		http.FileServerFS(files).ServeHTTP(w, r)
+	})
+}
+
+// serveNumbers answers once a second. Only one exchange comes with its channels:
+// that in the query, or else the first.
+func (s *statusPage) serveNumbers(w http.ResponseWriter, r *http.Request) {
+	report, err := s.watcher.Next(r.Context())
+	if err != nil {
+		http.Error(w, "weir: "+err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	report.Exchanges = slices.Clone(report.Exchanges)
+	chosen := slices.IndexFunc(report.Exchanges, func(x monitor.Exchange) bool { return x.Name() == r.URL.Query().Get("exchange") })
+	for i := range report.Exchanges {
+		if i != max(chosen, 0) {
+			report.Exchanges[i].Channels = nil
+		}
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	_ = json.NewEncoder(w).Encode(struct { // fails only if the client has gone
+		monitor.Report
+		listing
+	}{report, s.list(r.Context())})
+}
+
+func (s *statusPage) list(ctx context.Context) listing {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Since(s.listedAt) < listEvery {
+		return s.listing
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), listEvery)
+	defer cancel()
+	all, err := s.node.List(ctx)
+	s.listing, s.listedAt = listing{Stored: []storedLine{}}, time.Now()
+	if err != nil {
+		s.listing.Error = err.Error()
+	}
+	for _, info := range all {
+		ex := info.Exchange
+		line := storedLine{ex.Name(), len(ex.Producers), len(info.Pending), len(ex.Consumers), info.TotalRows(), info.Bytes, ""}
+		if info.Err != nil {
+			line.Error = info.Err.Error()
+		}
+		s.listing.Stored = append(s.listing.Stored, line)
+	}
+	return s.listing
+}

@@ -1,0 +1,106 @@
+package integration
+
+import (
+	"encoding/json"
+	"html"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/broker"
+	"github.com/weir/weir/broker/monitor"
+	"github.com/weir/weir/internal/testkit"
+	"github.com/weir/weir/sinks"
+)
+
+const (
+	awkwardName = "<img src=x onerror=\"document.title='run'\">\x1b[2J&amp;"
+	pageToken   = "a-token-for-the-status-page"
+)
+
+// slowExchange runs an exchange whose partition 1 has a slow reader, beside a gateway with a token.
+func slowExchange(t *testing.T, name string, producers, partitions int) (*shell, *served) {
+	t.Helper()
+	sh := newShell(t)
+	sh.write("token", pageToken)
+	server := sh.serveData("--token-file", "token")
+	budget := int64(producers) * miB
+	l := newLoad(newRig(t, "nats", broker.Config{URL: server.NATS, SendMemory: 2 * budget, ReceiveMemory: 4 * budget, QueryShare: 1, EndShare: 0.25 / float64(producers)}, nil))
+	ex := l.exchange(producers, partitions, sinks.Hash("id"))
+	ex.Query, ex.ID = "", name
+	for p := range producers {
+		l.feed(ex, p, 2*time.Millisecond)
+	}
+	for p, source := range l.sources(ex) {
+		l.drain(source, map[int]time.Duration{1: 50 * time.Millisecond * time.Duration(partitions)}[p])
+	}
+	server.until("showed the slow reader", func() bool {
+		var report monitor.Report
+		testkit.Check(t, json.Unmarshal([]byte(sh.ok(words("top --once --json")...)), &report))
+		return len(report.Exchanges) == 1 && slices.ContainsFunc(report.Exchanges[0].Findings, func(f monitor.Finding) bool {
+			return f.Kind == monitor.SlowReader && slices.Equal(f.Partitions, []int{1})
+		})
+	})
+	return sh, server
+}
+
+// browse returns what Chromium prints for the status page, after a few refreshes.
+func (sh *shell) browse(server *served, args ...string) string {
+	sh.Helper()
+	chromium, err := exec.LookPath("chromium")
+	if err != nil {
+		testkit.Absent(sh, "chromium is not installed")
+	}
+	args = append(words("--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update "+
+		"--disable-sync --no-proxy-server --hide-scrollbars --virtual-time-budget=600"), args...)
+	if os.Geteuid() == 0 {
+		args = append(args, "--no-sandbox")
+	}
+	url := strings.Replace(server.HTTP, "://", "://anyone:"+pageToken+"@", 1)
+	browser := sh.spawn(exec.CommandContext(sh.Context(), chromium, append(args, "--user-data-dir="+sh.TempDir(), url)...))
+	browser.exits(0)
+	return browser.stdout.String()
+}
+
+func TestTheStatusPageAndTopNameTheSlowPartition(t *testing.T) {
+	sh, server := slowExchange(t, awkwardName, 2, 2)
+	sh.ok("send", "<b>kept</b>", sensors)
+	const finding = "he reader of partition 1 is slow"
+
+	var table, page string
+	server.until("showed it in top", func() bool {
+		table = sh.ok("top", "--once")
+		return strings.Contains(table, finding)
+	})
+	if strings.Contains(table, "\x1b") || !strings.Contains(table, `'run'">\x1b[2J&amp;`) {
+		t.Errorf("top printed %q", table)
+	}
+	server.until("showed it on the page", func() bool {
+		page = sh.browse(server, "--dump-dom")
+		return strings.Contains(page, finding)
+	})
+	text := html.UnescapeString(page)
+	if strings.Contains(page, "<img") || strings.Contains(page, "<b>") || !strings.Contains(page, "<title>Weir") || !strings.Contains(text, awkwardName) || !strings.Contains(text, "<b>kept</b>") {
+		t.Errorf("the page is %s", page)
+	}
+
+	for path, want := range map[string]string{"/": "<h1>Weir", "/status.json": `"nodes"`, "/metrics": "weir_memory_limit_bytes{"} {
+		for token, status := range map[string]int{"": http.StatusUnauthorized, "wrong": http.StatusUnauthorized, pageToken: http.StatusOK} {
+			request := testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, server.HTTP+path, nil))
+			if request.Close = true; token != "" {
+				request.SetBasicAuth("anyone", token)
+			}
+			response, err := http.DefaultClient.Do(request)
+			testkit.Check(t, err)
+			body := string(testkit.Must(io.ReadAll(response.Body)))
+			if testkit.Check(t, response.Body.Close()); response.StatusCode != status || strings.Contains(body, want) != (status == http.StatusOK) {
+				t.Errorf("%s with the token %q: %s: %.200s", path, token, response.Status, body)
+			}
+		}
+	}
+}
