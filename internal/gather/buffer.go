@@ -147,13 +147,17 @@ func (b *Buffer) Free() { b.clear(keepNothing) }
 // NextBatch is Reset, except that dictionaries keep their entries and go on
 // growing, so that the last one serves all batches, as an IPC file requires.
 // Fits does not apply then. NextBatch returns an error if the batch just
-// collected took a dictionary past what its index type can count.
+// collected took a dictionary past what its index type can count, or had ordered
+// entries whose order the growing dictionary cannot keep.
 func (b *Buffer) NextBatch() error {
 	b.clear(keepDictionaries)
 	for i := range b.columns {
 		if b.columns[i].overflowed() {
 			f := b.schema.Field(i)
 			return fmt.Errorf("column %q has more distinct values than its type, %s, can index", f.Name, f.Type)
+		}
+		if b.columns[i].disordered() {
+			return fmt.Errorf("column %q has ordered categories whose order differs between batches", b.schema.Field(i).Name)
 		}
 	}
 	return nil

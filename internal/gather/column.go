@@ -178,6 +178,16 @@ func (c *column) fits(d arrow.ArrayData) bool {
 	return !c.narrowRuns() || c.n+d.Len() < 1<<15
 }
 
+func (c *column) disordered() bool {
+	for i := range c.children {
+		if c.children[i].disordered() {
+			return true
+		}
+	}
+	d := c.dictionary
+	return d != nil && (d.disordered || d.values.disordered())
+}
+
 func (c *column) overflowed() bool {
 	for i := range c.children {
 		if c.children[i].overflowed() {

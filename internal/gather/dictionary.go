@@ -21,6 +21,8 @@ type dictionary struct {
 	source  arrow.ArrayData
 	sources uint64
 	scratch []byte
+	// disordered is set once an ordered source has its entries in another order.
+	disordered bool
 }
 
 func newDictionary(dt *arrow.DictionaryType, a *arena) *dictionary {
@@ -57,8 +59,17 @@ func (d *dictionary) open(source arrow.ArrayData) {
 	d.source = source
 	d.sources++
 	if d.dtype.Ordered {
-		for i := range source.Len() {
-			d.intern(i)
+		d.adopt()
+	}
+}
+
+// adopt collects all entries of an ordered source.
+func (d *dictionary) adopt() {
+	last, seen := -1, map[int]bool{} // a source may repeat an entry
+	for i := range d.source.Len() {
+		if index := d.intern(i); !seen[index] {
+			d.disordered = d.disordered || index < last
+			last, seen[index] = index, true
 		}
 	}
 }
@@ -119,5 +130,5 @@ func (d *dictionary) flat() bool {
 
 func (d *dictionary) clear(keep keeping) {
 	d.values.clear(keep)
-	d.index, d.source = nil, nil
+	d.index, d.source, d.disordered = nil, nil, false
 }

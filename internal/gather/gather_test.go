@@ -107,3 +107,23 @@ func TestANarrowIndexNeverOverflows(t *testing.T) {
 		t.Errorf("got %v, want an error that names the column", err)
 	}
 }
+
+func TestAGrowingDictionaryKeepsTheOrderOfCategoriesOrSaysSo(t *testing.T) {
+	dt := &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int8, ValueType: arrow.BinaryTypes.String, Ordered: true}
+	for second, kept := range map[string]bool{"low high": true, "high": true, "low high top": true, "high low": false, "low mid high": false} {
+		schema := arrow.NewSchema([]arrow.Field{{Name: "w", Type: dt}}, nil)
+		buffer := gather.New(schema, memory.DefaultAllocator)
+		var err error
+		for _, categories := range []string{"low high", second} {
+			b := array.NewRecordBuilder(memory.DefaultAllocator, schema)
+			for word := range strings.FieldsSeq(categories) {
+				testkit.Check(t, b.Field(0).AppendValueFromString(word))
+			}
+			buffer.Append(b.NewRecord(), gather.Span(0, 1))
+			err = buffer.NextBatch()
+		}
+		if (err == nil) != kept {
+			t.Errorf("%q after \"low high\": got %v", second, err)
+		}
+	}
+}
