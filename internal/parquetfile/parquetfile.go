@@ -1,0 +1,103 @@
+// Package parquetfile reads and writes Parquet files, a batch at a time.
+//
+// The Arrow library does pages, encodings and compression. Types and nesting are
+// done here, because its package pqarrow loses rows without an error, takes local
+// times for UTC, and panics in goroutines where nothing can recover.
+package parquetfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/apache/arrow/go/v15/arrow"
+
+	"github.com/weir/weir"
+)
+
+const (
+	magic          = "PAR1"
+	encryptedMagic = "PARE"
+
+	// hintKey holds the Arrow schema in a footer. It says what Parquet's own types
+	// cannot: time zones, durations, categories and metadata.
+	hintKey = "ARROW:schema"
+
+	maxDepth = 64
+)
+
+// IsFile reports whether head, of six bytes, is the start of a Parquet file.
+func IsFile(head []byte) bool {
+	// A CSV header may begin with PAR1 or PARENT, but goes on with text.
+	binary := bytes.ContainsFunc(head, func(r rune) bool { return r < ' ' && !unicode.IsSpace(r) })
+	return string(head) == magic || binary && (bytes.HasPrefix(head, []byte(magic)) || bytes.HasPrefix(head, []byte(encryptedMagic)))
+}
+
+// A fault is an error on its way up as a panic, which is how the library reports
+// damage too.
+type fault struct{ error }
+
+func fail(err error) { panic(fault{err}) }
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		fail(err)
+	}
+	return v
+}
+
+// guard turns a panic into an error. One of the library's is described by other.
+func guard(err *error, other func(format string, args ...any) error) {
+	switch p := recover().(type) {
+	case nil:
+	case fault:
+		*err = p.error
+	default:
+		*err = other("%v", p)
+	}
+}
+
+// inColumn runs work, and names a column if that fails.
+func inColumn(name string, other func(string, ...any) error, work func()) (err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("column %q: %w", name, err)
+		}
+	}()
+	defer guard(&err, other)
+	work()
+	return nil
+}
+
+func corrupt(format string, args ...any) error {
+	return fmt.Errorf("%w: not valid Parquet: %s", weir.ErrCorrupt, fmt.Sprintf(format, args...))
+}
+
+func unsupported(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", errors.ErrUnsupported, fmt.Sprintf(format, args...))
+}
+
+// retyped gives a field another type. An extension is defined on one storage type,
+// so its keys go if that changes.
+func retyped(f arrow.Field, dt arrow.DataType) arrow.Field {
+	if f.Type != nil && !arrow.TypeEqual(f.Type, dt) {
+		var keys, values []string
+		for i, key := range f.Metadata.Keys() {
+			if !strings.HasPrefix(key, "ARROW:extension:") {
+				keys, values = append(keys, key), append(values, f.Metadata.Values()[i])
+			}
+		}
+		f.Metadata = arrow.NewMetadata(keys, values)
+	}
+	f.Type = dt
+	return f
+}
+
+// mapOf returns the type of a map, given its entries.
+func mapOf(entries *arrow.StructType) *arrow.MapType {
+	m := arrow.MapOf(entries.Field(0).Type, entries.Field(1).Type)
+	m.SetItemNullable(entries.Field(1).Nullable)
+	return m
+}
