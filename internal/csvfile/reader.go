@@ -1,4 +1,5 @@
-// Package csvfile reads CSV into Arrow records, with types taken from a sample.
+// Package csvfile reads CSV into Arrow records, with types taken from a sample,
+// and writes records as CSV.
 //
 // It never changes a value silently: a column is typed only if every sampled
 // cell fits, and a later cell that does not is an error.
@@ -10,14 +11,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/array"
-	"github.com/apache/arrow/go/v15/arrow/memory"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -42,6 +40,8 @@ type Options struct {
 	SkipRows int
 	// DecimalComma reads 1,5 as a number.
 	DecimalComma bool
+	// DateOrder is for dates with the year last.
+	DateOrder DateOrder
 	// Types gives columns a type from [TypeNames], in place of the sampled one.
 	Types map[string]string
 	// Prompt is for a pipe whose rows should go on as they come. It puts a time
@@ -54,12 +54,12 @@ type Options struct {
 type Reader struct {
 	scanner *scanner
 	pipe    *pipe // nil without Prompt
-	format  format
-	guesses []guess
-	strays  []strays
-	kinds   []kind
-	forced  []bool
-	builder *array.RecordBuilder
+	// What the sample shows of each column, and would show with decimal commas.
+	guesses, withComma []guess
+	strays             []strays
+	points             []points
+	columns            []column
+	builder            *array.RecordBuilder
 }
 
 var errEnough = errors.New("the time for the sample is up")
@@ -77,8 +77,8 @@ func Sample(name string, r io.Reader, size int, options Options) (*Reader, error
 	if err != nil {
 		return nil, err
 	}
-	reader := &Reader{pipe: slow, format: format{options.DecimalComma}, guesses: make([]guess, len(s.header)), strays: make([]strays, len(s.header))}
-	withComma := make([]guess, len(s.header))
+	n, spelling := len(s.header), format{decimalComma: options.DecimalComma}
+	reader := &Reader{pipe: slow, guesses: make([]guess, n), withComma: make([]guess, n), strays: make([]strays, n), points: make([]points, n)}
 	for rows := 0; seen.Len() < size; rows++ {
 		if rows == 1 {
 			slow.after(sampleFor, func() error { return errEnough })
@@ -90,70 +90,17 @@ func Sample(name string, r io.Reader, size int, options Options) (*Reader, error
 			return nil, err
 		}
 		for i, cell := range row {
-			reader.strays[i].add(cell, reader.format, s.place)
-			if reader.guesses[i].add(cell, reader.format); s.csv.Comma != ',' {
-				withComma[i].add(cell, format{decimalComma: true})
+			reader.guesses[i].add(cell, spelling)
+			reader.points[i].add(cell)
+			reader.strays[i].add(cell, spelling, s.place)
+			if g := &reader.withComma[i]; g.ruledOut&(1<<kindFloat) == 0 {
+				g.add(cell, format{decimalComma: true})
 			}
 		}
 	}
 	slow.forget()
-	for i, column := range s.header {
-		if _, forced := options.Types[column]; !forced && withComma[i].kind() == kindFloat && reader.guesses[i].kind() == kindText {
-			return nil, fmt.Errorf("%s: column %q has commas among its digits; pass --decimal-comma if they are decimal marks, or else --type %s",
-				name, column, typeFlag(column, kindText))
-		}
-	}
 	reader.scanner, err = newScanner(name, io.MultiReader(&seen, r), options)
 	return reader, err
-}
-
-var plainWord = regexp.MustCompile(`^[\w.-]+$`)
-
-// typeFlag returns the value of --type, quoted if a shell needs that.
-func typeFlag(column string, k kind) string {
-	value := column + "=" + kinds[k].name
-	if !plainWord.MatchString(column) {
-		return fmt.Sprintf("%q", value)
-	}
-	return value
-}
-
-// Agree gives the files of one table the same schema, which suits all samples.
-func Agree(readers []*Reader, options Options) error {
-	first := readers[0]
-	header, guesses := first.scanner.header, slices.Clone(first.guesses)
-	for _, r := range readers[1:] {
-		if !slices.Equal(r.scanner.header, header) {
-			return fmt.Errorf("%s has the columns %q, and %s has %q; give files with the same header",
-				r.scanner.name, r.scanner.header, first.scanner.name, header)
-		}
-		for i, g := range r.guesses {
-			guesses[i] = guess{guesses[i].ruledOut | g.ruledOut, guesses[i].values + g.values}
-		}
-	}
-	for column := range options.Types {
-		if !slices.Contains(header, column) {
-			return fmt.Errorf("--type names the column %q; choose from %q", column, header)
-		}
-	}
-
-	columns, forced, fields := make([]kind, len(header)), make([]bool, len(header)), make([]arrow.Field, len(header))
-	for i, column := range header {
-		columns[i] = guesses[i].kind()
-		if name, ok := options.Types[column]; ok {
-			var err error
-			if columns[i], err = kindNamed(name); err != nil {
-				return err
-			}
-			forced[i] = true
-		}
-		fields[i] = arrow.Field{Name: column, Type: kinds[columns[i]].dtype, Nullable: true}
-	}
-	schema := arrow.NewSchema(fields, nil)
-	for _, r := range readers {
-		r.kinds, r.forced, r.builder = columns, forced, array.NewRecordBuilder(memory.DefaultAllocator, schema)
-	}
-	return nil
 }
 
 // Schema returns the columns.
@@ -163,8 +110,8 @@ func (r *Reader) Schema() *arrow.Schema { return r.builder.Schema() }
 func (r *Reader) Notices() (notices []string) {
 	s := r.scanner
 	for i, strays := range r.strays {
-		if strays.suspect() && !r.forced[i] {
-			notices = append(notices, fmt.Sprintf("%s: column %q is text and not %s, because of %s", s.name, s.header[i], kinds[strays.rest.kind()].name, strays.first))
+		if expected, ok := strays.instead(); ok && !r.columns[i].forced {
+			notices = append(notices, fmt.Sprintf("%s: column %q is text and not %s, because of %s", s.name, s.header[i], kinds[expected].name, strays.first))
 		}
 	}
 	if s.blank > 0 {
@@ -210,8 +157,8 @@ func (r *Reader) Each(use func(arrow.Record) error) error {
 }
 
 func (r *Reader) append(column int, cell string) bool {
-	k, b := r.kinds[column], r.builder.Field(column)
-	if k == kindText && cell != "" {
+	c, b := r.columns[column], r.builder.Field(column)
+	if c.kind == kindText && cell != "" {
 		b.(*array.StringBuilder).Append(cell)
 		return true
 	}
@@ -219,10 +166,14 @@ func (r *Reader) append(column int, cell string) bool {
 		b.AppendNull()
 		return true
 	}
-	integer, number, ok := r.format.parse(k, cell)
+	integer, number, ok := c.format.parse(c.kind, cell)
 	switch b := b.(type) {
 	case *array.BooleanBuilder:
 		b.Append(integer != 0)
+	case *array.Int32Builder:
+		b.Append(int32(integer))
+	case *array.Float32Builder:
+		b.Append(float32(number))
 	case *array.Int64Builder:
 		b.Append(integer)
 	case *array.Float64Builder:
@@ -232,15 +183,24 @@ func (r *Reader) append(column int, cell string) bool {
 	case *array.TimestampBuilder:
 		b.Append(arrow.Timestamp(integer))
 	}
-	return ok && (r.forced[column] || !looksLikeACode(k, cell))
+	return ok && (c.forced || !looksLikeACode(c.kind, cell))
 }
 
 // misfit suggests the narrowest type for both the column and the cell.
 func (r *Reader) misfit(column int, cell string) error {
+	c, name := r.columns[column], r.scanner.header[column]
 	g := r.guesses[column]
-	g.ruledOut |= 1<<(r.kinds[column]+1) - 1
-	g.add(cell, r.format)
-	name := r.scanner.header[column]
-	return r.scanner.errorf("%.40q does not fit column %q, which is %s; pass --type %s",
-		cell, name, kinds[r.kinds[column]].name, typeFlag(name, g.kind()))
+	if c.kind.isTime() && new(dateClues).fits(c.kind, strings.TrimSpace(cell)) {
+		return r.scanner.errorf("%q is not spelled like the earlier dates of column %q; pass --date-order dmy or mdy, or else --type %s",
+			cell, name, typeFlag(name, kindText))
+	}
+	if c.kind <= kindText {
+		g.ruledOut |= 1<<(c.kind+1) - 1
+	}
+	g.add(cell, c.format)
+	fix := "--type " + typeFlag(name, g.kind())
+	if _, _, ok := (format{decimalComma: true}).parse(kindFloat, strings.TrimSpace(cell)); ok && g.kind() == kindText && strings.Contains(cell, ",") {
+		fix = "--decimal-comma if that is a decimal mark, or else " + fix
+	}
+	return r.scanner.errorf("%.40q does not fit column %q, which is %s; pass %s", cell, name, kinds[c.kind].name, fix)
 }

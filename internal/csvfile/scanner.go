@@ -18,12 +18,13 @@ const maxRow = 128 << 20
 
 // A scanner yields the header and then the rows of a file, as text.
 type scanner struct {
-	name    string
-	csv     *csv.Reader
-	limit   io.LimitedReader // renewed for each row
-	failed  error            // of reading
-	skipped int              // lines before those that csv counts
-	header  []string
+	name     string
+	csv      *csv.Reader
+	limit    io.LimitedReader // renewed for each row
+	failed   error            // of reading
+	skipped  int              // lines before those that csv counts
+	header   []string
+	declared map[int]kind // by the header
 	// named says which cells of a row are columns. Spreadsheets pad rows with
 	// empty cells, which have no name above them.
 	named []bool
@@ -51,7 +52,7 @@ func newScanner(name string, r io.Reader, options Options) (*scanner, error) {
 		_, _ = lines.Discard(len(line))
 		s.skipped++
 	}
-	if bytes.ContainsRune(bytes.TrimRight(first, "\r\n"), '\r') && !bytes.ContainsRune(first, '"') {
+	if bytes.ContainsRune(unquoted(bytes.TrimRight(first, "\r\n")), '\r') {
 		return nil, fmt.Errorf("%s ends its lines with CR alone; save it with LF or CRLF", name)
 	}
 
@@ -75,6 +76,7 @@ func newScanner(name string, r io.Reader, options Options) (*scanner, error) {
 			s.header = append(s.header, name)
 		}
 	}
+	s.declared = cutDeclaredKinds(s.header)
 	s.lone = options.Delimiter == 0 && separators == 0
 	return s, nil
 }
@@ -93,14 +95,19 @@ func peekLine(r *bufio.Reader) ([]byte, error) {
 	}
 }
 
-// delimiterOf returns the separator that a header has most of, outside quotes.
-func delimiterOf(header []byte) rune {
-	var bare []byte
-	for i, part := range bytes.Split(header, []byte(`"`)) {
+// unquoted returns what a line has outside quotes.
+func unquoted(line []byte) (bare []byte) {
+	for i, part := range bytes.Split(line, []byte(`"`)) {
 		if i%2 == 0 {
 			bare = append(bare, part...)
 		}
 	}
+	return bare
+}
+
+// delimiterOf returns the separator that a header has most of.
+func delimiterOf(header []byte) rune {
+	bare := unquoted(header)
 	return slices.MaxFunc([]rune{',', ';', '\t', '|'}, func(a, b rune) int {
 		return bytes.Count(bare, []byte{byte(a)}) - bytes.Count(bare, []byte{byte(b)})
 	})

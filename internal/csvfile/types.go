@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/apache/arrow/go/v15/arrow"
 )
@@ -25,7 +24,20 @@ const (
 	kindInstant
 	kindInstantNano
 	kindText
+	// Only a header or the user chooses these.
+	kindInt32
+	kindFloat32
 )
+
+// bits returns the width of a number.
+func (k kind) bits() int {
+	if k > kindText {
+		return 32
+	}
+	return 64
+}
+
+func (k kind) isTime() bool { return k >= kindDate && k <= kindInstantNano }
 
 var kinds = [...]struct {
 	name  string // for --type
@@ -40,6 +52,8 @@ var kinds = [...]struct {
 	kindInstant:       {"timestamp", arrow.FixedWidthTypes.Timestamp_us},
 	kindInstantNano:   {"timestamp-ns", arrow.FixedWidthTypes.Timestamp_ns},
 	kindText:          {"text", arrow.BinaryTypes.String},
+	kindInt32:         {"int32", arrow.PrimitiveTypes.Int32},
+	kindFloat32:       {"float32", arrow.PrimitiveTypes.Float32},
 }
 
 // TypeNames lists what [Options.Types] takes.
@@ -64,6 +78,13 @@ func kindNamed(name string) (kind, error) {
 type guess struct {
 	ruledOut uint16 // a bit for each kind
 	values   int
+	dates    dateClues
+}
+
+func (g *guess) merge(other guess) {
+	g.ruledOut |= other.ruledOut
+	g.values += other.values
+	g.dates.merge(other.dates)
 }
 
 func (g *guess) add(cell string, f format) {
@@ -72,39 +93,18 @@ func (g *guess) add(cell string, f format) {
 	}
 	g.values++
 	for k := range kindText {
-		if g.ruledOut&(1<<k) == 0 {
-			if _, _, ok := f.parse(k, cell); !ok || looksLikeACode(k, cell) {
-				g.ruledOut |= 1 << k
-			}
+		if g.ruledOut&(1<<k) == 0 && !g.fits(k, cell, f) {
+			g.ruledOut |= 1 << k
 		}
 	}
 }
 
-// maxStrays is how many cells of plain text may still look like mistakes.
-const maxStrays = 3
-
-// strays notices a column that is text only because of a few cells, such as a row
-// of units or totals. That is kept as it is, but the user should hear of it.
-type strays struct {
-	rest  guess // of the other cells
-	count int
-	first string // with its place
-}
-
-func (s *strays) add(cell string, f format, place func() string) {
-	if s.count > maxStrays {
-		return
+func (g *guess) fits(k kind, cell string, f format) bool {
+	if k.isTime() {
+		return g.dates.fits(k, cell)
 	}
-	with := s.rest
-	if with.add(cell, f); with.kind() != kindText || with.values == s.rest.values {
-		s.rest = with
-	} else if s.count++; s.count == 1 {
-		s.first = fmt.Sprintf("%.40q on %s", cell, place())
-	}
-}
-
-func (s *strays) suspect() bool {
-	return s.count > 0 && s.count <= maxStrays && s.rest.values >= 5*s.count
+	_, _, ok := f.parse(k, cell)
+	return ok && !looksLikeACode(k, cell)
 }
 
 func (g guess) kind() kind {
@@ -155,7 +155,10 @@ func allDigits(s string) bool {
 }
 
 // A format is how a file spells its values.
-type format struct{ decimalComma bool }
+type format struct {
+	decimalComma bool
+	order        DateOrder
+}
 
 // parse reads a trimmed cell that is not missing. A float is in number, and any
 // other value in integer.
@@ -166,50 +169,20 @@ func (f format) parse(k kind, cell string) (integer int64, number float64, ok bo
 			return 1, 0, true
 		}
 		return 0, 0, strings.EqualFold(cell, "false")
-	case kindInt:
-		integer, err := strconv.ParseInt(cell, 10, 64)
+	case kindInt, kindInt32:
+		integer, err := strconv.ParseInt(cell, 10, k.bits())
 		return integer, 0, err == nil
-	case kindFloat:
+	case kindFloat, kindFloat32:
 		if f.decimalComma {
 			if strings.Contains(cell, ".") {
 				return 0, 0, false
 			}
 			cell = strings.Replace(cell, ",", ".", 1)
 		}
-		number, err := strconv.ParseFloat(cell, 64)
+		number, err := strconv.ParseFloat(cell, k.bits())
 		return 0, number, err == nil && !strings.ContainsAny(cell, "xX_")
 	default:
-		integer, ok = parseTime(k, cell)
+		integer, ok = parseTime(k, cell, f.order)
 		return integer, 0, ok
 	}
-}
-
-// The layouts of times, all with the year first, which cannot be misread. A
-// fraction may follow the seconds.
-var (
-	dateLayouts    = []string{time.DateOnly, "2006/1/2"}
-	localLayouts   = append([]string{time.DateTime, "2006-01-02T15:04:05", "2006-01-02 15:04", "2006-01-02T15:04", "2006/1/2 15:04:05", "2006/1/2 15:04"}, dateLayouts...)
-	instantLayouts = []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05Z0700", "2006-01-02 15:04:05Z0700", "2006-01-02 15:04:05Z07", "2006-01-02T15:04Z07:00"}
-)
-
-func parseTime(k kind, cell string) (int64, bool) {
-	layouts := localLayouts
-	if k == kindDate {
-		layouts = dateLayouts
-	} else if k >= kindInstant {
-		layouts = instantLayouts
-	}
-	for _, layout := range layouts {
-		t, err := time.Parse(layout, cell)
-		switch {
-		case err != nil:
-		case k == kindDate:
-			return t.Unix() / 86400, true
-		case k == kindLocalTime || k == kindInstant:
-			return t.UnixMicro(), t.Nanosecond()%1000 == 0
-		default:
-			return t.UnixNano(), time.Unix(0, t.UnixNano()).Equal(t)
-		}
-	}
-	return 0, false
 }

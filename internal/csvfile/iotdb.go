@@ -1,0 +1,29 @@
+package csvfile
+
+import "regexp"
+
+var iotdbName = regexp.MustCompile(`^(.+?)\s*\((BOOLEAN|INT32|INT64|FLOAT|DOUBLE|TEXT|STRING|BLOB|DATE|TIMESTAMP)\)$`)
+
+// iotdbKinds lacks TIMESTAMP, which may be spelled as a time or as a number.
+var iotdbKinds = map[string]kind{
+	"BOOLEAN": kindBool, "INT32": kindInt32, "INT64": kindInt, "FLOAT": kindFloat32, "DOUBLE": kindFloat,
+	"TEXT": kindText, "STRING": kindText, "BLOB": kindText, "DATE": kindDate,
+}
+
+// cutDeclaredKinds takes the types out of a header in the style of Apache IoTDB,
+// Time,root.a.b(INT32), and returns them by column.
+func cutDeclaredKinds(header []string) map[int]kind {
+	if !sameName(header[0], "Time") {
+		return nil
+	}
+	declared := map[int]kind{}
+	for i, name := range header {
+		if match := iotdbName.FindStringSubmatch(name); match != nil {
+			header[i] = match[1]
+			if k, ok := iotdbKinds[match[2]]; ok {
+				declared[i] = k
+			}
+		}
+	}
+	return declared
+}
