@@ -7,6 +7,8 @@ import (
 
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/rivo/uniseg"
+
+	"github.com/weir/weir/internal/csvfile"
 )
 
 const (
@@ -28,7 +30,11 @@ func (t *tableWriter) Write(rec arrow.Record) error {
 	rows := make([][]string, rec.NumRows())
 	for i := range rows {
 		for _, column := range rec.Columns() {
-			rows[i] = append(rows[i], printable(column.ValueStr(i)))
+			text, null := csvfile.Cell(column, i)
+			if null {
+				text = "(null)"
+			}
+			rows[i] = append(rows[i], printable(text))
 		}
 	}
 	t.head(out, rows[:min(len(rows), sampleRows)])
