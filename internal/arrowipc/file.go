@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 
@@ -141,7 +142,13 @@ func (f *FileWriter) Write(rec arrow.Record) error {
 	f.unified.Append(rec, gather.All(rec))
 	rec = f.unified.View()
 	defer rec.Release()
-	return errors.Join(f.writeRows(rec), f.unified.NextBatch())
+	if err := f.writeRows(rec); err != nil {
+		return err
+	}
+	if err := f.unified.NextBatch(); err != nil {
+		return fmt.Errorf("%w, and an Arrow file has one dictionary for a column; choose --format arrows", err)
+	}
+	return nil
 }
 
 func (f *FileWriter) writeRows(rec arrow.Record) error {

@@ -22,6 +22,7 @@ type recv struct {
 	Streams
 	connection
 	flags               *pflag.FlagSet
+	output              outputFlags
 	name                string
 	partition           int
 	limit               int64
@@ -47,7 +48,7 @@ It prints a table on a terminal, and an Arrow stream into a pipe. If it fails, t
 stream is left broken, so that no reader takes it for a whole table. It waits for a
 stored exchange to exist and for all its producers to commit.`,
 		Example: `  weir recv weather --limit 10
-  weir recv weather --partition 2 --out part.arrow
+  weir recv weather --partition 2 --out part.parquet
   weir recv sensors --live | python consume.py`,
 		Args: named(1),
 		RunE: running(r.run),
@@ -56,12 +57,13 @@ stored exchange to exist and for all its producers to commit.`,
 	r.flags.SortFlags = false
 	r.flags.IntVar(&r.partition, "partition", 0, "`index` of the partition, from 0 (default all)")
 	r.flags.StringVar(&r.out, "out", "", "write this `file`, in the format of its extension")
-	r.flags.StringVar(&r.format, "format", "", "`format`: arrow (IPC file), arrows (IPC stream) or table")
+	r.flags.StringVar(&r.format, "format", "", "`format`: arrow (IPC file), arrows (IPC stream), parquet, csv or table")
 	r.flags.BoolVar(&r.force, "force", false, "replace the file if it exists")
 	r.flags.Int64Var(&r.limit, "limit", 0, "stop after this `number` of rows; a live producer then stops too")
 	r.flags.BoolVar(&r.follow, "follow", false, "read rows while they are being stored")
 	r.flags.BoolVar(&r.live, "live", false, "read from 'weir send --live'")
 	r.registerData(r.flags, 64<<20)
+	r.output.register(r.flags)
 	return cmd
 }
 
@@ -82,7 +84,7 @@ func (r *recv) check() error {
 	}
 	switch {
 	case r.format != tableFormat && new(files.Format).Set(r.format) != nil:
-		return usagef("there is no format %q; choose arrow, arrows or table with --format", r.format)
+		return usagef("there is no format %q; choose arrow, arrows, parquet, csv or table with --format", r.format)
 	case r.partition < 0 || r.limit < 0:
 		return usagef("--partition and --limit cannot be negative")
 	case r.live && r.follow:
@@ -120,6 +122,7 @@ func (r *recv) run(ctx context.Context, args []string) error {
 	}
 	if err == nil {
 		err = commit()
+		r.output.report(r.Streams)
 	}
 	if err == nil && r.toFile() {
 		r.notice("wrote %s to %s", count(r.rows.Load(), "row"), r.out)
@@ -144,7 +147,7 @@ func (r *recv) begin(schema *arrow.Schema) (err error) {
 	if r.format == tableFormat {
 		r.writer = &tableWriter{w: r.destination, schema: schema}
 	} else {
-		r.writer, err = files.Format(r.format).NewWriter(r.destination, schema)
+		r.writer, err = r.output.New(files.Format(r.format), r.destination, schema, 1)
 	}
 	return err
 }

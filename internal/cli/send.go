@@ -31,9 +31,9 @@ func sendCommand(streams Streams) *cobra.Command {
 	s := &send{Streams: streams}
 	cmd := &cobra.Command{
 		Use:   "send NAME [FILE...]",
-		Short: "Produce the rows of CSV or Arrow files into an exchange",
-		Long: `Produce the rows of CSV or Arrow files, or of standard input, as one producer of
-an exchange.
+		Short: "Produce the rows of CSV, Parquet or Arrow files into an exchange",
+		Long: `Produce the rows of CSV, Parquet or Arrow files, or of standard input, as one
+producer of an exchange.
 
 The exchange is stored, and readers see the rows once this command has succeeded.
 If it fails or is killed, run it again. With --live nothing is stored: rows go

@@ -21,6 +21,7 @@ import (
 type shuffle struct {
 	Streams
 	input       inputFlags
+	output      outputFlags
 	routing     sending.Routing
 	url         urlFlags
 	out         string
@@ -33,8 +34,8 @@ func shuffleCommand(streams Streams) *cobra.Command {
 	s := &shuffle{Streams: streams, format: files.ArrowFile, memory: 32 << 20}
 	cmd := &cobra.Command{
 		Use:   "shuffle FILE... --out DIR",
-		Short: "Split CSV or Arrow files into partitions",
-		Long: `Split CSV or Arrow files into partitions, through a whole exchange in one process.
+		Short: "Split CSV, Parquet or Arrow files into partitions",
+		Long: `Split CSV, Parquet or Arrow files into partitions, through an exchange in one process.
 
 Each file is a producer. Producers and partitions take turns on two nodes, so some
 channels are local and the rest run over NATS JetStream, or --url. The files
@@ -48,12 +49,13 @@ DIR/part-00000.arrow, ... appear only when all of them are complete.`,
 	flags.SortFlags = false
 	flags.StringVar(&s.out, "out", "", "`folder` for the partitions")
 	s.routing.Register(flags, "4")
-	flags.Var(&s.format, "format", "arrow (IPC file) or arrows (IPC stream)")
+	flags.Var(&s.format, "format", "arrow (IPC file), arrows (IPC stream), parquet or csv")
 	flags.BoolVar(&s.force, "force", false, "replace the partitions of an earlier run")
 	flags.BoolVar(&s.json, "json", false, "report as JSON")
 	flags.Var(&s.memory, "memory", "budget for rows on their way, over both nodes")
 	s.url.register(flags, "a server in this process")
 	s.input.register(flags)
+	s.output.register(flags)
 	return cmd
 }
 
@@ -92,6 +94,7 @@ func (s *shuffle) run(ctx context.Context, paths []string) error {
 	for _, notice := range table.Notices() {
 		s.notice("%s", notice)
 	}
+	s.output.report(s.Streams)
 	s.noteSkew(ex.Route, producers...)
 	return s.report(newReport(ex.Route, time.Since(start), producers...))
 }
@@ -198,7 +201,7 @@ func (s *shuffle) writePart(ctx context.Context, source *sources.Source, table *
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
-	writer, err := s.format.NewWriter(file, table.Schema())
+	writer, err := s.output.New(s.format, file, table.Schema(), s.routing.Partitions)
 	if err != nil {
 		return err
 	}

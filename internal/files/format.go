@@ -8,6 +8,8 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir/internal/arrowipc"
+	"github.com/weir/weir/internal/csvfile"
+	"github.com/weir/weir/internal/parquetfile"
 )
 
 // A Format is a kind of output, named as its files' extension. It is a flag's value.
@@ -17,9 +19,11 @@ type Format string
 const (
 	ArrowFile   Format = "arrow"
 	ArrowStream Format = "arrows"
+	Parquet     Format = "parquet"
+	CSV         Format = "csv"
 )
 
-var formats = []Format{ArrowFile, ArrowStream}
+var formats = []Format{ArrowFile, ArrowStream, Parquet, CSV}
 
 func (f *Format) String() string { return string(*f) }
 
@@ -42,10 +46,27 @@ type Writer interface {
 	Close() error
 }
 
-// NewWriter begins a table.
-func (f Format) NewWriter(w io.Writer, schema *arrow.Schema) (Writer, error) {
-	if f == ArrowStream {
+// The Parquet files of a run share rowGroupBytes for the rows that wait in them,
+// down to a size below which a footer would grow as fast as the rows do.
+const (
+	rowGroupBytes    = 32 << 20
+	minRowGroupBytes = 64 << 10
+)
+
+// Writers makes the writers of one run. The zero value works.
+type Writers struct{ CSV csvfile.Writing }
+
+// New begins a table, which is one of so many being written at once. It fails if
+// the format cannot hold a column.
+func (ws *Writers) New(format Format, w io.Writer, schema *arrow.Schema, tables int) (Writer, error) {
+	switch format {
+	case ArrowStream:
 		return arrowipc.NewStreamWriter(w, schema)
+	case Parquet:
+		return parquetfile.NewWriter(w, schema, max(rowGroupBytes/tables, minRowGroupBytes))
+	case CSV:
+		return ws.CSV.NewWriter(w, schema)
+	default:
+		return newWideFile(w, schema)
 	}
-	return arrowipc.NewFileWriter(w, schema)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/weir/weir/internal/arrowipc"
 	"github.com/weir/weir/internal/csvfile"
 	"github.com/weir/weir/internal/layout"
+	"github.com/weir/weir/internal/parquetfile"
 )
 
 // A Table is one or more input files with the same columns.
@@ -36,8 +37,8 @@ type Input struct {
 	}
 }
 
-// Open opens CSV and Arrow IPC files, telling them apart by content. The path "-"
-// is stdin. Reading stops when ctx ends.
+// Open opens CSV, Parquet and Arrow IPC files, telling them apart by content. The
+// path "-" is stdin. Reading stops when ctx ends.
 func Open(ctx context.Context, paths []string, stdin *os.File, options csvfile.Options) (_ *Table, err error) {
 	t := new(Table)
 	defer func() {
@@ -105,8 +106,11 @@ func (t *Table) open(ctx context.Context, in *Input, file *os.File, sample int, 
 		reader, err = arrowipc.NewFileReader(counted, in.size)
 	case arrowipc.IsStream(head):
 		reader, err = arrowipc.NewStreamReader(buffered)
-	case bytes.HasPrefix(head, []byte("PAR1")):
-		err = errors.New("this is Parquet; convert it to Arrow IPC or CSV")
+	case parquetfile.IsFile(head) && in.size < 0:
+		err = errors.New("a Parquet file cannot be read from a pipe, as its index comes last; save it, and name the file")
+	case parquetfile.IsFile(head):
+		t.read.Add(-int64(buffered.Buffered()))
+		reader, err = parquetfile.NewReader(counted, in.size)
 	default:
 		options.Prompt = options.Prompt && in.size < 0
 		in.reader, err = csvfile.Sample(in.Name, buffered, sample, options)
@@ -166,7 +170,7 @@ func (t *Table) Close() {
 // Each passes the file's rows to use, in batches that are valid during the call.
 func (in *Input) Each(use func(arrow.Record) error) error { return in.reader.Each(use) }
 
-// An arrowInput gives an IPC file or stream the methods of a CSV file.
+// An arrowInput gives a reader of batches the methods of a CSV file.
 type arrowInput struct {
 	name string
 	arrowReader
