@@ -29,6 +29,7 @@ const (
 	fieldName, fieldKind, fieldType                = 0, 2, 3
 	fieldDictionary, fieldChildren, fieldMetadata  = 4, 5, 6
 	pairKey, pairValue                             = 0, 1
+	intBits                                        = 0
 	encodingID                                     = 0
 	decimalBits, timestampZone, unionCodes         = 2, 1, 1
 
@@ -39,6 +40,7 @@ const (
 const (
 	versionV4, versionV5                     = 3, 4
 	kindSchema, kindDictionary, kindBatch    = 1, 2, 3
+	typeInt                                  = 2
 	typeDecimal, typeTimestamp, typeUnion    = 7, 10, 14
 	codecLZ4, codecZSTD                      = 0, 1
 	pairSize, footerBlockSize, referenceSize = 16, 24, 4

@@ -117,6 +117,10 @@ func (in *inspection) field(t table, depth int) error {
 	in.spend(len(t.vector(fieldName, 1)))
 	in.metadata(t, fieldMetadata)
 	switch dt, _ := t.child(fieldType); t.byte(fieldKind) {
+	case typeInt:
+		if bits := dt.GetInt32Slot(slot(intBits), 0); bits > 64 { // as Polars writes
+			return unsupported("int%d; cast it to decimal128", bits)
+		}
 	case typeDecimal:
 		if bits := dt.GetInt32Slot(slot(decimalBits), 128); bits != 128 && bits != 256 {
 			return unsupported("decimal%d; cast it to decimal128", bits)
