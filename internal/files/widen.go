@@ -49,7 +49,9 @@ func widenFields(fields []arrow.Field) []arrow.Field {
 func widenType(dt arrow.DataType) arrow.DataType {
 	if dict, ok := dt.(*arrow.DictionaryType); ok {
 		wide := &arrow.DictionaryType{IndexType: dict.IndexType, ValueType: widenType(dict.ValueType), Ordered: dict.Ordered}
-		if dict.BitWidth() < 32 {
+		if dict.BitWidth() < 32 && arrow.IsUnsignedInteger(dict.IndexType.ID()) {
+			wide.IndexType = arrow.PrimitiveTypes.Uint32
+		} else if dict.BitWidth() < 32 {
 			wide.IndexType = arrow.PrimitiveTypes.Int32
 		}
 		return wide
