@@ -1,8 +1,6 @@
 package parquetfile
 
 import (
-	"bytes"
-	"slices"
 	"sync"
 	"unsafe"
 
@@ -17,13 +15,10 @@ import (
 // cursorStep is how many entries a cursor decodes at a time.
 const cursorStep = 1024
 
-// checkChunk refuses what the library cannot decode, before any row has been sent.
+// checkChunk refuses a codec that the library lacks, before any row has been sent.
 func checkChunk(chunk *metadata.ColumnChunkMetaData) {
 	if _, err := compress.GetCodec(chunk.Compression()); err != nil {
 		fail(unsupported("Parquet compressed with %s; write it with Snappy, ZSTD, gzip or Brotli", chunk.Compression()))
-	}
-	if slices.ContainsFunc(chunk.Encodings(), func(e parquet.Encoding) bool { return e.String() == "BYTE_STREAM_SPLIT" }) {
-		fail(unsupported("Parquet's BYTE_STREAM_SPLIT encoding; write the column as PLAIN"))
 	}
 }
 
@@ -41,7 +36,7 @@ type cursor struct {
 }
 
 func (c *cursor) open(group *file.RowGroupReader) {
-	c.pages = &pages{PageReader: must(group.GetColumnPageReader(c.index))}
+	c.pages = &pages{PageReader: must(group.GetColumnPageReader(c.index)), column: c.column}
 	c.reader = file.NewColumnReader(c.column, c.pages, memory.NewGoAllocator(), new(sync.Pool))
 	c.values, c.entry, c.end = valuesOf(c.reader), 0, 0
 	if c.defs == nil {
@@ -72,7 +67,7 @@ func (c *cursor) fill() bool {
 		}
 	}
 	if entries != int64(n) || values != 0 {
-		fail(corrupt("a page has fewer values than it declares"))
+		fail(errShortPage)
 	}
 	c.entry, c.end, c.next = 0, n, 0
 	return true
@@ -142,31 +137,3 @@ func typed[T any](read func(int64, []T, []int16, []int16) (int64, int, error), p
 }
 
 func bytesOf[T any](v *T) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(v)), unsafe.Sizeof(*v)) }
-
-// pages watches the pages on their way to the library's decoders.
-type pages struct {
-	file.PageReader
-	left       int    // entries that the library has been given, and fill has not read
-	dictionary []byte // plainly encoded
-}
-
-// Next passes over pages with no entries, which the library takes for the end.
-func (p *pages) Next() bool {
-	defer func() {
-		if recover() != nil {
-			fail(unsupported("a page that does not decompress: it is damaged, or an empty data page of version 2; write the file with pages of version 1"))
-		}
-	}()
-	for p.PageReader.Next() {
-		page := p.Page()
-		n := int(page.NumValues())
-		if _, ok := page.(*file.DictionaryPage); ok {
-			p.dictionary = bytes.Clone(page.Data())
-			return n <= 8*len(p.dictionary) // the library would allocate for any number
-		}
-		if p.left += n; n > 0 {
-			return true
-		}
-	}
-	return false
-}

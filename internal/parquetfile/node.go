@@ -196,7 +196,7 @@ func (n *node) size() int {
 // take returns the values so far, on the Go heap, and begins anew.
 func (n *node) take() *array.Data {
 	b := n.buffers
-	n.buffers = buffers{}
+	n.buffers = buffers{values: make([]byte, 0, min(len(b.values), batchBytes))}
 	var children []arrow.ArrayData
 	for _, child := range n.children {
 		children = append(children, child.take())

@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/parquet/schema"
 
 	"github.com/weir/weir"
 )
@@ -24,6 +25,8 @@ const (
 	// hintKey holds the Arrow schema in a footer. It says what Parquet's own types
 	// cannot: time zones, durations, categories and metadata.
 	hintKey = "ARROW:schema"
+
+	extensionPrefix = "ARROW:extension:"
 
 	maxDepth = 64
 )
@@ -85,7 +88,7 @@ func retyped(f arrow.Field, dt arrow.DataType) arrow.Field {
 	if f.Type != nil && !arrow.TypeEqual(f.Type, dt) {
 		var keys, values []string
 		for i, key := range f.Metadata.Keys() {
-			if !strings.HasPrefix(key, "ARROW:extension:") {
+			if !strings.HasPrefix(key, extensionPrefix) {
 				keys, values = append(keys, key), append(values, f.Metadata.Values()[i])
 			}
 		}
@@ -93,6 +96,19 @@ func retyped(f arrow.Field, dt arrow.DataType) arrow.Field {
 	}
 	f.Type = dt
 	return f
+}
+
+// extensions are the logical types that Arrow has as extensions of its own.
+var extensions = map[string]schema.LogicalType{"arrow.uuid": schema.UUIDLogicalType{}, "arrow.json": schema.JSONLogicalType{}}
+
+// dictionaryOf returns a dictionary like another, with room for the values of any
+// row group. Its index keeps its sign, as Polars takes only unsigned ones in a list.
+func dictionaryOf(like *arrow.DictionaryType, values arrow.DataType) *arrow.DictionaryType {
+	dt := &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int32, ValueType: values, Ordered: like.Ordered}
+	if arrow.IsUnsignedInteger(like.IndexType.ID()) {
+		dt.IndexType = arrow.PrimitiveTypes.Uint32
+	}
+	return dt
 }
 
 // mapOf returns the type of a map, given its entries.

@@ -156,6 +156,16 @@ func TestARowGroupThatDeclaresOtherRowsIsAnError(t *testing.T) {
 	}
 }
 
+func TestAPageWithTooFewLevelsIsAnErrorNotAHang(t *testing.T) {
+	schema := arrow.NewSchema([]arrow.Field{{Name: "n", Type: arrow.PrimitiveTypes.Int64, Nullable: true}}, nil)
+	content := write(t, 1<<20, testkit.FromJSON(memory.DefaultAllocator, schema, "["+strings.Repeat(`{"n": null},`, 49)+`{"n": null}]`))
+	// Two bytes of levels: a run of fifty zeros, which Snappy leaves as they are.
+	damaged := bytes.Replace(content, []byte{2, 0, 0, 0, 2 * 50, 0}, []byte{2, 0, 0, 0, 2 * 40, 0}, 1)
+	if _, err := read(damaged); !errors.Is(err, weir.ErrCorrupt) || !strings.Contains(err.Error(), "fewer values") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestDamageIsNeverACrash(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	for _, path := range testkit.SharedFiles(t, "parquet/*.parquet") {

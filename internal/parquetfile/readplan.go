@@ -109,6 +109,11 @@ func (p *readPlan) leaf(index int, hint arrow.Field, at levels) *node {
 	}
 	column := p.footer.Schema.Column(index)
 	dt, decode := arrowType(column, hint.Type)
+	for name, logical := range extensions {
+		if hint.Type == nil && logical.Equals(column.LogicalType()) {
+			hint.Metadata = arrow.NewMetadata([]string{extensionPrefix + "name", extensionPrefix + "metadata"}, []string{name, ""})
+		}
+	}
 	n := newNode(retyped(hint, dt), at)
 	n.leaves, n.decode = []*cursor{{index: index, column: column}}, decode
 	if n.kind == layout.Dictionary {

@@ -86,8 +86,7 @@ func arrowType(column *schema.Column, hint arrow.DataType) (arrow.DataType, conv
 	}
 	dt := bytesType(column, hint)
 	if categorical != nil {
-		// The hinted index may be too narrow for the values of a whole row group.
-		dt = &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int32, ValueType: dt, Ordered: categorical.Ordered}
+		dt = dictionaryOf(categorical, dt)
 	}
 	return dt, verbatim
 }

@@ -50,6 +50,10 @@ func (w *Writer) plan(field arrow.Field, name string, at levels) (*branch, schem
 		return b, must(schema.NewGroupNodeLogical(name, repetition, schema.FieldList{repeated}, schema.NewListLogicalType(), -1))
 	default:
 		b.chunk = &chunk{leafType: parquetType(dt), repeated: at.rep > 0}
+		extension, _ := field.Metadata.GetValue(extensionPrefix + "name")
+		if logical, ok := extensions[extension]; ok && logical.IsApplicable(b.chunk.physical, int32(b.chunk.length)) {
+			b.chunk.logical = logical
+		}
 		w.chunks = append(w.chunks, b.chunk)
 		return b, must(schema.NewPrimitiveNodeLogical(name, repetition, b.chunk.logical, b.chunk.physical, b.chunk.length, -1))
 	}
@@ -66,7 +70,7 @@ func (b *branch) hint() arrow.Field {
 		field := retyped(b.field, fields[0].Type)
 		// Readers restore dictionaries of strings and bytes only.
 		if dict, ok := dt.(*arrow.DictionaryType); ok && arrow.IsBaseBinary(field.Type.ID()) {
-			field = retyped(b.field, &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int32, ValueType: field.Type, Ordered: dict.Ordered})
+			field = retyped(b.field, dictionaryOf(dict, field.Type))
 		}
 		field.Nullable = fields[0].Nullable
 		return field
