@@ -1,0 +1,107 @@
+//go:build unix
+
+package integration
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weir/weir/internal/testkit"
+)
+
+// passes runs a script to its end, however long a busy machine takes.
+func (sh *shell) passes(script string, args ...string) {
+	sh.Helper()
+	out, err := sh.script(script, args...).CombinedOutput()
+	if err != nil {
+		sh.Fatalf("%v: %s", err, out)
+	} else if len(out) > 0 {
+		sh.Logf("%s", out)
+	}
+}
+
+func TestEveryPublicFileKeepsItsValuesOrIsRefusedByName(t *testing.T) {
+	clientShell(t).passes("files_public.py", slices.Concat(
+		testkit.SharedFiles(t, "arrow/generated_*"),
+		testkit.SharedFiles(t, "parquet/*.parquet"),
+		testkit.SharedFiles(t, "timeseries/*.csv"),
+	)...)
+}
+
+func TestFilesOfPolarsAndPandasKeepValuesAndOrderInEveryFormat(t *testing.T) {
+	sh := clientShell(t)
+	if exec.Command(python, "-c", "import pandas").Run() != nil {
+		testkit.Absent(t, "needs a Python with pandas; name it in WEIR_PYTHON")
+	}
+	sh.passes("files_frames.py")
+}
+
+func TestEveryFormatGoesInAndOutOfAStoredExchange(t *testing.T) {
+	sh := newShell(t)
+	sh.serveData()
+	sh.ok("send", "first", sensors)
+	want := sh.received("first")
+	for _, name := range words("x.arrow x.arrows x.parquet x.csv") {
+		sh.ok("recv", "first", "--out", name)
+		if sh.ok("send", name, name); !slices.Equal(sh.received(name), want) {
+			t.Errorf("the rows changed on their way through %s", name)
+		}
+	}
+	if got := sh.ok(words("recv x.parquet --format csv")...); got != string(testkit.Must(os.ReadFile(sh.path("x.csv")))) {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAFormulaInCSVOutputStaysTextUnlessAskedFor(t *testing.T) {
+	sh := newShell(t)
+	const content = "=h,n\n=1+1,-1\n"
+	sh.write("a.csv", content)
+	for flag, want := range map[string]string{"": "'=h,n\n'=1+1,-1\n", "--raw-csv": content} {
+		_, stderr, code := sh.run(words("shuffle a.csv --partitions 1 --format csv --out out --force " + flag)...)
+		got := string(testkit.Must(os.ReadFile(sh.path("out/part-00000.csv"))))
+		if code != 0 || got != want || strings.Contains(stderr, "--raw-csv") != (flag == "") {
+			t.Errorf("with %q: exit %d, %q and %q", flag, code, got, stderr)
+		}
+	}
+}
+
+func TestAFileThatIsCutOffOrCannotBePipedIsAnError(t *testing.T) {
+	sh := newShell(t)
+	for _, format := range words("arrow arrows parquet") {
+		sh.ok("shuffle", sensors, "--out", format, "--partitions", "1", "--format", format)
+		whole := testkit.Must(os.ReadFile(sh.path(format + "/part-00000." + format)))
+		for _, size := range []int{6, len(whole) / 2, len(whole) - 8, len(whole) - 1} {
+			sh.write("cut", string(whole[:size]))
+			sh.fails(1, words("shuffle cut --out out"), "cut off")
+		}
+		cmd := sh.command(words("shuffle - --out piped --force")...)
+		cmd.Stdin = bytes.NewReader(whole)
+		if format == "arrows" {
+			sh.spawn(cmd).exits(0, "96 rows")
+		} else {
+			sh.spawn(cmd).exits(1, "from a pipe", "name the file")
+		}
+	}
+	if got := sh.list("out"); got != nil {
+		t.Errorf("the failures left %v", got)
+	}
+}
+
+func TestTheFlagThatAMessageNamesReadsTheFile(t *testing.T) {
+	sh := newShell(t)
+	sh.write("a.csv", "\uFEFFReport\r\n PARENT ;Day;Price\r\n007;01.02.2024;1,5\r\n")
+	args := words("shuffle a.csv --out out --partitions 1")
+	for _, flag := range []string{"--skip-rows 1", "--date-order dmy", "--decimal-comma"} {
+		sh.fails(1, args, "a.csv", words(flag)[0])
+		args = append(args, words(flag)...)
+	}
+	sh.write("b.csv", "Report\nparent;day;price\n008;02.02.2024;2\n")
+	sh.ok(append(args, "b.csv")...)
+	if got := slices.Sorted(slices.Values(sh.partitions("out")[0])); !slices.Equal(got, words("007|2024-02-01|1.5 008|2024-02-02|2")) {
+		t.Errorf("got %v", got)
+	}
+}
