@@ -77,12 +77,12 @@ func (l *load) snapshots() []weir.Snapshot {
 	return []weir.Snapshot{l.from.Snapshot(), l.to.Snapshot()}
 }
 
-// wantFindings lets the load settle, and compares the diagnosis of two seconds.
+// wantFindings lets the load settle, and compares the diagnosis of one second.
 func (l *load) wantFindings(ex broker.Exchange, want string, texts ...string) {
 	l.Helper()
-	time.Sleep(3 * time.Second)
-	before := l.snapshots()
 	time.Sleep(2 * time.Second)
+	before := l.snapshots()
+	time.Sleep(time.Second)
 	for _, x := range monitor.Compare(before, l.snapshots()).Exchanges {
 		if x.ID != ex.ID {
 			continue
@@ -160,10 +160,10 @@ func TestEachConditionGetsItsDiagnosis(t *testing.T) {
 				unread.Query = fmt.Sprint("other ", i)
 				l.feed(unread, 0, 0)
 			}
-			l.feed(ex, 0, brisk/10)
-			l.feed(ex, 1, brisk/10)
+			l.feed(ex, 0, brisk)
+			l.feed(ex, 1, brisk)
 			for _, source := range l.sources(ex) {
-				l.drain(source, brisk/2)
+				l.drain(source, 4*brisk)
 			}
 			l.wantFindings(ex, "budget-used-up[0 1] []", `SendMemory on node "from"`)
 		},

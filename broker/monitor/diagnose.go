@@ -44,24 +44,40 @@ const (
 	shortest = 400 * time.Millisecond
 )
 
-// exhaustedBudget names the account above an end that is full while the end's own is not.
-func exhaustedBudget(s weir.Snapshot, e weir.EndStats) string {
-	i := slices.IndexFunc(s.Queries, func(q weir.QueryStats) bool { return len(e.Channels) > 0 && q.Query == e.Channels[0].Query })
-	if i < 0 || e.Memory.Used >= e.Memory.Limit/2 {
-		return ""
+// A holder is the sinks or the sources of one exchange, on one node.
+type holder struct {
+	query, exchange string
+	role            weir.Role
+}
+
+func holderOf(e weir.EndStats) holder {
+	return holder{e.Channels[0].Query, e.Channels[0].Exchange, e.Role}
+}
+
+// exhaustedBudgets names, for each holder, a budget that other exchanges have used up.
+// If its own rows fill the budget, that is only a sign of something else.
+func exhaustedBudgets(s weir.Snapshot) map[holder]string {
+	used, queries, names := map[holder]int64{}, map[string]weir.QueryStats{}, map[holder]string{}
+	for _, q := range s.Queries {
+		queries[q.Query] = q
 	}
-	node, query, field := s.Send, s.Queries[i].Send, "SendMemory"
-	if e.Role == weir.RoleSource {
-		node, query, field = s.Receive, s.Queries[i].Receive, "ReceiveMemory"
+	for _, e := range s.Ends {
+		if len(e.Channels) > 0 {
+			used[holderOf(e)] += e.Memory.Used
+		}
 	}
-	switch {
-	case node.Used >= node.Limit/8*7:
-		return fmt.Sprintf("%s on node %q", field, s.Node)
-	case query.Used >= query.Limit/8*7:
-		return fmt.Sprintf("the query's share of %s on node %q", field, s.Node)
-	default:
-		return ""
+	for h, own := range used {
+		node, query, field := s.Send, queries[h.query].Send, "SendMemory"
+		if h.role == weir.RoleSource {
+			node, query, field = s.Receive, queries[h.query].Receive, "ReceiveMemory"
+		}
+		if node.Used-own > node.Limit/4*3 {
+			names[h] = fmt.Sprintf("%s on node %q", field, s.Node)
+		} else if query.Used-own > query.Limit/4*3 {
+			names[h] = fmt.Sprintf("the query's share of %s on node %q", field, s.Node)
+		}
 	}
+	return names
 }
 
 // A suspicion is a finding about one channel. Those with equal kinds and texts make one Finding.
@@ -153,7 +169,7 @@ func (p producer) suspect(l *link) (suspicion, bool) {
 	sink, source := l.sink, l.source
 	// A sink that has ended its blocks is never full, but still waits for its readers.
 	flushing := sink.State == weir.Flushing && sink.Held+source.Held > 0
-	holdsBack := p.blocked >= often && sink.blocked >= p.worst/4 || flushing
+	holdsBack := p.blocked >= often && (sink.blocked >= p.worst/4 || p.rows == 0 && sink.Held > 0) || flushing
 	switch {
 	case max(sink.interval, source.interval) < shortest:
 	case sink.live() && !sink.Matched && sink.Type == "stored":
@@ -163,10 +179,10 @@ func (p producer) suspect(l *link) (suspicion, bool) {
 	case source.live() && !source.Matched && !sink.seen:
 		return suspicion{MissingPeer, "readers wait for ", " to appear; start it" + onNode(source.Peer), true}, true
 	case !sink.live() || !holdsBack:
-	case sink.exhausted != "" && !flushing && source.starved >= often:
-		return suspicion{BudgetUsedUp, "other sinks have used up " + sink.exhausted + ", which holds back ", "; raise it, or see to their readers", true}, true
+	case sink.exhausted != "" && !flushing:
+		return suspicion{BudgetUsedUp, "other exchanges have used up " + sink.exhausted + ", which holds back ", "; raise it, or see to their readers", true}, true
 	case source.exhausted != "" && source.starved >= often && sink.onCredit >= often/2:
-		return suspicion{BudgetUsedUp, "other sources have used up " + source.exhausted + ", which starves ", "; raise it, or have them read", false}, true
+		return suspicion{BudgetUsedUp, "other exchanges have used up " + source.exhausted + ", which starves ", "; raise it, or have them read", false}, true
 	case sink.onLink >= often && sink.Type == "stored":
 		return suspicion{SlowLink, "the store is slow to take the rows of ", "; look at its disks and its network", true}, true
 	case sink.onLink >= often && sink.onLink > sink.onCredit && (!source.seen || source.starved >= often):

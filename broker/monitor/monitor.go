@@ -98,7 +98,6 @@ func Compare(before, after []weir.Snapshot) Report {
 type side struct {
 	weir.ChannelStats
 	seen     bool
-	node     string
 	interval time.Duration
 	// Rates a second, and parts of the interval.
 	rows, bytes                        float64
@@ -136,8 +135,9 @@ func join(before, after []weir.Snapshot) (all []*exchange) {
 		}
 	}
 	for _, s := range after {
+		exhausted := exhaustedBudgets(s)
 		for _, e := range s.Ends {
-			then, exhausted := earlier[endID{s.Run, e.Serial}], exhaustedBudget(s, e)
+			then := earlier[endID{s.Run, e.Serial}]
 			for i, c := range e.Channels {
 				id := exchangeID{c.Query, c.Exchange, c.Type == "stored"}
 				x := exchanges[id]
@@ -156,7 +156,7 @@ func join(before, after []weir.Snapshot) (all []*exchange) {
 					old = then.Channels[i]
 				}
 				*own = measure(old, c, e.Age-then.Age)
-				own.node, own.exhausted = s.Node, exhausted
+				own.exhausted = exhausted[holderOf(e)]
 			}
 		}
 	}
