@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +14,11 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/array"
+	"github.com/apache/arrow/go/v15/arrow/memory"
+
+	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/arrowipc"
 	"github.com/weir/weir/internal/testkit"
 )
@@ -62,4 +68,19 @@ func writeArrow(w *bufio.Writer, size int) error {
 		err = file.Write(block.Record())
 	}
 	return errors.Join(err, file.Close())
+}
+
+// numbers returns a block of four 8-byte columns of random values.
+func numbers(rows int) arrowblock.Block {
+	var fields []arrow.Field
+	for _, name := range []string{"key", "a", "b", "c"} {
+		fields = append(fields, arrow.Field{Name: name, Type: arrowblock.Int64})
+	}
+	b, rng := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema(fields, nil)), rand.New(rand.NewPCG(1, 1))
+	for _, column := range b.Fields() {
+		for range rows {
+			column.(*array.Int64Builder).Append(rng.Int64())
+		}
+	}
+	return arrowblock.New(b.NewRecord())
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/weir/weir/internal/bench"
 )
 
 // Streams are a process's standard files.
@@ -42,6 +44,9 @@ func running(run func(ctx context.Context, args []string) error) func(*cobra.Com
 // Run runs the command, and returns its exit code: 0, 1 for a failure, or 2 for
 // wrong usage.
 func Run(ctx context.Context, args []string, streams Streams) int {
+	if bench.Assist() {
+		return 0
+	}
 	root := &cobra.Command{
 		Use:           "weir",
 		Short:         "Weir moves Arrow tables between the tasks of a query or pipeline",
@@ -49,7 +54,7 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	}
 	root.AddCommand(
 		shuffleCommand(streams), serveCommand(streams), sendCommand(streams), recvCommand(streams),
-		lsCommand(streams), infoCommand(streams), rmCommand(), healthCommand(streams), topCommand(streams), pluginCommand(streams),
+		lsCommand(streams), infoCommand(streams), rmCommand(), healthCommand(streams), topCommand(streams), benchCommand(streams), pluginCommand(streams),
 	)
 	root.SetArgs(args)
 	root.SetOut(streams.Out)

@@ -90,17 +90,17 @@ export function drawGrid(canvas, x, caption) {
 }
 
 export function drawHistory(canvas, points) {
-  const width = 420, height = 150, margin = 84, floor = height - 22, span = 120_000, pen = begin(canvas, width, height);
-  const now = points.at(-1).at, seen = points.filter((p) => now - p.at <= span), most = Math.max(1, ...seen.map((p) => p.rate));
+  const width = 420, height = 150, margin = 84, floor = height - 22, pen = begin(canvas, width, height);
+  const now = points.at(-1).at, span = Math.max(5000, now - points[0].at), most = Math.max(1, ...points.map((p) => p.rate));
   const place = (p) => [width - 4 - ((now - p.at) / span) * (width - 4 - margin), floor - (p.rate / most) * (floor - 10)];
   box(pen, calm, margin, 10, width - margin, floor - 10);
   write(pen, ink, `${bytes(most)}/s`, margin - 6, 12, "right");
   write(pen, ink, "0", margin - 6, floor, "right");
-  write(pen, faint, "2 min ago", margin, height - 8, "left");
+  write(pen, faint, `${Math.round(span / 1000)} s ago`, margin, height - 8, "left");
   write(pen, faint, "now", width, height - 8, "right");
   pen.beginPath();
-  for (const p of seen) pen.lineTo(...place(p));
+  for (const p of points) pen.lineTo(...place(p));
   Object.assign(pen, { strokeStyle: ink, lineWidth: 2 }).stroke();
-  const [x, y] = place(seen.at(-1));
+  const [x, y] = place(points.at(-1));
   box(pen, ink, x - 2, y - 2, 4, 4);
 }

@@ -1,0 +1,195 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weir/weir/broker"
+	"github.com/weir/weir/broker/embedded"
+	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/plugins/rpc"
+	"github.com/weir/weir/sinks"
+)
+
+// A job is one exchange from this process to the other.
+type job = struct {
+	// Via is the channel type: nats, tcp, or plugin for TCP in a process of its own.
+	Via, ID                       string
+	Shape                         shape
+	Producers, Partitions, Blocks int
+	Stored                        bool
+	// Watch takes snapshots of both nodes meanwhile. Unread opens the sources, and reads one block of each.
+	Watch, Unread bool
+}
+
+func exchangeOf(j job) broker.Exchange {
+	ex := broker.Exchange{Query: j.ID, ID: "bench", Stored: j.Stored, Producers: slices.Repeat([]string{"sender"}, j.Producers), Consumers: slices.Repeat([]string{"receiver"}, j.Partitions)}
+	if j.Partitions > 1 {
+		ex.Route = sinks.Hash(j.Shape.key())
+	}
+	return ex
+}
+
+func (s *session) openNode(config broker.Config, via string) (*broker.Node, error) {
+	if via == "plugin" {
+		self, err := os.Executable()
+		if err = errors.Join(err, os.Setenv(roleVariable, "plugin")); err != nil {
+			return nil, err
+		}
+		config.Drivers = map[string]plugins.Driver{"tcp": rpc.Plugin{Path: self, Env: []string{roleVariable}}}
+	}
+	node, err := broker.Open(s.ctx, config)
+	if err == nil {
+		s.later(node.Close)
+	}
+	return node, err
+}
+
+// Serve starts a NATS server in this process, if there is none, and returns its URL.
+func (r *Receiver) Serve(_ bool, url *string) (err error) {
+	if r.raiseFloor(); r.server == nil {
+		if r.server, err = embedded.Start(r.ctx, embedded.Options{Listen: "127.0.0.1:0"}); err != nil {
+			return err
+		}
+		r.later(r.server.Close)
+	}
+	*url = r.server.URL()
+	return nil
+}
+
+// Open opens the receiving node of a channel type, and returns the URL for the sending one.
+func (r *Receiver) Open(via string, address *string) (err error) {
+	config := broker.Config{Name: "receiver"}
+	if r.raiseFloor(); via == "nats" {
+		if err := r.Serve(true, &config.URL); err != nil {
+			return err
+		}
+		config.Drivers = r.server.Drivers()
+	} else {
+		dir, err := os.MkdirTemp("", "weir-bench-")
+		if err != nil {
+			return err
+		}
+		r.later(func() error { return os.RemoveAll(dir) })
+		config.URL = "tcp://?dir=" + url.QueryEscape(dir)
+	}
+	r.nodes[via], err = r.openNode(config, via)
+	*address = config.URL
+	return err
+}
+
+// connect returns the sending node of a channel type.
+func (s *session) connect(via string) (*broker.Node, error) {
+	url, err := call[string](s, "Open", via)
+	if err != nil {
+		return nil, err
+	}
+	return s.openNode(broker.Config{Name: "sender", URL: url}, via)
+}
+
+// Read reads all partitions of a job.
+func (r *Receiver) Read(j job, total *Tally) (err error) {
+	*total, err = consume(r.ctx, r.nodes[j.Via], j)
+	return err
+}
+
+func consume(ctx context.Context, node *broker.Node, j job) (total Tally, err error) {
+	defer watch(node, j)()
+	group, ctx := errgroup.WithContext(ctx)
+	ex, tallies := exchangeOf(j), make([]Tally, j.Partitions)
+	for p := range tallies {
+		group.Go(func() error {
+			source, err := node.Source(ex, p)
+			if err != nil {
+				return err
+			}
+			for block, err := range source.All(ctx) {
+				if err != nil || j.Unread {
+					return err
+				}
+				tallies[p].add(block.Record())
+			}
+			return nil
+		})
+	}
+	err = group.Wait()
+	for _, t := range tallies {
+		total.Rows, total.Sum = total.Rows+t.Rows, total.Sum+t.Sum
+	}
+	return total, err
+}
+
+func produce(ctx context.Context, node *broker.Node, j job, blocks deck) error {
+	defer watch(node, j)()
+	group, ctx := errgroup.WithContext(ctx)
+	ex := exchangeOf(j)
+	for p := range j.Producers {
+		group.Go(func() error {
+			sink, err := node.Sink(ex, p, blocks[0].Schema())
+			if err != nil {
+				return err
+			}
+			defer sink.Close()
+			for i := p; i < j.Blocks; i += j.Producers {
+				if err := sink.Send(ctx, blocks.at(i)); err != nil {
+					return err
+				}
+			}
+			return sink.Finish(ctx)
+		})
+	}
+	return group.Wait()
+}
+
+func watch(node *broker.Node, j job) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for tick := time.Tick(100 * time.Millisecond); j.Watch && ctx.Err() == nil; {
+			select {
+			case <-tick:
+				node.Snapshot()
+			case <-ctx.Done():
+			}
+		}
+	})
+	return func() {
+		cancel()
+		watching.Wait()
+	}
+}
+
+// weirArm sends blocks to the other process.
+func (s *session) weirArm(node *broker.Node, j job) arm {
+	blocks := j.Shape.deck()
+	return timed(func(n int) error {
+		j.ID, j.Blocks = s.nextID(), n
+		got, err := together(s, "Read", j, func(ctx context.Context) error { return produce(ctx, node, j, blocks) })
+		if err != nil {
+			return err
+		}
+		return blocks.verify(got, n)
+	})
+}
+
+// oneChannel connects, and returns the arm of one producer and one partition.
+func (s *session) oneChannel(via string, of shape) (arm, error) {
+	node, err := s.connect(via)
+	return s.weirArm(node, job{Via: via, Shape: of, Producers: 1, Partitions: 1}), err
+}
+
+func plugin(s *session) (Result, error) {
+	apart, apartErr := s.oneChannel("plugin", large)
+	within, withinErr := s.oneChannel("tcp", large)
+	if err := errors.Join(apartErr, withinErr); err != nil {
+		return Result{}, err
+	}
+	return s.race("MB/s", large.deck().megabytes(), apart, within)
+}

@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir/internal/bench"
+)
+
+type benchmark struct {
+	Streams
+	options   bench.Options
+	names     []string
+	all, json bool
+}
+
+func benchCommand(streams Streams) *cobra.Command {
+	b := &benchmark{Streams: streams}
+	about := "Measure Weir beside its peers, on this machine. Run nothing else meanwhile. A ratio\nabove 1 means that Weir is better. Each case takes about 20 s.\n"
+	for i, c := range bench.Cases {
+		if i == 0 || c.Extra != bench.Cases[i-1].Extra {
+			about += map[bool]string{false: "\nCases:\n", true: "\nWith --all or --case:\n"}[c.Extra]
+		}
+		about += fmt.Sprintf("  %-17s%s\n", c.Name, c.About)
+	}
+	cmd := &cobra.Command{
+		Use: "bench", Short: "Measure Weir beside its peers", Long: about,
+		Example: "  weir bench --case tcp-128k\n  weir bench --all --json", Args: cobra.NoArgs, RunE: running(b.run),
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringSliceVar(&b.names, "case", nil, "run only the cases with these `names`")
+	flags.BoolVar(&b.all, "all", false, "also run the cases that have no peer")
+	flags.BoolVar(&b.json, "json", false, "report as JSON")
+	flags.IntVar(&b.options.Rounds, "rounds", 7, "`number` of turns for each arm")
+	flags.DurationVar(&b.options.Time, "time", time.Second, "`time` of each turn")
+	flags.StringVar(&b.options.Profile, "profile", "", "run only Weir's arm of one case, and write CPU profiles into this `folder`")
+	return cmd
+}
+
+func (b *benchmark) choose() (cases []bench.Case, err error) {
+	var known []string
+	for _, c := range bench.Cases {
+		if known = append(known, c.Name); slices.Contains(b.names, c.Name) || len(b.names) == 0 && (b.all || !c.Extra) {
+			cases = append(cases, c)
+		}
+	}
+	switch i := slices.IndexFunc(b.names, func(name string) bool { return !slices.Contains(known, name) }); {
+	case i >= 0:
+		return nil, usagef("there is no case %q; choose from %s", b.names[i], strings.Join(known, ", "))
+	case b.options.Rounds < 1 || b.options.Time < time.Millisecond:
+		return nil, usagef("--rounds is at least 1, and --time at least 1ms")
+	case b.options.Profile != "" && len(cases) > 1:
+		return nil, usagef("--profile takes one --case")
+	default:
+		return cases, nil
+	}
+}
+
+func (b *benchmark) run(ctx context.Context, _ []string) error {
+	cases, err := b.choose()
+	if err != nil {
+		return err
+	}
+	var results []bench.Result
+	table := [][]string{{"CASE", "UNIT", "WEIR", "PEER", "RATIO", "TARGET", ""}}
+	for i, c := range cases {
+		if len(cases) > 1 {
+			b.notice("%d of %d: %s", i+1, len(cases), c.About)
+		}
+		result, err := c.Run(ctx, b.options)
+		if err != nil {
+			return err
+		}
+		results, table = append(results, result), append(table, benchRow(result))
+	}
+	if b.json {
+		return printJSON(b.Out, results)
+	}
+	return printTable(b.Out, table)
+}
+
+func benchRow(r bench.Result) []string {
+	number := func(n float64) string {
+		if n >= 100 {
+			return humanize.Comma(int64(n + 0.5))
+		}
+		return fmt.Sprintf("%.3g", n)
+	}
+	row := []string{r.Case, r.Unit, fmt.Sprintf("%s ±%.0f%%", number(r.Weir), 100*r.WeirSpread), "", "", "", ""}
+	if r.Peer > 0 {
+		row[3], row[4] = fmt.Sprintf("%s ±%.0f%%", number(r.Peer), 100*r.PeerSpread), number(r.Ratio)
+	}
+	if r.Target > 0 && r.Peer > 0 {
+		row[5] = number(r.Target) + map[bool]string{true: ", missed"}[r.Ratio < r.Target]
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Notes)) {
+		row[6] += name + "=" + number(r.Notes[name]) + " "
+	}
+	return row
+}
