@@ -57,13 +57,15 @@ func (h *Hasher) Hash(b Block) []uint64 {
 	n := b.Len()
 	h.hashes, h.words = slices.Grow(h.hashes[:0], n)[:n], slices.Grow(h.words[:0], n)[:n]
 	hashes, start := h.hashes, mix(h.seed)
-	for i := range hashes {
-		hashes[i] = start
+	if n == 0 {
+		return hashes
 	}
-	for _, k := range h.keys {
-		if n > 0 {
-			k.words(h.words, b.Column(k.column).Data())
-		}
+	h.keys[0].words(hashes, b.Column(h.keys[0].column).Data())
+	for i, word := range hashes {
+		hashes[i] = mix(start ^ word)
+	}
+	for _, k := range h.keys[1:] {
+		k.words(h.words, b.Column(k.column).Data())
 		for i, word := range h.words {
 			hashes[i] = mix(hashes[i] ^ word)
 		}

@@ -16,7 +16,7 @@ func TestScreenshots(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			sh, server := slowExchange(t, "q17/by-device", shape[0], shape[1])
 			sh.ok("send", "sensors", sensors, "--by", "device")
-			sh.browse(server, "--window-size=1280,1100", "--virtual-time-budget=4000", "--screenshot="+filepath.Join(*screenshots, name+".png"))
+			sh.browse(server, "--window-size=1280,1100", "--virtual-time-budget=2500", "--screenshot="+filepath.Join(*screenshots, name+".png"))
 		})
 	}
 }

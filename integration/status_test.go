@@ -30,11 +30,12 @@ func slowExchange(t *testing.T, name string, producers, partitions int) (*shell,
 	sh.write("token", pageToken)
 	server := sh.serveData("--token-file", "token")
 	budget := int64(producers) * miB
-	l := newLoad(newRig(t, "nats", broker.Config{URL: server.NATS, SendMemory: 2 * budget, ReceiveMemory: 4 * budget, QueryShare: 1, EndShare: 0.25 / float64(producers)}, nil))
+	l := newLoad(newRig(t, "nats", broker.Config{URL: server.NATS, SendMemory: 2 * budget, ReceiveMemory: 4 * budget, QueryShare: 1, EndShare: 0.25 / float64(producers),
+		FlushInterval: 20 * time.Millisecond * time.Duration(producers)}, nil))
 	ex := l.exchange(producers, partitions, sinks.Hash("id"))
 	ex.Query, ex.ID = "", name
 	for p := range producers {
-		l.feed(ex, p, 2*time.Millisecond)
+		l.feed(ex, p, time.Millisecond*time.Duration(producers))
 	}
 	for p, source := range l.sources(ex) {
 		l.drain(source, map[int]time.Duration{1: 50 * time.Millisecond * time.Duration(partitions)}[p])

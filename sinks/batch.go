@@ -3,8 +3,11 @@ package sinks
 import (
 	"slices"
 
+	"github.com/apache/arrow/go/v15/arrow"
+
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/gather"
+	"github.com/weir/weir/internal/recycle"
 )
 
 // The size that a batch aims at. It is less than the greatest where a budget is
@@ -77,7 +80,7 @@ func (b *batch) seal() {
 	}
 	s := b.shuffle
 	if c := b.channels[0]; c.remote == nil {
-		rec := b.rows.Record(s.blockMemory)
+		rec := b.record()
 		block := arrowblock.New(rec)
 		c.pushLocal(block, s.account.Charge(footprint(block), 1))
 		block.Release()
@@ -88,6 +91,14 @@ func (b *batch) seal() {
 		rec.Release()
 	}
 	b.rows.Reset()
+}
+
+// record gives the batch's own memory away, unless too much of that is spare.
+func (b *batch) record() arrow.Record {
+	if _, pooled := b.shuffle.workMemory.(recycle.Allocator); pooled && b.rows.Held() <= b.rows.Size()*5/4 {
+		return b.rows.Detach()
+	}
+	return b.rows.Record(b.shuffle.blockMemory)
 }
 
 // flush passes the rows on, and returns their memory.

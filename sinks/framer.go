@@ -81,7 +81,7 @@ func (f *framer) push(pieces arrowipc.Pieces, rows int64, channels []*Channel) {
 	m := channel.Message{
 		Data: memory.NewBufferWithAllocator(payload, mem), Rows: rows,
 		Charge: f.shuffle.account.Charge(int64(cap(payload)), len(channels)),
-	}
+	}.Summed(f.maxPayload)
 	defer m.Data.Release()
 	for _, c := range channels {
 		c.stats.Bytes += int64(len(payload))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/gather"
 	"github.com/weir/weir/internal/layout"
 )
@@ -168,12 +169,33 @@ func (s *Shuffle) sendWhole(block arrowblock.Block, channels ...*Channel) {
 		rec.Release()
 		defer block.Release()
 	}
-	charge := s.account.Charge(footprint(block), locals)
+	charge := s.chargeLocal(footprint(block), locals)
 	for _, c := range channels {
 		if c.running() && c.remote == nil {
 			c.pushLocal(block, charge)
 		}
 	}
+}
+
+// chargeLocal pays ahead once small blocks come thick and fast. Not with several
+// channels, as each may then keep a lot that its reader has taken.
+func (s *Shuffle) chargeLocal(size int64, holders int) budget.Charge {
+	const thick = 64
+	if s.streak++; s.streak > thick && s.prepaid < size && len(s.channels) == 1 {
+		if lot := s.account.Lot(); lot > 4*size && s.account.TryTake(lot) {
+			s.prepaid += lot
+		}
+	}
+	if s.prepaid < size {
+		return s.account.Charge(size, holders)
+	}
+	s.prepaid -= size
+	return s.account.Prepaid(size)
+}
+
+func (s *Shuffle) refund() {
+	s.account.Add(-s.prepaid)
+	s.prepaid, s.streak = 0, 0
 }
 
 // slack is about what a block takes beyond its values: its objects and padding.
@@ -211,7 +233,7 @@ func (s *Shuffle) nextInTurn() *Channel {
 // askForRoom makes the sink full unless another block like the last one fits.
 func (s *Shuffle) askForRoom(next int64) {
 	s.chargeStaged()
-	if (s.staged > 0 || s.line != nil) && s.flushTimer == nil {
+	if (s.staged > 0 || s.prepaid > 0 || s.line != nil) && s.flushTimer == nil {
 		s.flushTimer = time.AfterFunc(s.flushInterval, func() {
 			s.lock()
 			defer s.unlock()
@@ -219,9 +241,10 @@ func (s *Shuffle) askForRoom(next int64) {
 			s.flush()
 		})
 	}
-	if s.account.Ask(max(1, min(next, s.account.Limit()/4))) {
+	if s.prepaid > next || s.account.Ask(max(1, min(next, s.account.Limit()/4))) {
 		return
 	}
+	s.refund()
 	// Readers cannot free what still waits in batches. While that is the lesser
 	// part, let it fill further.
 	if s.line != nil || 2*s.staged >= s.account.Stats().Used {
@@ -232,6 +255,7 @@ func (s *Shuffle) askForRoom(next int64) {
 }
 
 func (s *Shuffle) flush() {
+	s.refund()
 	for _, c := range s.channels {
 		c.batch.flush()
 	}

@@ -55,8 +55,12 @@ type Shuffle struct {
 	// staged is the memory of all batches, and charged how much of it the account
 	// has been told of.
 	staged, charged int64
-	flushTimer      *time.Timer // nil unless it is running
-	stallTimer      *time.Timer // nil unless it is running, or has logged
+	// prepaid has been charged for small blocks to come. streak counts those that have
+	// gone into local channels since the last flush.
+	prepaid    int64
+	streak     int
+	flushTimer *time.Timer // nil unless it is running
+	stallTimer *time.Timer // nil unless it is running, or has logged
 	// blamed held the most when the sink last became full. The time that the sink
 	// has been full, up to timeBlamed, is already in the channels' stats.
 	blamed     *Channel
@@ -163,6 +167,7 @@ func (s *Shuffle) stopSending() {
 			timer.Stop()
 		}
 	}
+	s.refund()
 	s.account.Cancel()
 	s.chargeStaged()
 	s.room.Set(true)

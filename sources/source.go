@@ -36,7 +36,8 @@ type Source struct {
 	account *budget.Account
 	onEnd   func(weir.Stats)
 	turns   turns[*input]
-	sorted  bool // it yields watermarks
+	only    *local // the input, if that is one local channel
+	sorted  bool   // it yields watermarks
 
 	// The lock order is source, node, channel, pool. Channels signal through turns.
 	mu      sync.Mutex
@@ -86,6 +87,9 @@ func (s *Source) start(feeds []feed) *Source {
 		s.turns.add(in)
 		f.watch(func() { s.turns.add(in) })
 	}
+	if len(feeds) == 1 {
+		s.only, _ = feeds[0].(*local)
+	}
 	return s
 }
 
@@ -100,7 +104,7 @@ func (s *Source) Next(ctx context.Context) (arrowblock.Block, error) {
 		if err := ctx.Err(); err != nil {
 			return arrowblock.Block{}, err
 		}
-		if block, err := s.TryNext(); !errors.Is(err, weir.ErrEmpty) {
+		if block, err := s.TryNext(); err == nil || !errors.Is(err, weir.ErrEmpty) {
 			return block, err
 		}
 		if err := s.wait(ctx); err != nil {
@@ -111,7 +115,7 @@ func (s *Source) Next(ctx context.Context) (arrowblock.Block, error) {
 
 func (s *Source) wait(ctx context.Context) error {
 	select {
-	case <-s.turns.gate.Wait():
+	case <-s.turns.gate.Bell():
 		return nil
 	case <-ctx.Done():
 		return nested{s}.blame(fmt.Errorf("waiting for a block: %w", ctx.Err()))
@@ -122,6 +126,12 @@ func (s *Source) wait(ctx context.Context) error {
 func (s *Source) TryNext() (arrowblock.Block, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// The only channel is always in line, so while it has blocks it needs no turn.
+	if s.only != nil && s.schema != nil && s.current == nil && s.err == nil {
+		if block, err := s.only.take(); err == nil {
+			return s.relabel(s.inputs[0], block)
+		}
+	}
 	for {
 		if err := s.advance(); err != nil {
 			return arrowblock.Block{}, err

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/budget"
+	"github.com/weir/weir/internal/wire"
 )
 
 // An End is one end of a channel, as the sink or source that owns it sees it.
@@ -73,9 +75,19 @@ func (s Status) Fill(stats *weir.ChannelStats) {
 
 // A Message is one encoded block on its way out.
 type Message struct {
-	Data   *memory.Buffer // a complete Arrow IPC stream
-	Rows   int64
+	Data *memory.Buffer // a complete Arrow IPC stream
+	Rows int64
+	// Sums has the wire.Sum of each frame that Data makes.
+	Sums   []uint32
 	Charge budget.Charge
+}
+
+// Summed returns the message with its Sums, for frames of up to maxPayload.
+func (m Message) Summed(maxPayload int) Message {
+	for payload := range slices.Chunk(m.Data.Bytes(), maxPayload) {
+		m.Sums = append(m.Sums, wire.Sum(payload))
+	}
+	return m
 }
 
 // Release frees what one holder of the message holds.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -31,7 +32,7 @@ type shuffle struct {
 }
 
 func shuffleCommand(streams Streams) *cobra.Command {
-	s := &shuffle{Streams: streams, format: files.ArrowFile, memory: 32 << 20}
+	s := &shuffle{Streams: streams, format: files.ArrowFile}
 	cmd := &cobra.Command{
 		Use:   "shuffle FILE... --out DIR",
 		Short: "Split CSV, Parquet or Arrow files into partitions",
@@ -52,7 +53,8 @@ DIR/part-00000.arrow, ... appear only when all of them are complete.`,
 	flags.Var(&s.format, "format", "arrow (IPC file), arrows (IPC stream), parquet or csv")
 	flags.BoolVar(&s.force, "force", false, "replace the partitions of an earlier run")
 	flags.BoolVar(&s.json, "json", false, "report as JSON")
-	flags.Var(&s.memory, "memory", "budget for rows on their way, over both nodes")
+	flags.Var(&s.memory, "memory", "budget for rows on their way, over both nodes (default 256KiB a partition, from 32MiB to 1GiB)")
+	flags.Lookup("memory").DefValue = "0"
 	s.url.register(flags, "a server in this process")
 	s.input.register(flags)
 	s.output.register(flags)
@@ -175,7 +177,8 @@ func (s *shuffle) openNodes(ctx context.Context) (nodes []*broker.Node, closeAll
 		}
 		return err
 	}
-	budget := max(1, int64(s.memory)/4)
+	// With less for each partition, blocks get so small that their framing costs the most.
+	budget := max(1, cmp.Or(int64(s.memory), min(max(32<<20, int64(s.routing.Partitions)<<18), 1<<30))/4)
 	config := broker.Config{SendMemory: budget, ReceiveMemory: budget, QueryShare: 1}
 	if s.url.apply(&config, ""); config.URL == "" {
 		if server, err = embedded.Start(ctx, embedded.Options{}); err != nil {

@@ -23,6 +23,7 @@ type Gate struct {
 
 	mu       sync.Mutex
 	opened   chan struct{} // made when someone waits
+	bell     chan struct{} // see Bell
 	callback func()
 	since    time.Time
 	total    time.Duration
@@ -44,6 +45,10 @@ func (g *Gate) Set(open bool) {
 		close(g.opened)
 		g.opened = nil
 	}
+	select {
+	case g.bell <- struct{}{}:
+	default:
+	}
 	if g.callback != nil {
 		go g.callback()
 	}
@@ -63,6 +68,20 @@ func (g *Gate) Wait() <-chan struct{} {
 		g.opened = make(chan struct{})
 	}
 	return g.opened
+}
+
+// Bell is Wait for a single waiter that looks again when woken. It may ring in vain,
+// and allocates only once.
+func (g *Gate) Bell() <-chan struct{} {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.IsOpen() {
+		return Fired
+	}
+	if g.bell == nil {
+		g.bell = make(chan struct{}, 1)
+	}
+	return g.bell
 }
 
 // OnOpen has callback run on a goroutine of its own each time the gate opens.

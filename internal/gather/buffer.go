@@ -124,6 +124,13 @@ func (b *Buffer) Record(mem memory.Allocator) arrow.Record {
 	})
 }
 
+// Detach returns the rows without copying them, and leaves the Buffer empty. Their
+// memory is never freed, so it must be the collector's.
+func (b *Buffer) Detach() arrow.Record {
+	defer b.clear(giveAway)
+	return b.View()
+}
+
 func (b *Buffer) record(wrap func([]byte) *memory.Buffer) arrow.Record {
 	columns := make([]arrow.Array, len(b.columns))
 	for i := range columns {

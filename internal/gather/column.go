@@ -134,6 +134,7 @@ type keeping uint8
 
 const (
 	keepNothing keeping = iota
+	giveAway            // like keepNothing, but a record goes on using the memory
 	keepMemory
 	keepDictionaries // and memory
 )
@@ -141,7 +142,7 @@ const (
 func (c *column) clear(keep keeping) {
 	c.n, c.nulls = 0, 0
 	for _, v := range []*vector{&c.validity, &c.first, &c.second} {
-		c.arena.clear(v, keep == keepNothing)
+		c.arena.clear(v, keep)
 	}
 	for i := range c.children {
 		c.children[i].clear(keep)

@@ -15,8 +15,9 @@ type arena struct {
 
 // A vector is a growing Arrow buffer.
 type vector struct {
-	all []byte // as the allocator gave it, and wants it back
-	n   int
+	all  []byte // as the allocator gave it, and wants it back
+	n    int
+	hint int // the size that it had when it was last given away
 }
 
 func (v *vector) bytes() []byte { return v.all[:v.n:v.n] }
@@ -32,7 +33,7 @@ func (a *arena) extend(v *vector, n int) []byte {
 }
 
 func (a *arena) grow(v *vector, size int) {
-	grown := a.mem.Allocate(max(size, 2*len(v.all), 64))
+	grown := a.mem.Allocate(max(size, 2*len(v.all), v.hint, 64))
 	copy(grown, v.bytes())
 	a.held += cap(grown) - cap(v.all)
 	if v.all != nil {
@@ -65,12 +66,15 @@ func (a *arena) appendBits(v *vector, have int, src []byte, rows Rows) {
 	}
 }
 
-func (a *arena) clear(v *vector, free bool) {
+func (a *arena) clear(v *vector, keep keeping) {
 	a.used -= v.n
-	v.n = 0
-	if free && v.all != nil {
-		a.held -= cap(v.all)
-		a.mem.Free(v.all)
-		v.all = nil
+	if keep == keepNothing || keep == giveAway {
+		if a.held -= cap(v.all); keep == keepNothing && v.all != nil {
+			a.mem.Free(v.all)
+		}
+		if v.all, v.hint = nil, 0; keep == giveAway {
+			v.hint = v.n
+		}
 	}
+	v.n = 0
 }

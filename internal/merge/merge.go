@@ -10,7 +10,6 @@ import (
 	"sort"
 
 	"github.com/apache/arrow/go/v15/arrow"
-	"github.com/apache/arrow/go/v15/arrow/memory"
 
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/gather"
@@ -65,7 +64,7 @@ func (m *Merger) Next(schema *arrow.Schema, heads []*Head, limit int64) (block a
 	}
 
 	order := m.sorter.sort(m.active, rows)
-	out := gather.New(schema, memory.NewGoAllocator()) // the block takes over its memory
+	out := gather.New(schema, recycle.Allocator{})
 	if runs(order)*longRun < rows || !m.pickRows(out, schema, order) {
 		m.copyRuns(out, order)
 	}
@@ -74,10 +73,10 @@ func (m *Merger) Next(schema *arrow.Schema, heads []*Head, limit int64) (block a
 	} else if m.most > blockBytes {
 		m.most = 0
 	}
-	rec := out.View()
+	rec := out.Detach()
 	defer rec.Release()
 	clear(m.active)
-	return arrowblock.New(rec), m.sorter.keys[out.Rows()-1]
+	return arrowblock.New(rec), m.sorter.keys[rec.NumRows()-1]
 }
 
 // choose settles which rows may go, with at most quota from each head.

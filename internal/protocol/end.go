@@ -71,7 +71,7 @@ func (e *Endpoint) newEnd(l *link, k key, fingerprint uint64) *end {
 		s := &Sender{speculates: true, progressAt: e.now}
 		c, s.role = &s.end, s
 	} else {
-		r := &Receiver{account: e.config.Early}
+		r := &Receiver{account: e.config.Early, window: minWindow}
 		c, r.role = &r.end, r
 	}
 	e.nonce++

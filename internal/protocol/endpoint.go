@@ -25,6 +25,8 @@ import (
 const (
 	// firstWindow is what a channel may send before it has any credit.
 	firstWindow = 64 << 10
+	// minWindow is the least that a channel may have lent and not read: two big frames.
+	minWindow = 2 << 20
 	// maxInFlight caps what one node has sent to another and not had
 	// acknowledged. It bounds first windows, resends and the broker's backlog.
 	maxInFlight = 16 << 20

@@ -37,6 +37,7 @@ type segment struct {
 	// Those of a block with its last fragment, and the channel's with wire.KindEnd.
 	rows, bytes uint64
 	payload     []byte
+	sum         uint32 // of a payload on its way out
 }
 
 type number struct {
@@ -86,7 +87,7 @@ func seal(packets []packet) Batch {
 		for _, n := range p.numbers() {
 			wire.AddNumber(&f, n.name, *n.value)
 		}
-		wire.Seal(&f)
+		wire.SealSummed(&f, p.segment.sum)
 		b.Frames = append(b.Frames, f)
 	}
 	return b

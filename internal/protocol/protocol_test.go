@@ -47,7 +47,7 @@ func (p *pair) openReceiver() {
 func (p *pair) begin() { _, _ = p.receiver.Peek() }
 
 func (p *pair) push(size int) {
-	p.sender.Push(message(memory.DefaultAllocator, p.a.send, make([]byte, size)))
+	push(p.sender, memory.DefaultAllocator, p.a.send, make([]byte, size))
 }
 
 func wantErr(t *testing.T, got, want error, text string) {
@@ -166,7 +166,7 @@ func TestFramesThatComeEarlyWaitInABoundedSpace(t *testing.T) {
 	p := newPair()
 	for i := range 100 {
 		s := p.a.OpenSender(Spec{ID: weir.ChannelID{Query: "early", Partition: i}, Peer: "b"})
-		s.Push(message(memory.DefaultAllocator, p.a.send, make([]byte, 10<<10)))
+		push(s, memory.DefaultAllocator, p.a.send, make([]byte, 10<<10))
 	}
 	p.run(time.Second)
 	if early := p.b.early.Stats(); early.Used == 0 || early.Peak > early.Limit {
@@ -238,7 +238,7 @@ func TestEndedChannelsDoNotPileUpForAnAbsentPeer(t *testing.T) {
 	p := newPair()
 	for i := range 10 {
 		s := p.a.OpenSender(Spec{ID: weir.ChannelID{Partition: i}, Peer: "away"})
-		s.Push(message(memory.DefaultAllocator, p.a.send, []byte("row")))
+		push(s, memory.DefaultAllocator, p.a.send, []byte("row"))
 		s.Abort(errInjected)
 		p.run(timeouts.Open / 2)
 	}
@@ -266,5 +266,28 @@ func TestANewChannelOnAnOldNodeHasTheWholeDeliveryTimeout(t *testing.T) {
 	}
 	if p.a.Tick(step); p.sender.credit == 0 || p.sender.Status().Err != nil {
 		t.Errorf("with %d bytes of credit it says %v", p.sender.credit, p.sender.Status().Err)
+	}
+}
+
+func TestTheWindowFillsALongLinkAndShrinksBehindASlowReader(t *testing.T) {
+	p := newPair()
+	p.b = p.start("c", 64<<20)
+	p.sender, p.account = p.a.OpenSender(Spec{ID: weir.ChannelID{Exchange: "far"}, Peer: "c"}), p.b.receive.Child(1)
+	p.receiver = p.b.NewReader(p.account, 1).Open(Spec{ID: weir.ChannelID{Exchange: "far"}, Peer: "a"})
+	p.begin()
+	run := func(steps, blocksEach int) int64 {
+		for range steps {
+			for p.sender.Held() < 24<<20 {
+				p.push(256 << 10)
+			}
+			p.step()
+			for range blocksEach {
+				_ = p.receiver.Take()
+			}
+		}
+		return p.account.Stats().Used
+	}
+	if fast, slow := run(20, 1000), run(300, 1); fast < 8<<20 || slow > 3<<20 {
+		t.Errorf("%d bytes are lent to a fast reader, and %d to a slow one", fast, slow)
 	}
 }

@@ -109,6 +109,6 @@ func (r *Reader) grant(c *Receiver, upTo uint64) {
 		r.promiser, r.promise = c, c.need
 	}
 	c.reserved += upTo - c.credit
-	c.credit = upTo
+	c.credit, c.lastNeed = upTo, c.need
 	c.announce()
 }

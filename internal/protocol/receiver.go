@@ -35,6 +35,9 @@ type Receiver struct {
 	bytes, rows, takenBytes, takenRows uint64
 	credit, returned, want, need       uint64
 	reserved                           uint64 // what account is charged
+	ranOutAt                           uint64 // takenBytes when the reader last had nothing more
+	lastNeed                           uint64 // the end of the last whole block that has credit
+	window                             uint64 // bounds reserved
 	refused                            bool
 	hungry                             bool // it is in reader.hungry
 }
@@ -94,8 +97,22 @@ func (c *Receiver) Take() error {
 	}
 	c.takenBytes, c.takenRows = c.takenBytes+uint64(block.Size), c.takenRows+uint64(block.Rows)
 	c.reader.blocks--
+	c.adapt(uint64(block.Size))
 	c.settle()
 	return nil
+}
+
+// adapt follows the reader, which has taken a block. If it has run out though the window
+// was all lent, the link is long. If it has read a whole window without, it is slow.
+func (c *Receiver) adapt(size uint64) {
+	switch waiting, since := c.bytes-c.takenBytes, c.takenBytes-c.ranOutAt; {
+	case waiting == 0:
+		if c.ranOutAt = c.takenBytes; c.reserved >= c.window {
+			c.window += min(since, c.window)
+		}
+	case waiting > c.window/2 && since > c.window:
+		c.window = max(c.window-min(size, c.window), minWindow)
+	}
 }
 
 // Watermark implements [channel.Inlet].
@@ -232,8 +249,11 @@ func (c *Receiver) settle() {
 	}
 }
 
-// wants reports whether the sink has asked for more credit than it has.
-func (c *Receiver) wants() bool { return c.state == weir.Running && c.want > c.credit }
+// wants reports whether the sink has asked for more credit, and the window has room. A
+// block that is bigger than the window gets through once there is no other to read.
+func (c *Receiver) wants() bool {
+	return c.state == weir.Running && c.want > c.credit && (c.reserved < c.window || c.blocks.Len() == 0 && c.need > c.credit && c.returned+c.bytes >= c.lastNeed)
+}
 
 func (c *Receiver) tick(time.Duration) {}
 func (c *Receiver) restart()           {}

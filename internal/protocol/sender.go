@@ -100,9 +100,9 @@ func (s *Sender) Push(m channel.Message) {
 	}
 	size := uint64(m.Data.Len())
 	blockEnd := s.position + size
-	for rest := m.Data.Bytes(); len(rest) > 0; {
+	for rest, sums := m.Data.Bytes(), m.Sums; len(rest) > 0; sums = sums[1:] {
 		n := min(len(rest), e.MaxPayload())
-		seg := segment{kind: wire.KindPart, payload: rest[:n]}
+		seg := segment{kind: wire.KindPart, payload: rest[:n], sum: sums[0]}
 		if rest = rest[n:]; len(rest) == 0 {
 			seg.kind, seg.rows, seg.bytes = wire.KindBlock, uint64(m.Rows), size
 		}

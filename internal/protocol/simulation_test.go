@@ -110,11 +110,11 @@ func (r *run) connect(from, to *task, id weir.ChannelID) {
 	r.nodeOf[p] = [2]string{from.node.name, to.node.name}
 }
 
-func message(mem memory.Allocator, account *budget.Account, content []byte) channel.Message {
+func push(s *Sender, mem memory.Allocator, account *budget.Account, content []byte) {
 	data := memory.NewResizableBuffer(mem)
 	data.Resize(len(content))
 	copy(data.Bytes(), content)
-	return channel.Message{Data: data, Rows: 1, Charge: account.Charge(int64(len(content)), 1)}
+	s.Push(channel.Message{Data: data, Rows: 1, Charge: account.Charge(int64(len(content)), 1)}.Summed(s.link.e.MaxPayload()))
 }
 
 func (r *run) produce(t *task) {
@@ -130,7 +130,7 @@ func (r *run) produce(t *task) {
 		case p.sent == len(p.blocks):
 			p.sender.CloseSend()
 		case t.room:
-			p.sender.Push(message(r.mem, t.account, p.blocks[p.sent]))
+			push(p.sender, r.mem, t.account, p.blocks[p.sent])
 			p.sent++
 			t.account.Ask(1)
 		}

@@ -17,8 +17,10 @@ import (
 
 // A Queue is one local channel. The zero value is open, with neither end attached.
 type Queue struct {
-	mu     sync.Mutex
-	items  deque.Deque[item]
+	mu    sync.Mutex
+	items deque.Deque[item]
+	// taken is for small blocks that have been taken, while others still wait.
+	taken  budget.Charge
 	schema *arrow.Schema // once the sink is attached
 	status channel.Status
 	// watermark holds after the last of items, if promised.
@@ -65,8 +67,14 @@ func (q *Queue) stop(state weir.State, err error) {
 	for q.items.Len() > 0 {
 		q.items.PopFront().release()
 	}
+	q.settle()
 	notify(q.notifySink)
 	notify(q.notifySource)
+}
+
+func (q *Queue) settle() {
+	q.taken.Release()
+	q.taken = budget.Charge{}
 }
 
 func (q *Queue) finishIfDrained() {
@@ -180,8 +188,10 @@ func (r Reader) Take() (arrowblock.Block, error) {
 	}
 	it := r.items.PopFront()
 	r.status.Held -= it.charge.Bytes()
-	it.charge.Release()
-	r.finishIfDrained()
+	if it.charge.ReleaseInto(&r.taken); r.items.Len() == 0 {
+		r.settle()
+		r.finishIfDrained()
+	}
 	return it.block, nil
 }
 

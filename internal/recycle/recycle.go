@@ -7,6 +7,7 @@ package recycle
 
 import (
 	"math/bits"
+	"strings"
 	"sync"
 	"unsafe"
 )
@@ -35,13 +36,22 @@ func class(size int) (index, capacity int) {
 // Allocate returns size bytes of arbitrary content.
 func (Allocator) Allocate(size int) []byte {
 	if size > largest {
-		return make([]byte, size)
+		return Fresh(size)
 	}
 	index, capacity := class(size)
 	if p, ok := pools[index].Get().(*byte); ok {
 		return unsafe.Slice(p, capacity)[:size]
 	}
-	return make([]byte, size, capacity)
+	return Fresh(capacity)[:size]
+}
+
+// Fresh returns size bytes of arbitrary content from the Go heap, aligned for Arrow. It
+// spares zeroing what is about to be overwritten, which only strings.Builder offers.
+func Fresh(size int) []byte {
+	var b strings.Builder
+	b.Grow(max(8, (size+7)&^7))
+	b.WriteByte(0)
+	return unsafe.Slice(unsafe.StringData(b.String()), size)
 }
 
 // Reallocate resizes b, keeping its content.

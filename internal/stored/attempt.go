@@ -95,15 +95,14 @@ func (w *Writer) stillNeeded(ctx context.Context, x Exchange) error {
 }
 
 func (w *Writer) append(ctx context.Context, x Exchange, frames ...plugins.Frame) error {
-	for i := range frames {
-		wire.Seal(&frames[i])
-	}
 	return w.client.retry(ctx, func() error { return w.client.store.Append(ctx, x.Volume, frames) })
 }
 
 func (w *Writer) beat(ctx context.Context, x Exchange, b beat) error {
 	b.Attempt = w.attempt
-	return w.append(ctx, x, plugins.Frame{Channel: statusLog(w.output.Producer), Payload: encode(b)})
+	f := plugins.Frame{Channel: statusLog(w.output.Producer), Payload: encode(b)}
+	wire.Seal(&f)
+	return w.append(ctx, x, f)
 }
 
 // write returns nil once the sink has ended and the store has every block.

@@ -165,14 +165,14 @@ func (w *Writer) settle(runs []run) {
 	}
 }
 
-// framesOf numbers the frames of runs. They are not sealed yet.
+// framesOf numbers and seals the frames of runs.
 func (w *Writer) framesOf(runs []run) (frames []plugins.Frame) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, r := range runs {
 		o := r.outlet
 		for _, m := range r.blocks {
-			left := m.Data.Len()
+			left, sums := m.Data.Len(), m.Sums
 			o.rows, o.bytes = o.rows+uint64(m.Rows), o.bytes+uint64(left)
 			for payload := range slices.Chunk(m.Data.Bytes(), w.client.maxPayload) {
 				f, kind, rows := plugins.Frame{Channel: o.log, Payload: payload}, wire.KindPart, int64(0)
@@ -182,7 +182,8 @@ func (w *Writer) framesOf(runs []run) (frames []plugins.Frame) {
 				wire.AddNumber(&f, "Seq", o.frames)
 				wire.Add(&f, "Kind", kind)
 				wire.AddNumber(&f, "Rows", uint64(rows))
-				frames = append(frames, f)
+				wire.SealSummed(&f, sums[0])
+				frames, sums = append(frames, f), sums[1:]
 				o.frames++
 			}
 		}

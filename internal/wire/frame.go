@@ -45,21 +45,28 @@ func Add(f *plugins.Frame, name, value string) {
 func AddNumber(f *plugins.Frame, name string, n uint64) { Add(f, name, strconv.FormatUint(n, 10)) }
 
 // Seal adds the checksum, after all other headers.
-func Seal(f *plugins.Frame) { AddNumber(f, "Checksum", checksum(*f)) }
+func Seal(f *plugins.Frame) { SealSummed(f, Sum(f.Payload)) }
+
+// Sum begins a checksum. It is far cheaper on a payload that has just been written,
+// and is still in the cache, than when that is sent.
+func Sum(payload []byte) uint32 { return crc32.Checksum(payload, castagnoli) }
+
+// SealSummed is Seal, given the Sum of the payload.
+func SealSummed(f *plugins.Frame, sum uint32) { AddNumber(f, "Checksum", checksum(*f, sum)) }
 
 // Intact reports whether a frame is as it was sealed.
 func Intact(f plugins.Frame) bool {
 	sum, err := Number(f, "Checksum")
-	return err == nil && sum == checksum(f)
+	return err == nil && sum == checksum(f, Sum(f.Payload))
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// checksum covers the channel, all other headers in the order of their names,
-// and the payload. It is the same in every version, so that a node can tell
+// checksum covers the payload, the channel, and all other headers in the order of
+// their names. It is the same in every version, so that a node can tell
 // another version from damage.
-func checksum(f plugins.Frame) uint64 {
-	head := append(make([]byte, 0, MaxHead), f.Channel...)
+func checksum(f plugins.Frame, sum uint32) uint64 {
+	head := append(append(make([]byte, 0, MaxHead), '\n'), f.Channel...)
 	headers := slices.Clone(f.Headers)
 	slices.SortFunc(headers, func(a, b plugins.Header) int { return strings.Compare(a.Name, b.Name) })
 	for _, h := range headers {
@@ -67,5 +74,5 @@ func checksum(f plugins.Frame) uint64 {
 			head = append(append(append(append(head, '\n'), h.Name...), ':'), h.Value...)
 		}
 	}
-	return uint64(crc32.Update(crc32.Checksum(append(head, '\n'), castagnoli), castagnoli, f.Payload))
+	return uint64(crc32.Update(sum, castagnoli, head))
 }

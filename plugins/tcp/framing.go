@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 
+	"github.com/weir/weir/internal/recycle"
 	"github.com/weir/weir/plugins"
 )
 
@@ -68,8 +69,7 @@ func readFrame(r *bufio.Reader) (f plugins.Frame, err error) {
 	if size > maxFrame {
 		return f, fmt.Errorf("it announced a frame of %d bytes, over the limit of %d", size, maxFrame)
 	}
-	// Go aligns even the smallest allocation if its size is a multiple of eight.
-	b := make([]byte, size, (size+7)&^7)
+	b := recycle.Fresh(int(size))
 	if _, err := io.ReadFull(r, b); err != nil {
 		return f, fmt.Errorf("a frame is cut off: %s", err.Error())
 	}
