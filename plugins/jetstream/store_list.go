@@ -15,8 +15,7 @@ import (
 )
 
 const (
-	// electionTime is how long a stream with a replica that answers may take to
-	// find a leader.
+	// electionTime is how long a stream may take to find a leader.
 	electionTime = 15 * time.Second
 	// unbornFor is how long a stream may go without its first message, before it is
 	// taken for the leavings of a Create that was cut off.
@@ -65,12 +64,12 @@ func (s *store) readRegister(ctx context.Context) (entries []plugins.Volume, err
 }
 
 // reach describes a volume. A stream that is electing a leader is as silent as one
-// whose servers are all down, and only the first is worth waiting for.
+// whose only server is down, and only the first is worth waiting for.
 func (s *store) reach(ctx context.Context, v plugins.Volume) (plugins.Volume, error) {
 	for start := time.Now(); ; {
 		found, err := s.describe(ctx, v, time.Second+time.Since(start)/4)
 		if err == nil || errors.Is(err, plugins.ErrNotFound) || errors.Is(err, plugins.ErrPermanent) ||
-			time.Since(start) > electionTime || !s.hasReplica(ctx, v) {
+			time.Since(start) > electionTime || v.Replicas == 1 && !s.hasServer(ctx, v) {
 			return found, err
 		}
 		if err := sleep(ctx, retryAfter); err != nil {
@@ -79,8 +78,8 @@ func (s *store) reach(ctx context.Context, v plugins.Volume) (plugins.Volume, er
 	}
 }
 
-// hasReplica reports whether any server that holds a volume answers.
-func (s *store) hasReplica(ctx context.Context, v plugins.Volume) bool {
+// hasServer reports whether the one server that holds a volume answers.
+func (s *store) hasServer(ctx context.Context, v plugins.Volume) bool {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 	_, err := s.conn.RequestWithContext(ctx, s.directGet(v), getRequest{LastFor: s.subjectOf(v, "none")}.encode())

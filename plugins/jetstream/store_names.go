@@ -31,12 +31,18 @@ func (s *store) entryOf(ctx context.Context, name string) (plugins.Volume, uint6
 	return v, m.Seq, err
 }
 
+// replicasHeader, on an entry, tells what a stream that is down cannot.
+const replicasHeader = "Replicas"
+
 // What a stream's name is made of.
 var validPart = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
 
 // volumeIn reads an entry. Junk counts as a stale one, and must not get into a subject.
 func (s *store) volumeIn(entry storedMessage) (v plugins.Volume, ok bool) {
 	v = plugins.Volume{Name: strings.TrimPrefix(entry.Subject, s.entries), Generation: string(entry.Data)}
+	if header, err := nats.DecodeHeadersMsg(entry.Header); err == nil {
+		v.Replicas, _ = strconv.Atoi(header.Get(replicasHeader)) // zero if it is not known
+	}
 	return v, validPart.MatchString(v.Name) && validPart.MatchString(v.Generation)
 }
 
@@ -109,7 +115,7 @@ func (s *store) ensure(ctx context.Context, config natsjs.StreamConfig) error {
 func (s *store) enter(ctx context.Context, v plugins.Volume, stale uint64, copies int) error {
 	m := &nats.Msg{
 		Subject: s.entries + v.Name, Data: []byte(v.Generation),
-		Header: nats.Header{natsjs.ExpectedLastSubjSeqHeader: {strconv.FormatUint(stale, 10)}},
+		Header: nats.Header{natsjs.ExpectedLastSubjSeqHeader: {strconv.FormatUint(stale, 10)}, replicasHeader: {strconv.Itoa(v.Replicas)}},
 	}
 	_, err := s.publish(ctx, m.Subject, []*nats.Msg{m})
 	if isUnheard(err) {

@@ -32,6 +32,7 @@ type storedMessage struct {
 	Subject string
 	Seq     uint64
 	Data    []byte
+	Header  []byte `json:"hdrs"`
 }
 
 // askLeader returns one message. The client library would ask any replica, which
