@@ -229,8 +229,8 @@ func (c *connection) confirm(ctx context.Context) error {
 
 // nextReply bounds the silence between replies. A bound on them all would never
 // let a big batch through a slow link.
-func nextReply(ctx context.Context, replies *nats.Subscription) (*nats.Msg, error) {
-	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+func nextReply(ctx context.Context, replies *nats.Subscription, patience time.Duration) (*nats.Msg, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	return replies.NextMsgWithContext(ctx)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
@@ -27,6 +28,7 @@ type store struct {
 	// reading bounds the batches that are on their way at once, and with that the
 	// file blocks that the server has loaded for them.
 	reading chan struct{}
+	silence atomic.Pointer[time.Time] // when a server last failed to answer
 
 	stopSweeping context.CancelFunc
 	sweeping     sync.WaitGroup

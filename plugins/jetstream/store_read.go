@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
@@ -50,7 +51,7 @@ func (s *store) askLeader(ctx context.Context, stream string, request getRequest
 		}
 		return json.Unmarshal(m.Data, &reply)
 	})
-	if err == nil && reply.Error != nil && reply.Error.ErrorCode != natsjs.JSErrCodeMessageNotFound {
+	if s.noteSilence(err); err == nil && reply.Error != nil && reply.Error.ErrorCode != natsjs.JSErrCodeMessageNotFound {
 		err = reply.Error
 	}
 	return reply.Message, classify(err)
@@ -77,26 +78,60 @@ func (s *store) Read(ctx context.Context, v plugins.Volume, log, after string, m
 		return nil, ctx.Err()
 	}
 	request := getRequest{Seq: last + 1, NextFor: s.subjectOf(v, log)}
-	var entries []plugins.Entry
-	err = s.conn.watch(ctx, s.directGet(v), func(ctx context.Context) (err error) {
-		entries, err = s.getBatch(ctx, v, request, maxBytes)
-		return err
-	})
+	entries, err := s.readAny(ctx, v, request, maxBytes)
 	for i := range entries {
 		entries[i].Channel = log
 	}
-	switch {
-	case len(entries) > 0:
+	if len(entries) > 0 {
 		return entries, nil
-	case errors.Is(err, nats.ErrNoResponders):
-		return nil, s.unheard(ctx, v)
-	case err == nil && v.Replicas > 1:
-		var next storedMessage
-		if next, err = s.askLeader(ctx, s.streamOf(v), request); next.Seq > 0 {
-			err = errors.New("a replica is behind")
-		}
 	}
 	return nil, classify(err)
+}
+
+// waryFor is how long reads allow for a dead replica after a server did not answer.
+// A cluster takes over a minute to notice a server that hangs, and meanwhile gives
+// it its share of the direct gets.
+const waryFor = time.Minute
+
+// readAny reads a batch from any replica. If that one is behind or silent, it makes
+// do with one message from the leader. It returns what came before any error.
+func (s *store) readAny(ctx context.Context, v plugins.Volume, request getRequest, maxBytes int) ([]plugins.Entry, error) {
+	if silence := s.silence.Load(); v.Replicas > 1 && silence != nil && time.Since(*silence) < waryFor {
+		start := time.Now()
+		first, err := s.readLeader(ctx, v, request)
+		if len(first) == 0 {
+			return nil, err
+		}
+		// The leader has shown how long an answer takes.
+		if batch, err := s.getBatch(ctx, v, request, maxBytes, 100*time.Millisecond+4*time.Since(start)); len(batch) > 0 || isPermanent(err) {
+			return batch, err
+		}
+		return first, nil
+	}
+	batch, err := s.getBatch(ctx, v, request, maxBytes, apiTimeout)
+	switch s.noteSilence(err); {
+	case errors.Is(err, nats.ErrNoResponders):
+		return nil, s.unheard(ctx, v)
+	case err == nil && len(batch) == 0 && v.Replicas > 1:
+		return s.readLeader(ctx, v, request)
+	default:
+		return batch, err
+	}
+}
+
+func (s *store) noteSilence(err error) {
+	if errors.Is(err, errSilent) {
+		s.silence.Store(new(time.Now()))
+	}
+}
+
+func (s *store) readLeader(ctx context.Context, v plugins.Volume, request getRequest) ([]plugins.Entry, error) {
+	m, err := s.askLeader(ctx, s.streamOf(v), request)
+	if err != nil || m.Seq == 0 {
+		return nil, err
+	}
+	header, _ := nats.DecodeHeadersMsg(m.Header) // junk may have none, and the core passes over it
+	return []plugins.Entry{{Frame: toFrame(header, m.Data), Position: strconv.FormatUint(m.Seq, 10)}}, nil
 }
 
 // directGet returns the subject on which every replica of a volume answers.
@@ -104,19 +139,27 @@ func (s *store) directGet(v plugins.Volume) string {
 	return natsjs.DefaultAPIPrefix + "DIRECT.GET." + s.streamOf(v)
 }
 
-// getBatch returns what came before any error.
-func (s *store) getBatch(ctx context.Context, v plugins.Volume, request getRequest, maxBytes int) (entries []plugins.Entry, err error) {
+// getBatch waits so long for a batch to begin. It returns what came before any error.
+func (s *store) getBatch(ctx context.Context, v plugins.Volume, request getRequest, maxBytes int, patience time.Duration) (entries []plugins.Entry, err error) {
+	request.Batch, request.MaxBytes = 4096, max(maxBytes, 1)
+	err = s.conn.watch(ctx, s.directGet(v), func(ctx context.Context) (err error) {
+		entries, err = s.collect(ctx, v, request, patience)
+		return err
+	})
+	return entries, err
+}
+
+func (s *store) collect(ctx context.Context, v plugins.Volume, request getRequest, patience time.Duration) (entries []plugins.Entry, err error) {
 	replies, err := s.conn.SubscribeSync(s.conn.NewInbox())
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = replies.Unsubscribe() }()
-	request.Batch, request.MaxBytes = 4096, max(maxBytes, 1)
 	if err := s.conn.PublishRequest(s.directGet(v), replies.Subject, request.encode()); err != nil {
 		return nil, err
 	}
-	for previous := "0"; ; {
-		m, err := nextReply(ctx, replies)
+	for previous := "0"; ; patience = apiTimeout {
+		m, err := nextReply(ctx, replies, patience)
 		if err != nil {
 			return entries, err
 		}

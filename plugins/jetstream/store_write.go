@@ -102,7 +102,7 @@ func (s *store) exchange(ctx context.Context, messages []*nats.Msg) (int, error)
 	}
 	refusals := slices.Repeat([]error{errSilent}, len(messages))
 	for range messages {
-		ack, err := nextReply(ctx, acks)
+		ack, err := nextReply(ctx, acks, apiTimeout)
 		if err != nil {
 			return 0, err
 		}
