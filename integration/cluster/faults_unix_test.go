@@ -21,10 +21,10 @@ type trial struct {
 	live, stored *job
 }
 
-func startTrial(t *testing.T, config string) *trial {
+func startTrial(t *testing.T, config string, inCluster ...string) *trial {
 	t.Helper()
 	t.Parallel()
-	c := startCluster(t, config)
+	c := startCluster(t, config, inCluster...)
 	return &trial{c, newJob(t, "live", false, c.url).start(), newJob(t, "stored", true, c.url).start()}
 }
 
@@ -49,14 +49,21 @@ func (r *trial) recovers(format string, args ...any) {
 	if *long && max(took[0], took[1]) > recoveryTarget {
 		r.Errorf("%s: that is more than %s", fault, recoveryTarget)
 	}
+	r.catchesUp()
+}
+
+// catchesUp waits for the backlog of one fault, so that it does not count for the next.
+func (r *trial) catchesUp() {
+	r.Helper()
+	r.live.awaitRowsFrom(time.Now())
+	r.stored.awaitRowsFrom(time.Now())
 }
 
 // heals waits for the whole cluster and both jobs, before the next fault.
 func (r *trial) heals() {
 	r.Helper()
 	r.awaitHealthy()
-	r.live.awaitRowsFrom(time.Now())
-	r.stored.awaitRowsFrom(time.Now())
+	r.catchesUp()
 }
 
 func (r *trial) wantExact() {
@@ -159,6 +166,18 @@ func TestConnectionsMayBeCutOrBlackHoled(t *testing.T) {
 			s.routes.cut()
 		}
 		r.recovers("a cut of all routes")
+		r.heals()
+	}
+	r.wantExact()
+}
+
+func TestRoutesMayBeBlackHoled(t *testing.T) {
+	r := startTrial(t, tagged, pinging)
+	for range scale(1, 3) {
+		for _, s := range r.servers {
+			s.routes.blackHole()
+		}
+		r.recovers("a black hole for all routes")
 		r.heals()
 	}
 	r.wantExact()

@@ -53,7 +53,7 @@ func newJob(t *testing.T, id string, stored bool, urls func(first int) string) *
 			ID: id, Stored: stored, Route: sinks.Hash("key"),
 			Producers: []string{id + "-producer-0", id + "-producer-1"}, Consumers: []string{id + "-consumer-0", id + "-consumer-1"},
 		},
-		Follow: stored, Pace: scale[time.Duration](250, 32) * time.Millisecond,
+		Follow: stored, Pace: scale(250*time.Millisecond, 64*time.Millisecond),
 		PeerTimeout: scale(patience, 0), DeliveryTimeout: scale(patience, 0),
 	}}
 }

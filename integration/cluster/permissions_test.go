@@ -97,8 +97,8 @@ func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 	listed, _ := runWeir(t, urls("reader")(0), 0, "ls")
 	wantTexts(t, listed, "stored", "complete")
 	for _, s := range c.servers {
-		if log := s.stderr.String(); strings.Contains(log, "Violation") {
-			t.Errorf("%s refused something: %s", s.name, log[strings.Index(log, "Violation"):])
+		if _, what, refused := strings.Cut(s.stderr.String(), "Violation"); refused {
+			t.Errorf("%s refused something: %s", s.name, what)
 		}
 	}
 

@@ -124,12 +124,16 @@ type cluster struct {
 // tagged is configuration that gives each server its name as a tag.
 const tagged = "server_tags: [$server_name]"
 
-func startCluster(t *testing.T, more string) *cluster {
+// pinging is configuration for the cluster block, with which a silent route is soon dropped.
+const pinging = `ping_interval: "2s", ping_max: 3`
+
+func startCluster(t *testing.T, more string, inCluster ...string) *cluster {
 	t.Helper()
 	c := &cluster{t, []*server{newServer(t, "North"), newServer(t, "east"), newServer(t, "west")}}
 	for i, s := range c.servers {
-		s.configure(fmt.Sprintf(`cluster { name: weir, listen: "127.0.0.1:-1", advertise: %q, routes: ["nats://%s", "nats://%s"] }
-			%s`, s.routes.address, c.servers[(i+1)%3].routes.address, c.servers[(i+2)%3].routes.address, more))
+		s.configure(fmt.Sprintf(`cluster { name: weir, listen: "127.0.0.1:-1", advertise: %q, routes: ["nats://%s", "nats://%s"]
+			%s }
+			%s`, s.routes.address, c.servers[(i+1)%3].routes.address, c.servers[(i+2)%3].routes.address, strings.Join(inCluster, "\n"), more))
 		s.start()
 	}
 	c.awaitHealthy()
