@@ -31,6 +31,8 @@ func TestCommandsWorkWhileTheOnlyServerOfAnExchangeIsDown(t *testing.T) {
 	c := startCluster(t, "")
 	url := c.url(0)
 	send(t, url, "frail", "--replicas", "1")
+	_, stderr := runWeir(t, url, 1, "send", "wide", file(t, "in.csv", "a\n1\n"), "--replicas", "5")
+	wantTexts(t, stderr, "too few servers for 5 replicas")
 	sturdy := []string{"a", "b", "c"}
 	for _, name := range sturdy {
 		send(t, url, name)

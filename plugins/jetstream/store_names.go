@@ -3,6 +3,7 @@ package jetstream
 import (
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -90,7 +91,9 @@ func (s *store) Create(ctx context.Context, v plugins.Volume) (plugins.Volume, e
 		Name: s.streamOf(v), Subjects: []string{s.subjectOf(v, ">")}, Metadata: map[string]string{labelKey: v.Label},
 		Replicas: v.Replicas, MaxBytes: firstCap, AllowDirect: true,
 	})
-	if err != nil {
+	if codeOf(err) == codeNoPeers {
+		return v, fmt.Errorf("the cluster has too few servers for %d replicas; add some, or ask for fewer: %w", v.Replicas, err)
+	} else if err != nil {
 		return v, err
 	}
 	if err := s.enter(ctx, v, stale, copies); err != nil {
