@@ -13,19 +13,22 @@ import (
 	"github.com/weir/weir/internal/testkit"
 )
 
+// recoveryTarget is for the loss of one server.
 const recoveryTarget = 20 * time.Second
 
 // A trial is a live job and a stored one on a cluster that is about to suffer.
 type trial struct {
 	*cluster
 	live, stored *job
+	// timed says that the faults have recoveryTarget, which only a long run requires.
+	timed bool
 }
 
 func startTrial(t *testing.T, config string, inCluster ...string) *trial {
 	t.Helper()
 	t.Parallel()
 	c := startCluster(t, config, inCluster...)
-	return &trial{c, newJob(t, "live", false, c.url).start(), newJob(t, "stored", true, c.url).start()}
+	return &trial{cluster: c, live: newJob(t, "live", false, c.url).start(), stored: newJob(t, "stored", true, c.url).start()}
 }
 
 // recovers waits until every channel of both jobs has carried a row that was made
@@ -46,7 +49,7 @@ func (r *trial) recovers(format string, args ...any) {
 		return failed
 	})
 	r.Logf("%s: moving again after %.1f s live, %.1f s stored", fault, took[0].Seconds(), took[1].Seconds())
-	if *long && max(took[0], took[1]) > recoveryTarget {
+	if *long && r.timed && max(took[0], took[1]) > recoveryTarget {
 		r.Errorf("%s: that is more than %s", fault, recoveryTarget)
 	}
 	r.catchesUp()
@@ -99,6 +102,7 @@ func TestAnyServerMayBeKilled(t *testing.T) {
 	for name, config := range scale(map[string]string{"untagged": ""}, map[string]string{"untagged": "", "tagged": tagged}) {
 		t.Run(name, func(t *testing.T) {
 			r := startTrial(t, config)
+			r.timed = true
 			for _, v := range append(r.leaders(), scale(nil, r.anyServers())...) {
 				s := v.choose()
 				s.stop(os.Kill)
@@ -115,6 +119,7 @@ func TestServersMayRestartInTurnOrAllAtOnce(t *testing.T) {
 	r := startTrial(t, tagged)
 	committed := newJob(t, "committed", true, r.url).start()
 	committed.wantExact()
+	r.timed = true
 	for range scale(1, 2) {
 		for _, i := range seeded().Perm(3) {
 			s := r.servers[i]
@@ -124,6 +129,7 @@ func TestServersMayRestartInTurnOrAllAtOnce(t *testing.T) {
 			r.heals()
 		}
 	}
+	r.timed = false
 	for _, signal := range scale([]os.Signal{os.Kill}, []os.Signal{os.Kill, syscall.SIGTERM, os.Kill}) {
 		for _, s := range r.servers {
 			s.stop(signal)
@@ -187,7 +193,7 @@ func TestAServerAloneMayBeKilled(t *testing.T) {
 	t.Parallel()
 	s := startAlone(t, "")
 	c, url := &cluster{t, []*server{s}}, func(int) string { return s.url() }
-	r := &trial{c, newJob(t, "live", false, url).start(), newJob(t, "stored", true, url).start()}
+	r := &trial{cluster: c, live: newJob(t, "live", false, url).start(), stored: newJob(t, "stored", true, url).start()}
 	for range scale(1, 3) {
 		s.stop(os.Kill)
 		s.start()

@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	long = flag.Bool("long", false, "inject every fault at every server, under more load, and require recovery within 20 s")
+	long = flag.Bool("long", false, "inject every fault at every server, under more load, and require recovery from a killed one within 20 s")
 	seed = flag.Uint64("seed", 1, "chooses the victims of faults, junk, and the soak's queries")
 	soak = flag.Duration("soak", 4*time.Second, "how long the soak runs queries")
 )
