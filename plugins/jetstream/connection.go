@@ -196,12 +196,36 @@ func (c *connection) ask(ctx context.Context, request string, timeout time.Durat
 	})
 }
 
-func (c *connection) stream(ctx context.Context, name string, timeout time.Duration) (stream natsjs.Stream, err error) {
-	err = c.ask(ctx, "STREAM.INFO."+name, timeout, func(ctx context.Context) (err error) {
-		stream, err = c.js.Stream(ctx, name)
-		return err
+// insist is ask for a request that changes nothing. One that finds a stream with no
+// leader is never answered, so it goes again each second, and the first answer counts.
+func insist[T any](ctx context.Context, c *connection, request string, timeout time.Duration, call func(context.Context) (T, error)) (T, error) {
+	type answer struct {
+		value T
+		err   error
+	}
+	var first answer
+	answers := make(chan answer, 1)
+	err := c.ask(ctx, request, timeout, func(ctx context.Context) error {
+		for {
+			go func() {
+				value, err := call(ctx)
+				select {
+				case answers <- answer{value, err}:
+				default:
+				}
+			}()
+			select {
+			case first = <-answers:
+				return first.err
+			case <-time.After(time.Second):
+			}
+		}
 	})
-	return stream, err
+	return first.value, err
+}
+
+func (c *connection) stream(ctx context.Context, name string, timeout time.Duration) (natsjs.Stream, error) {
+	return insist(ctx, c, "STREAM.INFO."+name, timeout, func(ctx context.Context) (natsjs.Stream, error) { return c.js.Stream(ctx, name) })
 }
 
 func (c *connection) createStream(ctx context.Context, config natsjs.StreamConfig, timeout time.Duration) (stream natsjs.Stream, err error) {

@@ -44,13 +44,12 @@ func (s *store) askLeader(ctx context.Context, stream string, request getRequest
 		Message storedMessage
 	}
 	api := "STREAM.MSG.GET." + stream
-	err := s.conn.ask(ctx, api, apiTimeout, func(ctx context.Context) error {
-		m, err := s.conn.RequestWithContext(ctx, natsjs.DefaultAPIPrefix+api, request.encode())
-		if err != nil {
-			return err
-		}
-		return json.Unmarshal(m.Data, &reply)
+	m, err := insist(ctx, s.conn, api, apiTimeout, func(ctx context.Context) (*nats.Msg, error) {
+		return s.conn.RequestWithContext(ctx, natsjs.DefaultAPIPrefix+api, request.encode())
 	})
+	if err == nil {
+		err = json.Unmarshal(m.Data, &reply)
+	}
 	if s.noteSilence(err); err == nil && reply.Error != nil && reply.Error.ErrorCode != natsjs.JSErrCodeMessageNotFound {
 		err = reply.Error
 	}
