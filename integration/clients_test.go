@@ -34,7 +34,8 @@ func clientShell(t *testing.T) *shell {
 func (sh *shell) other(program string, args ...string) *exec.Cmd {
 	weir := sh.command()
 	cmd := exec.CommandContext(sh.Context(), program, args...)
-	cmd.Dir, cmd.Env = weir.Dir, append(weir.Env, "no_proxy=127.0.0.1", "PATH="+filepath.Dir(weir.Path)+":"+os.Getenv("PATH"))
+	cmd.Dir, cmd.Env = weir.Dir, weir.Env
+	cmd.Env = append(cmd.Env, "no_proxy=127.0.0.1", "PATH="+filepath.Dir(weir.Path)+":"+os.Getenv("PATH"))
 	return cmd
 }
 

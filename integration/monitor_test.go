@@ -51,10 +51,11 @@ func (l *load) pause(d time.Duration) bool {
 }
 
 // feed sends 20 kB, and pauses, again and again.
-func (l *load) feed(ex broker.Exchange, producer int, pause time.Duration) {
-	sink := l.sink(ex, producer)
+func (l *load) feed(ex broker.Exchange, producer int, pause time.Duration, options ...sinks.Option) {
+	sink := l.sink(ex, producer, options...)
 	l.running.Go(func() {
-		for i := 0; l.send(sink, 200*i, 200, 100) == nil && l.pause(pause); i++ {
+		for first := 0; l.send(sink, first, 200, 100) == nil && l.pause(pause); {
+			first += 200
 		}
 	})
 }
@@ -141,14 +142,10 @@ func TestEachConditionGetsItsDiagnosis(t *testing.T) {
 		},
 		"hot partition": func(l *load, ex broker.Exchange) {
 			ex.Route, ex.Producers = sinks.Custom(), ex.Producers[:1]
-			sink := l.sink(ex, 0, sinks.WithRouter(func(_ arrowblock.Block, partitions []int32) error {
+			l.feed(ex, 0, brisk, sinks.WithRouter(func(_ arrowblock.Block, partitions []int32) error {
 				partitions[0], partitions[1] = 1, 2
 				return nil
 			}))
-			l.running.Go(func() {
-				for l.send(sink, 0, 200, 100) == nil && l.pause(brisk) {
-				}
-			})
 			for _, source := range l.sources(ex) {
 				l.drain(source, 0)
 			}

@@ -11,7 +11,6 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -278,9 +277,6 @@ func TestAPlainNATSProgramReadsAStoredPartition(t *testing.T) {
 }
 
 func TestCtrlCOnAPipelineCommitsNothing(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("one process cannot send Ctrl-C to another")
-	}
 	sh := newShell(t)
 	sh.serveData()
 	producer := sh.start("send", "x")

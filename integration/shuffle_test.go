@@ -117,13 +117,16 @@ func TestEveryChannelTypeGivesTheSamePartitions(t *testing.T) {
 	sh.write("in.csv", "n,device\n"+rows.String())
 	sh.ok(words("shuffle in.csv --by device --out none")...)
 	wantCSV(t, sh.partitions("none"), sh.path("in.csv"), 1)
-	for scheme, url := range map[string]func(testing.TB) string{
-		"nats":  func(tb testing.TB) string { return startServer(tb, "127.0.0.1:0").URL() },
-		"tcp":   func(testing.TB) string { return "tcp://" },
-		"redis": func(tb testing.TB) string { return testkit.Redis(tb) },
-	} {
+	for _, scheme := range []string{"nats", "tcp", "redis"} {
 		t.Run(scheme, func(t *testing.T) {
-			report := sh.ok(append(words("shuffle in.csv --by device --memory 256KiB --json --out "+scheme), "--url", url(t))...)
+			url := "tcp://"
+			switch scheme {
+			case "nats":
+				url = startServer(t, "127.0.0.1:0").URL()
+			case "redis":
+				url = testkit.Redis(t)
+			}
+			report := sh.ok(append(words("shuffle in.csv --by device --memory 256KiB --json --out "+scheme), "--url", url)...)
 			if !strings.Contains(report, `"type": "`+scheme+`"`) || !reflect.DeepEqual(sh.partitions(scheme), sh.partitions("none")) {
 				t.Errorf("it gave other partitions, or used another type: %s", report)
 			}

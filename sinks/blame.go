@@ -27,7 +27,7 @@ func (s *Shuffle) checkStall() {
 	}
 	s.unlock()
 	if full >= stallAfter && c != nil {
-		s.logger.Warn("a sink is stalled; read all partitions at the same time, or use a stored exchange", "channel", c.stats.ChannelID.String())
+		s.logger.Warn("a sink is stalled; read all partitions at the same time, or use a stored exchange", "channel", c.stats.String())
 	}
 }
 

@@ -202,7 +202,7 @@ func FuzzDecode(f *testing.F) {
 }
 
 func TestWhatIsPastALimitIsRefused(t *testing.T) {
-	deep := arrow.DataType(arrow.PrimitiveTypes.Int8)
+	deep := arrow.PrimitiveTypes.Int8
 	for range 64 {
 		deep = arrow.ListOf(deep)
 	}

@@ -51,9 +51,13 @@ func local(s *session) (Result, error) {
 			return err
 		}
 		go func() {
-			for i := 0; i < n && sink.Send(s.ctx, blocks.at(i)) == nil; i++ {
+			for i := range n {
+				if err := sink.Send(s.ctx, blocks.at(i)); err != nil {
+					sink.Abort(err)
+					return
+				}
 			}
-			sink.CloseSend() // count sees any failure
+			sink.CloseSend()
 		}()
 		for block, err := range source.All(s.ctx) {
 			if rows += block.Len(); err != nil {
@@ -80,14 +84,14 @@ func local(s *session) (Result, error) {
 	return result, err
 }
 
-// drain takes what a source has now, and reports whether it has ended.
-func drain(source *sources.Source, use func(arrow.Record)) (ended bool, err error) {
+// drain takes what a source has now.
+func drain(source *sources.Source, use func(arrow.Record)) error {
 	for {
 		block, err := source.TryNext()
 		if errors.Is(err, io.EOF) || errors.Is(err, weir.ErrEmpty) {
-			return errors.Is(err, io.EOF), nil
+			return nil
 		} else if err != nil {
-			return false, err
+			return err
 		}
 		use(block.Record())
 		block.Release()
@@ -117,8 +121,7 @@ func hashRouting(partitions int) func(*session) (Result, error) {
 				if err = sink.Send(s.ctx, blocks.at(i)); i == n-1 {
 					sink.CloseSend()
 				}
-				_, failed := drain(source, got.add)
-				err = errors.Join(err, failed)
+				err = errors.Join(err, drain(source, got.add))
 			}
 			return errors.Join(err, blocks.verify(got, n))
 		}), timed(func(n int) error { return takeEach(s.ctx, blocks, n, partitions) }))
@@ -214,7 +217,7 @@ func merging(s *session) (Result, error) {
 		}
 		source, err := node.Source(ex, 0)
 		if err == nil {
-			_, err = drain(source, use)
+			err = drain(source, use)
 		}
 		return err
 	}), repeated(func(use func(arrow.Record)) error {

@@ -23,15 +23,16 @@ type benchmark struct {
 
 func benchCommand(streams Streams) *cobra.Command {
 	b := &benchmark{Streams: streams}
-	about := "Measure Weir beside its peers, on this machine. Run nothing else meanwhile. A ratio\nabove 1 means that Weir is better. Each case takes about 20 s.\n"
+	var about strings.Builder
+	about.WriteString("Measure Weir beside its peers, on this machine. Run nothing else meanwhile. A ratio\nabove 1 means that Weir is better. Each case takes about 20 s.\n")
 	for i, c := range bench.Cases {
 		if i == 0 || c.Extra != bench.Cases[i-1].Extra {
-			about += map[bool]string{false: "\nCases:\n", true: "\nWith --all or --case:\n"}[c.Extra]
+			about.WriteString(map[bool]string{false: "\nCases:\n", true: "\nWith --all or --case:\n"}[c.Extra])
 		}
-		about += fmt.Sprintf("  %-17s%s\n", c.Name, c.About)
+		fmt.Fprintf(&about, "  %-17s%s\n", c.Name, c.About)
 	}
 	cmd := &cobra.Command{
-		Use: "bench", Short: "Measure Weir beside its peers", Long: about,
+		Use: "bench", Short: "Measure Weir beside its peers", Long: about.String(),
 		Example: "  weir bench --case tcp-128k\n  weir bench --all --json", Args: cobra.NoArgs, RunE: running(b.run),
 	}
 	flags := cmd.Flags()

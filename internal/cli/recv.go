@@ -164,11 +164,12 @@ func (r *recv) drain(ctx context.Context, source *sources.Source) (err error) {
 	}()
 	for !r.satisfied() {
 		block, err := source.Next(ctx)
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
 			return err
-		} else if block.Len() == 0 {
+		case block.Len() == 0: // a watermark
 			block.Release()
 			continue
 		}

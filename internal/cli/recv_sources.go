@@ -136,7 +136,7 @@ func (r *recv) readLive(ctx context.Context) (err error) {
 			closing.Go(func() { failures[i] = node.Close() })
 		}
 		closing.Wait()
-		err = errors.Join(append(failures, err)...)
+		err = errors.Join(err, errors.Join(failures...))
 	}()
 
 	what := fmt.Sprintf("'weir send --live' to start producer 0 of exchange %q", r.name)
