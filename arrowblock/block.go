@@ -5,6 +5,8 @@
 package arrowblock
 
 import (
+	"slices"
+
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/array"
 
@@ -33,6 +35,11 @@ func New(rec arrow.Record) Block {
 
 // own is New, taking over the caller's reference.
 func own(rec arrow.Record) Block {
+	// Arrow lets a column be longer than its record.
+	if slices.ContainsFunc(rec.Columns(), func(col arrow.Array) bool { return int64(col.Len()) != rec.NumRows() }) {
+		defer rec.Release()
+		rec = rec.NewSlice(0, rec.NumRows())
+	}
 	for _, col := range rec.Columns() {
 		settle(col)
 	}

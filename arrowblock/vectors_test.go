@@ -11,6 +11,7 @@ import (
 
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/array"
+	"github.com/apache/arrow/go/v15/arrow/float16"
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
 	"github.com/weir/weir/arrowblock"
@@ -84,5 +85,28 @@ func TestWhatLiesUnderANullDoesNotCount(t *testing.T) {
 	b.AppendValues([]int64{1, 2, 1}, []bool{false, false, true})
 	if h := hashes(column(b.NewArray()), 0); h[0] != h[1] || h[0] == h[2] {
 		t.Errorf("hashes are %x", h)
+	}
+}
+
+func TestTheSmallestHalfFloatsHashByValue(t *testing.T) {
+	half, double := array.NewFloat16Builder(memory.DefaultAllocator), array.NewFloat64Builder(memory.DefaultAllocator)
+	half.AppendValues([]float16.Num{float16.FromBits(1), float16.FromBits(0x8003), float16.FromBits(0x8000), float16.New(1.5)}, nil)
+	double.AppendValues([]float64{0x1p-24, -0x3p-24, 0, 1.5}, nil)
+	if got, want := hashes(column(half.NewArray()), 0), hashes(column(double.NewArray()), 0); !slices.Equal(got, want) {
+		t.Errorf("got %x, want %x", got, want)
+	}
+}
+
+func TestColumnsLongerThanTheirRecordAreCut(t *testing.T) {
+	b := array.NewRecordBuilder(testkit.Allocator(t), arrowblock.Series())
+	b.Field(0).(*array.TimestampBuilder).AppendValues([]arrow.Timestamp{1, 2, 3}, nil)
+	whole := b.NewRecord()
+	rec := array.NewRecord(whole.Schema(), whole.Columns(), 2)
+	block := arrowblock.New(rec)
+	if !slices.Equal(block.Times(), []int64{1, 2}) {
+		t.Errorf("its times are %v", block.Times())
+	}
+	for _, held := range []interface{ Release() }{block, rec, whole, b} {
+		held.Release()
 	}
 }

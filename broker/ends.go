@@ -113,7 +113,7 @@ func (n *Node) openSources(ex Exchange, partition, width int, share float64, opt
 	peers := ex.nodes(ex.Producers)
 	for i := range all {
 		e := &end{id: id, account: q.receive.Child(share / float64(len(all)))}
-		w := sources.Wiring{Peers: peers, Account: e.account, Sorted: ex.Order != arrowblock.Unsorted, Ended: func(last weir.Stats) { n.retire(q, e, last) }}
+		w := sources.Wiring{Peers: peers, Account: e.account, Sorted: ex.Order != arrowblock.Unsorted, Timed: ex.timed(), Ended: func(last weir.Stats) { n.retire(q, e, last) }}
 		for producer := range width {
 			w.Channels = append(w.Channels, ex.channel(i*width+producer, partition))
 		}

@@ -126,3 +126,8 @@ func (ex Exchange) nodes(names []string) []string {
 	}
 	return names
 }
+
+// timed reports whether rows are sorted or routed by the time column.
+func (ex Exchange) timed() bool {
+	return ex.Order != arrowblock.Unsorted || ex.Route.Bucket > 0 || len(ex.Route.Bounds) > 0 && len(ex.Route.Columns) == 0
+}

@@ -76,7 +76,7 @@ func (n *Node) wireStoredSink(w *sinks.Wiring, ex Exchange) {
 	w.Connect = func(id weir.ChannelID) (channel.End, string) {
 		if writer == nil {
 			writer = store.StartWriter(stored.Output{
-				Definition: ex.definition(), Replicas: ex.Replicas, Producer: id.Producer, Schema: w.Schema, Budget: w.Account.Limit(),
+				Definition: ex.definition(), Replicas: ex.Replicas, Producer: id.Producer, Schema: w.Schema, Timed: ex.timed(), Budget: w.Account.Limit(),
 			})
 		}
 		return writer.Outlet(id.Partition), storedType

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/array"
@@ -381,4 +382,33 @@ func TestTheCommandsKeepOrderAndRouteByTime(t *testing.T) {
 	}
 	first.exits(0)
 	second.exits(0)
+}
+
+func TestAGatherWhoseLastBlockIsAWatermarkEndsOnlyItself(t *testing.T) {
+	r := newRig(t, "local", broker.Config{}, nil)
+	for _, join := range []func(...*sources.Source) *sources.Source{
+		sources.Gather, func(all ...*sources.Source) *sources.Source { return sources.Merge(arrowblock.Ascending, all...) },
+	} {
+		a, b := r.sorted(1, 2, sinks.Broadcast()), r.sorted(1, 1, sinks.Direct())
+		idle, busy, inner := r.timedSink(a, 0), r.timedSink(b, 0), sources.Gather(r.sources(a)...)
+		r.promise(idle, 5)
+		r.check(r.sendTimes(busy, 0, 0, 1, 2))
+		busy.CloseSend()
+		inner.Ready()
+		idle.CloseSend()
+		r.wantRun(testkit.Must(r.readTimes(join(inner, r.source(b, 0)))), 3)
+	}
+}
+
+func TestProducersThatRouteByTimeAgreeOnItsColumn(t *testing.T) {
+	r := natsRig(t, broker.Config{})
+	other := arrow.NewSchema(timed.Fields(), new(arrow.NewMetadata([]string{arrowblock.TimeKey}, []string{"key"})))
+	stored, live := r.stored(2, 2, sinks.Range("", 10)), r.exchange(2, 2, sinks.TimeBucket(time.Hour))
+	r.check(r.timedSink(stored, 0).Finish(r.ctx))
+	r.wantErr(testkit.Must(r.from.Sink(stored, 1, other)).Finish(r.ctx), weir.ErrSchema, "time column")
+
+	r.timedSink(live, 0).CloseSend()
+	testkit.Must(r.from.Sink(live, 1, other)).CloseSend()
+	_, err := r.readTimes(r.source(live, 0))
+	r.wantErr(err, weir.ErrSchema, "time column")
 }

@@ -413,17 +413,6 @@ func TestRoomSetAsideByOthersIsTakenBackBeforeRefusing(t *testing.T) {
 	r.check(r.produce(stalled, 2000, 1, 1000, 1000))
 }
 
-func TestOnlyAnExchangeThatAllGaveUpOnMakesWayForOtherColumns(t *testing.T) {
-	r := natsRig(t, broker.Config{})
-	ex, other := r.stored(1, 1, sinks.Direct()), arrowblock.Series(arrowblock.Column{Name: "id", Type: arrowblock.Int64})
-	first := r.sink(ex, 0)
-	r.awaitStored(first)
-	r.wantErr(testkit.Must(r.to.Sink(ex, 0, other)).Finish(r.ctx), weir.ErrSchema)
-	r.check(r.from.Close())
-	r.check(testkit.Must(r.to.Sink(ex, 0, other)).Finish(r.ctx))
-	r.wantErr(testkit.Must(r.to.Sink(ex, 0, schema)).Finish(r.ctx), weir.ErrSchema)
-}
-
 // All find the old exchange expired, and all delete it, some after the new one is there.
 func TestProducersThatReplaceAnExpiredExchangeAtOnceLoseNothing(t *testing.T) {
 	r := natsRig(t, broker.Config{})

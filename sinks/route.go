@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/weir/weir/arrowblock"
 )
@@ -90,6 +92,8 @@ func (r Route) Validate(partitions int) error {
 		return errors.New("a hash route needs at least one column")
 	case r.Kind == kindRange && len(r.Bounds) != partitions-1:
 		return fmt.Errorf("a range route to %d partitions needs %d bounds, not %d", partitions, partitions-1, len(r.Bounds))
+	case !utf8.ValidString(strings.Join(r.Bounds, " ")):
+		return errors.New("a bound must be UTF-8 text, as JSON would change any other")
 	case r.Kind == kindTimeBucket && r.Bucket <= 0:
 		return errors.New("a time bucket needs a width")
 	case r.Kind != kindHash && (r.Seed != nil || len(r.Columns) > 1 || len(r.Columns) == 1 && r.Kind != kindRange):

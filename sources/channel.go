@@ -27,6 +27,8 @@ type Wiring struct {
 	Account *budget.Account
 	// Sorted is for a source of one channel, whose watermarks it then yields.
 	Sorted bool
+	// Timed says that rows are sorted or routed by the time column.
+	Timed bool
 	// Ended is called once, under the source's lock, when it holds nothing any more.
 	Ended func(last weir.Stats)
 }
@@ -46,7 +48,7 @@ func New(w Wiring) *Source {
 			feeds = append(feeds, &remote{channelFeed: base, inlet: end})
 		}
 	}
-	return (&Source{account: w.Account, sorted: w.Sorted, onEnd: w.Ended}).start(feeds)
+	return (&Source{account: w.Account, sorted: w.Sorted, timed: w.Timed, onEnd: w.Ended}).start(feeds)
 }
 
 // channelFeed is what local and remote feeds share.

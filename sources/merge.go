@@ -12,7 +12,6 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel"
-	"github.com/weir/weir/internal/layout"
 	"github.com/weir/weir/internal/merge"
 	"github.com/weir/weir/internal/timeline"
 )
@@ -162,10 +161,7 @@ func (m *merger) check(l *lane, schema *arrow.Schema) error {
 	if m.schema == nil {
 		m.schema = schema
 	}
-	err := layout.SameColumns(schema, m.schema)
-	if err == nil && arrowblock.TimeColumn(schema) != arrowblock.TimeColumn(m.schema) {
-		err = fmt.Errorf("%w: it has another time column", weir.ErrSchema)
-	}
+	err := timeline.SameColumns(schema, m.schema, true)
 	if err != nil {
 		return fmt.Errorf("this producer does not match the others: %w", err)
 	}
@@ -179,8 +175,8 @@ func (l *lane) takeHead() error {
 	l.before = l.before[:0]
 	l.marks(&l.before)
 	block, err := l.take()
-	if errors.Is(err, weir.ErrEmpty) {
-		return nil
+	if errors.Is(err, weir.ErrEmpty) || errors.Is(err, io.EOF) {
+		return nil // a gather had only a watermark; the next peek tells more
 	} else if err != nil {
 		return err
 	}

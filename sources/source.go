@@ -20,7 +20,7 @@ import (
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel"
-	"github.com/weir/weir/internal/layout"
+	"github.com/weir/weir/internal/timeline"
 )
 
 // A Source yields the rows of its channels: those of each channel in the order
@@ -36,6 +36,7 @@ type Source struct {
 	account *budget.Account
 	onEnd   func(weir.Stats)
 	turns   turns[*input]
+	timed   bool   // its producers must agree on the time column
 	only    *local // the input, if that is one local channel
 	sorted  bool   // it yields watermarks
 
@@ -140,7 +141,7 @@ func (s *Source) TryNext() (arrowblock.Block, error) {
 		s.current = nil
 		block, err := in.take()
 		switch s.turns.add(in); {
-		case errors.Is(err, weir.ErrEmpty): // a gather had only a watermark
+		case errors.Is(err, weir.ErrEmpty), errors.Is(err, io.EOF): // a gather had only a watermark
 		case err != nil:
 			return block, s.fail(err)
 		case block.Len() > 0:
@@ -203,7 +204,7 @@ func (s *Source) check(in *input, schema *arrow.Schema) error {
 	if s.schema == nil {
 		s.schema = schema
 	}
-	if err := layout.SameColumns(schema, s.schema); err != nil {
+	if err := timeline.SameColumns(schema, s.schema, s.timed && in.checked == nil); err != nil {
 		return s.fail(in.blame(fmt.Errorf("this producer does not match the others: %w", err)))
 	}
 	in.checked, in.relabel = schema, !schema.Equal(s.schema) || !schema.Metadata().Equal(s.schema.Metadata())

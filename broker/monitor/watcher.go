@@ -2,7 +2,6 @@ package monitor
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/weir/weir"
@@ -15,7 +14,7 @@ type Watcher struct {
 	node     *broker.Node
 	interval time.Duration
 
-	mu     sync.Mutex
+	turn   chan struct{} // full while a caller has the rest
 	last   []weir.Snapshot
 	lastAt time.Time
 	report Report
@@ -24,14 +23,18 @@ type Watcher struct {
 // NewWatcher returns a Watcher whose reports cover about an interval each. It asks
 // nothing until Next is called.
 func NewWatcher(node *broker.Node, interval time.Duration) *Watcher {
-	return &Watcher{node: node, interval: interval}
+	return &Watcher{node: node, interval: interval, turn: make(chan struct{}, 1)}
 }
 
 // Next waits for the interval under way to end, and reports on it.
 func (w *Watcher) Next(ctx context.Context) (Report, error) {
 	called := time.Now()
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	select {
+	case w.turn <- struct{}{}:
+		defer func() { <-w.turn }()
+	case <-ctx.Done():
+		return Report{}, ctx.Err()
+	}
 	if w.lastAt.After(called) && w.report.Nodes != nil {
 		return w.report, nil
 	}

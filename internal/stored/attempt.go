@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/arrowipc"
 	"github.com/weir/weir/internal/gather"
-	"github.com/weir/weir/internal/layout"
+	"github.com/weir/weir/internal/timeline"
 	"github.com/weir/weir/internal/wire"
 	"github.com/weir/weir/plugins"
 )
@@ -26,10 +26,6 @@ const (
 // run takes an attempt from its first beat to its commit, or to its clean-up.
 func (w *Writer) run(ctx context.Context) {
 	x, err := w.begin(ctx)
-	// A run that failed on its input is often put right by changing the columns.
-	if (errors.Is(err, weir.ErrMismatch) || errors.Is(err, weir.ErrSchema)) && w.client.abandoned(ctx, x) && w.client.delete(ctx, x.Volume) == nil {
-		x, err = w.begin(ctx)
-	}
 	if err != nil {
 		w.stop(err)
 		return
@@ -77,7 +73,7 @@ func (w *Writer) begin(ctx context.Context) (Exchange, error) {
 	if err != nil {
 		return x, err
 	}
-	if err := layout.SameColumns(own, schema); err != nil {
+	if err := timeline.SameColumns(own, schema, w.output.Timed); err != nil {
 		return x, fmt.Errorf("this producer does not match what is stored: %w", err)
 	}
 	return x, w.stillNeeded(ctx, x)

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -167,18 +165,6 @@ func (c *Client) delete(ctx context.Context, v plugins.Volume) error {
 		return err
 	}
 	return nil
-}
-
-// abandoned reports whether x holds nothing but the traces of attempts that gave up.
-func (c *Client) abandoned(ctx context.Context, x Exchange) bool {
-	gaveUp := map[string]bool{}
-	for producer := range x.Producers {
-		_, err := c.beats(ctx, x, producer, "", func(b beat) { gaveUp[b.Attempt] = b.Failure != "" })
-		if commit, failed := c.Commit(ctx, x, producer); err != nil || failed != nil || commit != nil {
-			return false
-		}
-	}
-	return len(gaveUp) > 0 && !slices.Contains(slices.Collect(maps.Values(gaveUp)), false)
 }
 
 // create returns the exchange that want describes, and makes it if there is none.

@@ -26,6 +26,8 @@ type Output struct {
 	Replicas   int
 	Producer   int
 	Schema     *arrow.Schema
+	// Timed says that rows are sorted or routed by the time column.
+	Timed bool
 	// Budget is the sink's limit. Up to half of it is held back to make runs.
 	Budget int64
 }

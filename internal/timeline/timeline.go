@@ -45,6 +45,15 @@ func Column(schema *arrow.Schema) (int, error) {
 	return i, nil
 }
 
+// SameColumns is [layout.SameColumns] that, if timed, also wants the same time column.
+func SameColumns(got, want *arrow.Schema, timed bool) error {
+	err := layout.SameColumns(got, want)
+	if err == nil && timed && arrowblock.TimeColumn(got) != arrowblock.TimeColumn(want) {
+		return fmt.Errorf("%w: it has another time column", weir.ErrSchema)
+	}
+	return err
+}
+
 // Validate reports an order that is not known.
 func Validate(order arrowblock.Order) error {
 	if order != arrowblock.Unsorted && order != arrowblock.Ascending && order != arrowblock.Descending {

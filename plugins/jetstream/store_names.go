@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -82,11 +83,7 @@ func (s *store) Create(ctx context.Context, v plugins.Volume) (plugins.Volume, e
 	if s.conn.ConnectedClusterName() != "" {
 		copies = 3
 	}
-	if v.Replicas == 0 {
-		v.Replicas = copies
-	} else if v.Replicas > 1 {
-		copies = v.Replicas
-	}
+	v.Replicas = cmp.Or(v.Replicas, copies)
 	err = s.ensure(ctx, natsjs.StreamConfig{
 		Name: s.streamOf(v), Subjects: []string{s.subjectOf(v, ">")}, Metadata: map[string]string{labelKey: v.Label},
 		Replicas: v.Replicas, MaxBytes: firstCap, AllowDirect: true,
@@ -122,9 +119,11 @@ func (s *store) enter(ctx context.Context, v plugins.Volume, stale uint64, copie
 	}
 	_, err := s.publish(ctx, m.Subject, []*nats.Msg{m})
 	if isUnheard(err) {
-		err = s.ensure(ctx, natsjs.StreamConfig{
-			Name: s.register, Subjects: []string{s.entries + "*"}, Replicas: copies, MaxBytes: spareCap, MaxMsgsPerSubject: 1,
-		})
+		config := natsjs.StreamConfig{Name: s.register, Subjects: []string{s.entries + "*"}, Replicas: copies, MaxBytes: spareCap, MaxMsgsPerSubject: 1}
+		if err = s.ensure(ctx, config); codeOf(err) == codeNoPeers && v.Replicas == 2 { // a cluster of two
+			config.Replicas = 2
+			err = s.ensure(ctx, config)
+		}
 		if err != nil {
 			return err
 		}
