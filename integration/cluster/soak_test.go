@@ -38,7 +38,7 @@ type footprint struct {
 	Ends                                                int
 }
 
-// heapSlack covers the buffers of connections, which grow to the largest message.
+// heapSlack covers what the runtime and the NATS client keep of their busiest moment.
 const heapSlack = 1 << 20
 
 type soaker struct {
@@ -66,9 +66,13 @@ func (k task) soak(ctx context.Context) (err error) {
 		}
 		defer func() { err = errors.Join(err, s.nodes[i].Close()) }()
 	}
-	// The first queries make what then stays: buffers, and the register of names.
-	for i := range 6 {
-		if err := s.run(ctx, s.plan(fmt.Sprint("warm-", i), rand.New(rand.NewPCG(k.Seed, uint64(i))), i%2 == 0, false)); err != nil {
+	// The first queries make what then stays: the register of names, and the buffers
+	// of connections, which grow to the largest message.
+	for i := range 2 * len(s.nodes) {
+		from, to := s.nodes[i/2], s.nodes[(i/2+1)%len(s.nodes)]
+		q := newQuery(fmt.Sprint("warm-", i), i%2 == 0, from, from, to, to)
+		q.blocks, q.rows = 1, 5000
+		if err := s.run(ctx, q); err != nil {
 			return err
 		}
 	}
@@ -85,7 +89,7 @@ func (k task) soak(ctx context.Context) (err error) {
 	running, failed := errgroup.WithContext(ctx)
 	running.SetLimit(8)
 	for start, tick := time.Now(), time.Tick(25*time.Millisecond); failed.Err() == nil && (time.Since(start) < k.Soak || queries < 100); <-tick {
-		q := s.plan(fmt.Sprint("query-", queries), rng, queries%10 == 0, true)
+		q := s.plan(fmt.Sprint("query-", queries), rng, queries%10 == 0)
 		running.Go(func() error { return s.run(ctx, q) })
 		queries++
 	}
@@ -151,22 +155,25 @@ var errOnPurpose = errors.New("on purpose")
 
 type query struct {
 	broker.Exchange
-	nodes        [producers + partitions]*broker.Node
+	nodes        []*broker.Node // of the producers, then the consumers
 	blocks, rows int64
 	mishap       mishap
 }
 
-func (s *soaker) plan(name string, rng *rand.Rand, stored, mayStop bool) query {
-	q := query{Exchange: broker.Exchange{Query: name, ID: "x", Stored: stored, Route: sinks.Hash("key")}, blocks: 4, rows: 400}
+func newQuery(name string, stored bool, nodes ...*broker.Node) query {
 	var names []string
-	for i := range q.nodes {
-		q.nodes[i] = s.nodes[rng.IntN(len(s.nodes))]
-		names = append(names, q.nodes[i].Name())
+	for _, node := range nodes {
+		names = append(names, node.Name())
 	}
-	q.Producers, q.Consumers = names[:producers], names[producers:]
-	if mayStop {
-		q.blocks, q.rows, q.mishap = 1+rng.Int64N(q.blocks), 100+rng.Int64N(q.rows-100), mishap(rng.IntN(2)*rng.IntN(int(mishaps)))
-	}
+	return query{nodes: nodes, Exchange: broker.Exchange{
+		Query: name, ID: "x", Stored: stored, Route: sinks.Hash("key"), Producers: names[:producers], Consumers: names[producers:],
+	}}
+}
+
+func (s *soaker) plan(name string, rng *rand.Rand, stored bool) query {
+	pick := func() *broker.Node { return s.nodes[rng.IntN(len(s.nodes))] }
+	q := newQuery(name, stored, pick(), pick(), pick(), pick())
+	q.blocks, q.rows, q.mishap = 1+rng.Int64N(4), 100+rng.Int64N(300), mishap(rng.IntN(2)*rng.IntN(int(mishaps)))
 	return q
 }
 
