@@ -76,6 +76,7 @@ func (d Driver) connect(ctx context.Context, config *config, options plugins.Opt
 	c := &connection{logger: options.Logger.With("connection", purpose), refused: refused, waits: map[*wait]struct{}{}}
 	all := slices.Concat([]nats.Option{
 		nats.Name("weir " + options.Node + " " + purpose),
+		nats.Timeout(2 * apiTimeout), // the default of 2 s fails the handshake with a busy server
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(250 * time.Millisecond),
 		nats.ReconnectBufSize(-1), // the core resends; the client must not
