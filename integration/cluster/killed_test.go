@@ -31,7 +31,7 @@ func killLiveTasks(c *cluster) {
 	url := func(first int) string { return c.url(first) + "?prefix=killed" }
 	first, second := newJob(t, "first", false, url), newJob(t, "second", false, url)
 	for _, j := range []*job{first, second} {
-		j.PeerTimeout, j.DeliveryTimeout = scale(10*time.Second, 0), scale(12*time.Second, 0)
+		j.PeerTimeout, j.DeliveryTimeout = scale(10*time.Second, 0), scale(20*time.Second, 0)
 		j.start()
 	}
 	// As a gateway would, it has no inbox of its own.

@@ -8,6 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -40,7 +42,10 @@ func TestMain(m *testing.M) {
 		os.Exit(play(text))
 	}
 	// These tests mostly wait, so more of them than cores run at once.
-	_ = flag.Set("test.parallel", "5")
+	// Not so with the race detector, under which the tasks and proxies need the cores.
+	if built, ok := debug.ReadBuildInfo(); ok && !slices.Contains(built.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		_ = flag.Set("test.parallel", "5")
+	}
 	code := m.Run()
 	_ = os.RemoveAll(programDir)
 	os.Exit(code)
