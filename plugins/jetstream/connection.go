@@ -124,6 +124,8 @@ func explain(err error) error {
 	switch {
 	case errors.Is(err, nats.ErrNoServers):
 		return errors.New("no server answers; start one there, as with 'weir serve', or correct the URL")
+	case errors.Is(err, nats.ErrTLS): // a server that refuses a certificate may hang up before its alert is read
+		return fmt.Errorf("%w; if the server wants a certificate, check the URL's cert and key", err)
 	case errors.Is(err, nats.ErrAuthorization):
 		return plugins.Permanent(fmt.Errorf("%w: the credentials are missing or wrong; give them in the URL, as user:password@, token-file, nkey or creds", err))
 	default:
