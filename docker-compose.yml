@@ -70,7 +70,6 @@ services:
     environment:
       <<: *server-environment
       SERVER_NAME: nats-1
-      SERVER_TAG: '"server:nats-1"'
     volumes: ["nats-1:/data"]
     ports: ["127.0.0.1:4222:4222"]
 
@@ -79,7 +78,6 @@ services:
     environment:
       <<: *server-environment
       SERVER_NAME: nats-2
-      SERVER_TAG: '"server:nats-2"'
     volumes: ["nats-2:/data"]
     ports: ["127.0.0.1:4223:4222"]
 
@@ -88,7 +86,6 @@ services:
     environment:
       <<: *server-environment
       SERVER_NAME: nats-3
-      SERVER_TAG: '"server:nats-3"'
     volumes: ["nats-3:/data"]
     ports: ["127.0.0.1:4224:4222"]
 

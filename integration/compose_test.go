@@ -82,7 +82,7 @@ func (c *composition) wantNameAndTag(name string) {
 		Tags []string
 	}
 	_, body := c.get(c.readdress(name, "http://127.0.0.1:8222/varz"))
-	if testkit.Check(c, json.Unmarshal(body, &server)); server.Name != name || !slices.Contains(server.Tags, "server:"+name) {
+	if testkit.Check(c, json.Unmarshal(body, &server)); server.Name != name || !slices.Contains(server.Tags, name) {
 		c.Errorf("%s is %+v", name, server)
 	}
 }

@@ -67,7 +67,7 @@ func countPartition(ctx context.Context, url, name string, partition int) (rows 
 	}
 
 	for producer := range label.Producers {
-		record, err := stream.GetLastMsgForSubject(ctx, fmt.Sprintf("%s.record.commit.%d", prefix, producer))
+		record, err := stream.GetMsg(ctx, 1, jetstream.WithGetMsgSubject(fmt.Sprintf("%s.record.commit.%d", prefix, producer)))
 		if err != nil {
 			return 0, fmt.Errorf("the commit of producer %d: %w", producer, err)
 		}
