@@ -20,11 +20,24 @@ import (
 // strings too, point into its memory.
 //
 // The zero Block has no rows and no schema.
-type Block struct {
-	rec            arrow.Record
-	size, retained int
-	watermark      int64
-	isWatermark    bool
+type Block struct{ *content }
+
+// content never changes, so reading it does not contend with counting references.
+type content struct {
+	rec                  arrow.Record
+	schema               *arrow.Schema
+	rows, size, retained int
+	watermark            int64
+	isWatermark          bool
+}
+
+var nothing content
+
+func (b Block) get() *content {
+	if b.content == nil {
+		return &nothing
+	}
+	return b.content
 }
 
 // New returns a Block over rec, which it retains. The caller still releases rec.
@@ -43,7 +56,7 @@ func own(rec arrow.Record) Block {
 	for _, col := range rec.Columns() {
 		settle(col)
 	}
-	return Block{rec: rec, size: layout.Size(rec), retained: layout.Retained(rec)}
+	return Block{&content{rec: rec, schema: rec.Schema(), rows: int(rec.NumRows()), size: layout.Size(rec), retained: layout.Retained(rec)}}
 }
 
 // settle makes an array compute what it would otherwise cache on first use, so
@@ -74,33 +87,23 @@ func settle(a arrow.Array) {
 }
 
 // Record returns the rows as an Arrow record, valid for as long as the Block is.
-func (b Block) Record() arrow.Record { return b.rec }
+func (b Block) Record() arrow.Record { return b.get().rec }
 
 // Schema returns the columns' names and types.
-func (b Block) Schema() *arrow.Schema {
-	if b.rec == nil {
-		return nil
-	}
-	return b.rec.Schema()
-}
+func (b Block) Schema() *arrow.Schema { return b.get().schema }
 
 // Len returns the number of rows.
-func (b Block) Len() int {
-	if b.rec == nil {
-		return 0
-	}
-	return int(b.rec.NumRows())
-}
+func (b Block) Len() int { return b.get().rows }
 
 // Column returns column i, valid for as long as the Block is.
 func (b Block) Column(i int) arrow.Array { return b.rec.Column(i) }
 
 // Size returns the bytes that the rows' values take.
-func (b Block) Size() int { return b.size }
+func (b Block) Size() int { return b.get().size }
 
 // Retained returns the bytes that the Block keeps alive. For a slice, those of
 // the whole.
-func (b Block) Retained() int { return b.retained }
+func (b Block) Retained() int { return b.get().retained }
 
 // Slice returns the rows from from up to to, sharing their memory. Like a slice
 // expression, it panics if they are out of range.
@@ -108,14 +111,14 @@ func (b Block) Slice(from, to int) Block { return own(b.rec.NewSlice(int64(from)
 
 // Retain adds a reference.
 func (b Block) Retain() {
-	if b.rec != nil {
+	if b.content != nil {
 		b.rec.Retain()
 	}
 }
 
 // Release drops a reference. The last one frees the memory.
 func (b Block) Release() {
-	if b.rec != nil {
+	if b.content != nil {
 		b.rec.Release()
 	}
 }

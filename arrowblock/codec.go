@@ -9,7 +9,7 @@ import (
 // Encode returns the Block as a complete Arrow IPC stream, which any Arrow
 // library of any version can read.
 func (b Block) Encode() ([]byte, error) {
-	if b.rec == nil {
+	if b.content == nil {
 		return nil, errors.New("the zero Block has no schema to encode")
 	}
 	encoder, err := arrowipc.NewEncoder(b.Schema())

@@ -69,4 +69,4 @@ func NewWatermark(schema *arrow.Schema, time int64) Block {
 }
 
 // Watermark returns the time of a Block that is a watermark.
-func (b Block) Watermark() (time int64, ok bool) { return b.watermark, b.isWatermark }
+func (b Block) Watermark() (time int64, ok bool) { return b.get().watermark, b.get().isWatermark }

@@ -37,7 +37,7 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 	q := n.query(ex.Query)
 	e := &end{id: id, account: q.send.Child(n.config.EndShare)}
 	w := sinks.Wiring{
-		Schema: schema, Route: ex.Route, Order: ex.Order, Compression: arrowipc.Codec(ex.Compression),
+		Schema: schema, Stored: ex.Stored, Route: ex.Route, Order: ex.Order, Compression: arrowipc.Codec(ex.Compression),
 		First: ex.channel(producer, 0), Peers: ex.nodes(ex.Consumers),
 		Account: e.account, Allocator: n.config.Allocator, FlushInterval: n.config.FlushInterval,
 		Logger: n.config.Logger, Ended: func(last weir.Stats) { n.retire(q, e, last) },

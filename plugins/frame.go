@@ -20,6 +20,9 @@ type Frame struct {
 	Headers []Header
 	// Payload, in a data frame, is an Arrow IPC stream or a fragment of one.
 	Payload []byte
+	// Recycle is for a transport that pools its buffers, and may be nil. The core calls it, at
+	// most once and from any goroutine, if it finds that a delivered frame's memory is free again.
+	Recycle func()
 }
 
 // A Header is a name, of ASCII letters and '-', with a value in printable ASCII.

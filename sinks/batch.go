@@ -24,12 +24,13 @@ type batch struct {
 	// channels are those still running: one, or the remote ones of a broadcast.
 	channels []*Channel
 	rows     *gather.Buffer // made on first use
+	train    train          // holds blocks only while rows is empty
 	held     int            // what shuffle.staged has of it
 }
 
 func (b *batch) size() int {
-	if b.rows == nil {
-		return 0
+	if b.rows == nil || b.train.size > 0 {
+		return b.train.size
 	}
 	return max(b.rows.Size(), b.rows.Rows()) // rows of nulls have no size
 }
@@ -53,6 +54,9 @@ func (b *batch) target() int {
 func (b *batch) add(block arrowblock.Block, rows gather.Rows) {
 	if b.rows == nil {
 		b.rows = gather.New(b.shuffle.schema, b.shuffle.workMemory)
+	}
+	if b.train.size > 0 {
+		b.seal()
 	}
 	rec, target := block.Record(), b.target()
 	rowSize := max(1, (block.Size()+block.Len()-1)/block.Len())
@@ -79,10 +83,14 @@ func (b *batch) seal() {
 		return
 	}
 	s := b.shuffle
+	if b.train.size > 0 {
+		s.framer.sendTrain(&b.train, b.channels)
+		return
+	}
 	if c := b.channels[0]; c.remote == nil {
 		rec := b.record()
 		block := arrowblock.New(rec)
-		c.pushLocal(block, s.account.Charge(footprint(block), 1))
+		c.pushLocal(block, s.account.Charge(s.footprint(block), 1))
 		block.Release()
 		rec.Release()
 	} else {
@@ -98,6 +106,7 @@ func (b *batch) record() arrow.Record {
 	if _, pooled := b.shuffle.workMemory.(recycle.Allocator); pooled && b.rows.Held() <= b.rows.Size()*5/4 {
 		return b.rows.Detach()
 	}
+	defer b.rows.Free() // the next one then begins at the right size
 	return b.rows.Record(b.shuffle.blockMemory)
 }
 
@@ -125,11 +134,17 @@ func (b *batch) leave(c *Channel) {
 func (b *batch) free() {
 	if b.rows != nil {
 		b.rows.Free()
-		b.count()
 	}
+	release(b.train.blocks)
+	b.train = train{}
+	b.count()
 }
 
 func (b *batch) count() {
-	b.shuffle.staged += int64(b.rows.Held() - b.held)
-	b.held = b.rows.Held()
+	held := b.train.held
+	if b.rows != nil {
+		held += b.rows.Held()
+	}
+	b.shuffle.staged += int64(held - b.held)
+	b.held = held
 }

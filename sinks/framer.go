@@ -82,9 +82,13 @@ func (f *framer) push(pieces arrowipc.Pieces, rows int64, channels []*Channel) {
 		Data: memory.NewBufferWithAllocator(payload, mem), Rows: rows,
 		Charge: f.shuffle.account.Charge(int64(cap(payload)), len(channels)),
 	}.Summed(f.maxPayload)
+	f.deliver(m, channels)
+}
+
+func (f *framer) deliver(m channel.Message, channels []*Channel) {
 	defer m.Data.Release()
 	for _, c := range channels {
-		c.stats.Bytes += int64(len(payload))
+		c.stats.Bytes += int64(m.Len())
 		m.Data.Retain()
 		c.remote.Push(m)
 	}

@@ -156,20 +156,22 @@ func (s *Shuffle) sendWhole(block arrowblock.Block, channels ...*Channel) {
 		}
 	}
 	if remote != nil {
-		remote.add(block, gather.All(block.Record()))
+		if !remote.suitsTrain(block) || !remote.couple(block) {
+			remote.add(block, gather.All(block.Record()))
+		}
 		remote.flushIfIdle()
 	}
 	if locals == 0 {
 		return
 	}
 	// A small slice is copied, so that it does not keep a big block alive.
-	if block.Retained() > 2*block.Size()+slack(block) {
+	if block.Retained() > 2*block.Size()+s.slack {
 		rec := gather.Copy(block.Record(), gather.All(block.Record()), s.blockMemory)
 		block = arrowblock.New(rec)
 		rec.Release()
 		defer block.Release()
 	}
-	charge := s.chargeLocal(footprint(block), locals)
+	charge := s.chargeLocal(s.footprint(block), locals)
 	for _, c := range channels {
 		if c.running() && c.remote == nil {
 			c.pushLocal(block, charge)
@@ -198,10 +200,7 @@ func (s *Shuffle) refund() {
 	s.prepaid, s.streak = 0, 0
 }
 
-// slack is about what a block takes beyond its values: its objects and padding.
-func slack(block arrowblock.Block) int { return 256 * (1 + block.Schema().NumFields()) }
-
-func footprint(block arrowblock.Block) int64 { return int64(block.Retained() + slack(block)) }
+func (s *Shuffle) footprint(block arrowblock.Block) int64 { return int64(block.Retained() + s.slack) }
 
 // share is what round-robin lets one of n channels hold before it is passed over.
 func (s *Shuffle) share(n int) int64 { return s.account.Limit() / int64(2*n) }

@@ -29,6 +29,8 @@ type Shuffle struct {
 	route         RouteKind
 	channels      []*Channel
 	account       *budget.Account
+	slack         int  // about what a block takes beyond its values: its objects and padding
+	keepsBlocks   bool // see train
 	flushInterval time.Duration
 	blockMemory   memory.Allocator // for what reaches a reader
 	workMemory    memory.Allocator // for batches and frames

@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/internal/arrowipc"
 	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/layout"
 	"github.com/weir/weir/internal/queue"
 	"github.com/weir/weir/internal/recycle"
 	"github.com/weir/weir/internal/timeline"
@@ -22,6 +23,7 @@ import (
 // broker.Node.Sink instead.
 type Wiring struct {
 	Schema      *arrow.Schema
+	Stored      bool
 	Route       Route
 	Order       arrowblock.Order
 	Compression arrowipc.Codec
@@ -67,6 +69,7 @@ func NewShuffle(w Wiring, opts ...Option) (*Shuffle, error) {
 	s := &Shuffle{
 		schema: w.Schema, route: w.Route.Kind, scatter: scatter, checked: w.Schema, line: line,
 		account: w.Account, open: len(w.Peers), live: len(w.Peers), onFull: w.Full, onEnd: w.Ended, logger: w.Logger,
+		slack: 256 * (1 + w.Schema.NumFields()), keepsBlocks: !w.Stored && w.Compression == "" && layout.Flat(w.Schema),
 		flushInterval: w.FlushInterval,
 		blockMemory:   cmp.Or(w.Allocator, memory.DefaultAllocator),
 		workMemory:    cmp.Or[memory.Allocator](w.Allocator, recycle.Allocator{}),

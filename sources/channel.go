@@ -142,22 +142,27 @@ type remote struct {
 	inlet   channel.Inlet
 	decoder arrowipc.Decoder
 	schema  *arrow.Schema
-	head    arrow.Record // decoded by peek; the collector's to free
-	size    int64        // of head, encoded
+	// batches is what the reader has yet to take of the delivery at the inlet's head. If
+	// the channel stops, they are the collector's to free.
+	batches []arrow.Record
+	size    int64 // of that delivery
 }
 
 func (r *remote) peek() (*arrow.Schema, error) {
-	for r.head == nil {
-		if err := r.decode(); err != nil {
-			return r.orWatermark(r.schema, err)
-		}
-		if r.head.NumRows() == 0 { // it came only for its schema
-			if _, err := r.take(); err != nil {
-				return r.schema, err
+	for {
+		if len(r.batches) == 0 {
+			if err := r.decode(); err != nil {
+				return r.orWatermark(r.schema, err)
 			}
 		}
+		if r.batches[0].NumRows() > 0 {
+			return r.schema, nil
+		}
+		block, err := r.take() // it came only for its schema
+		if block.Release(); err != nil {
+			return r.schema, err
+		}
 	}
-	return r.schema, nil
 }
 
 func (r *remote) decode() error {
@@ -169,35 +174,43 @@ func (r *remote) decode() error {
 	if len(delivery.Parts) > 1 {
 		stream = slices.Concat(delivery.Parts...)
 	}
-	rec, err := r.decoder.Decode(stream)
+	batches, err := r.decoder.Batches(stream, delivery.Recycle)
 	if err != nil {
 		return err
 	}
-	if rec.NumRows() != delivery.Rows || delivery.Skip < 0 || delivery.Skip > delivery.Rows {
+	var rows int64
+	for _, rec := range batches {
+		rows += rec.NumRows()
+	}
+	// A stored block, to which a cursor may point, is one batch.
+	if first := batches[0]; rows != delivery.Rows || delivery.Skip < 0 || delivery.Skip > first.NumRows() {
 		return weir.ErrCorrupt
 	} else if delivery.Skip > 0 {
-		rec = rec.NewSlice(delivery.Skip, delivery.Rows)
+		batches[0] = first.NewSlice(delivery.Skip, first.NumRows())
 	}
-	r.head, r.schema, r.size = rec, rec.Schema(), delivery.Size
+	r.batches, r.schema, r.size = batches, batches[0].Schema(), delivery.Size
 	return nil
 }
 
-func (r *remote) take() (arrowblock.Block, error) {
+func (r *remote) take() (_ arrowblock.Block, err error) {
 	if block, ok := r.takeWatermark(); ok {
 		return block, nil
 	}
-	rec := r.head
-	r.head = nil
+	rec := r.batches[0]
 	defer rec.Release()
-	if err := r.inlet.Take(); err != nil {
+	if r.batches = r.batches[1:]; len(r.batches) > 0 {
+		_, err = r.inlet.Peek() // for a failure since
+	} else if err = r.inlet.Take(); err == nil {
+		r.batches, r.counts.Bytes = nil, r.counts.Bytes+r.size
+	}
+	if err != nil {
 		return arrowblock.Block{}, r.blame(err)
 	}
 	r.counts.Rows += rec.NumRows()
-	r.counts.Bytes += r.size
 	return arrowblock.New(rec), nil
 }
 
 func (r *remote) stop(cause error) {
-	r.head = nil
+	r.batches = nil
 	r.channelFeed.stop(cause)
 }

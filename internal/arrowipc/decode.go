@@ -1,7 +1,6 @@
 package arrowipc
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +10,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
 	"github.com/weir/weir/internal/gather"
+	"github.com/weir/weir/internal/layout"
 	"github.com/weir/weir/internal/recycle"
 )
 
@@ -20,13 +20,15 @@ import (
 //
 // What it returns lives on the Go heap, so an error leaves nothing to release.
 type Decoder struct {
-	meta         []byte // of the schema
+	meta         string // of the schema
 	schema       *arrow.Schema
 	shapes       []shape
 	dictionaries map[int64]*array.Data
 	// inflated counts decompressed bytes: of one message or, if whole, of the stream.
-	inflated int
-	whole    bool
+	inflated   int
+	whole      bool
+	recyclable bool
+	owner      *memory.Buffer // stands for the memory of the stream, if that is to be recycled
 }
 
 // Schema returns the schema at the start of stream.
@@ -37,13 +39,25 @@ func (d *Decoder) Schema(stream []byte) (*arrow.Schema, error) {
 
 // Decode returns all rows of a stream as one record, which points into stream.
 func (d *Decoder) Decode(stream []byte) (arrow.Record, error) {
+	records, err := d.Batches(stream, nil)
+	if err != nil {
+		return nil, err
+	}
+	return concat(d.schema, records)
+}
+
+// Batches returns the batches of a stream, which point into it, or else one of no rows.
+// If they are layout.Recyclable, free is called once all have been released. It may be nil.
+func (d *Decoder) Batches(stream []byte, free func()) (records []arrow.Record, err error) {
 	next := fromBytes(&stream)
 	if err := d.begin(next); err != nil {
 		return nil, err
 	}
 	defer clear(d.dictionaries)
-	d.inflated, d.whole = 0, true
-	var records []arrow.Record
+	if d.inflated, d.whole, d.owner = 0, true, nil; free != nil && d.recyclable {
+		d.owner = memory.NewBufferWithAllocator([]byte{}, recycle.OnFree(free))
+		defer d.owner.Release()
+	}
 	for {
 		rec, err := d.next(next)
 		switch {
@@ -53,8 +67,11 @@ func (d *Decoder) Decode(stream []byte) (arrow.Record, error) {
 			return nil, err
 		case len(stream) > 0:
 			return nil, corrupt("%d bytes follow its end", len(stream))
+		case len(records) == 0:
+			rec, err = concat(d.schema, nil)
+			return []arrow.Record{rec}, err
 		default:
-			return concat(d.schema, records)
+			return records, nil
 		}
 	}
 }
@@ -83,20 +100,30 @@ func (d *Decoder) begin(next supply) error {
 	switch {
 	case errors.Is(err, io.EOF), err == nil && m.kind != kindSchema:
 		return corrupt("it does not begin with a schema")
-	case err != nil || bytes.Equal(m.meta, d.meta):
+	case err != nil || string(m.meta) == d.meta:
 		return err
 	}
-	if err := d.adopt(m.header); err != nil {
-		return err
+	meta := string(m.meta)
+	known, ok := decoders.get(meta)
+	if !ok {
+		if err := known.adopt(m.header); err != nil {
+			return err
+		}
+		known.meta = meta
+		decoders.put(meta, known, len(meta))
 	}
-	d.meta = bytes.Clone(m.meta)
+	*d = known
+	d.dictionaries = map[int64]*array.Data{}
 	return nil
 }
+
+// decoders has them as they are just after the schema, by its bytes.
+var decoders cache[string, Decoder]
 
 func (d *Decoder) adopt(t table) error {
 	schema, shapes, err := readSchema(t)
 	if err == nil {
-		*d = Decoder{schema: schema, shapes: shapes, dictionaries: map[int64]*array.Data{}}
+		*d = Decoder{schema: schema, shapes: shapes, recyclable: layout.Recyclable(schema), dictionaries: map[int64]*array.Data{}}
 	}
 	return err
 }
@@ -137,8 +164,14 @@ func (d *Decoder) batch(m message) (rec arrow.Record, err error) {
 			return nil, fmt.Errorf("column %q: %w", d.schema.Field(i).Name, err)
 		}
 		columns[i] = array.MakeFromData(data)
+		data.Release()
 	}
-	return array.NewRecord(d.schema, columns, rows), nil
+	rec = array.NewRecord(d.schema, columns, rows)
+	for _, column := range columns {
+		column.Release()
+	}
+	l.body.Release()
+	return rec, nil
 }
 
 func (d *Decoder) dictionary(m message) (err error) {

@@ -21,12 +21,19 @@ type Encoder struct {
 
 // NewEncoder returns an Encoder, or an error if IPC cannot hold the schema.
 func NewEncoder(schema *arrow.Schema) (*Encoder, error) {
+	if e, ok := encoders.get(schema); ok {
+		return e, nil
+	}
 	framed, shapes, err := writeSchema(schema)
 	if err != nil {
 		return nil, err
 	}
-	return &Encoder{framed, shapes}, nil
+	e := &Encoder{framed, shapes}
+	encoders.put(schema, e, len(framed))
+	return e, nil
 }
+
+var encoders cache[*arrow.Schema, *Encoder]
 
 // Pieces is encoded IPC that has not been copied together yet. The pieces point
 // into the record's buffers, and each is padded to eight bytes on the way out.
@@ -71,9 +78,17 @@ func (e *Encoder) Stream(rec arrow.Record) Pieces { return e.Compressed(rec, "")
 
 // Compressed is Stream with each buffer compressed, unless codec is empty.
 func (e *Encoder) Compressed(rec arrow.Record, codec Codec) Pieces {
+	return e.Enclose(e.compressed(rec, codec)...)
+}
+
+// Batch encodes rec as the middle of a stream.
+func (e *Encoder) Batch(rec arrow.Record) Pieces { return slices.Concat(e.messages(rec)...) }
+
+// Enclose makes a complete stream of batches.
+func (e *Encoder) Enclose(batches ...Pieces) Pieces {
 	p := Pieces{e.schema}
-	for _, message := range e.compressed(rec, codec) {
-		p = append(p, message...)
+	for _, batch := range batches {
+		p = append(p, batch...)
 	}
 	return append(p, endOfStream)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
 	"github.com/weir/weir/internal/layout"
+	"github.com/weir/weir/internal/recycle"
 )
 
 const maxLength = math.MaxInt32
@@ -36,6 +37,10 @@ func (d *Decoder) newLoader(m message, header table) *loader {
 		dictionaries: d.dictionaries,
 		inflated:     &d.inflated,
 	}
+	if owner := d.owner; owner != nil {
+		owner.Retain()
+		l.body = memory.NewBufferWithAllocator(m.body, recycle.OnFree(owner.Release))
+	}
 	if t, ok := header.child(batchCompression); ok {
 		l.compression = &t
 	}
@@ -61,7 +66,8 @@ func (l *loader) load(s *shape) (*array.Data, error) {
 	}
 	if s.kind == layout.Null {
 		nulls = n
-	} else if nulls == 0 {
+	} else if nulls == 0 && buffers[0] != nil {
+		buffers[0].Release()
 		buffers[0] = nil
 	}
 
@@ -85,6 +91,7 @@ func (l *loader) load(s *shape) (*array.Data, error) {
 		}
 		data = array.NewData(s.dtype, n, buffers, children, nulls, 0)
 	}
+	memory.ReleaseBuffers(buffers)
 	return data, check(s, data)
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/rpc"
 	"runtime"
 	"slices"
@@ -133,12 +134,13 @@ func (s *session) race(unit string, step float64, arms ...arm) (result Result, e
 	}
 	steps, rates := make([]int, len(arms)), make([][]float64, len(arms))
 	for i, arm := range arms { // this also warms them up
-		var took time.Duration
-		for n := 1; took < s.Time/4; n *= 2 {
-			if took, err = arm(n); err != nil {
+		// Fixed costs make a short run a poor guide, so it is scaled up in stages.
+		steps[i] = 1
+		for took := time.Duration(0); took < s.Time/2; {
+			if took, err = arm(steps[i]); err != nil {
 				return result, err
 			}
-			steps[i] = max(1, int(float64(n)*s.Time.Seconds()/took.Seconds()))
+			steps[i] = max(1, int(math.Round(float64(steps[i])*min(16, s.Time.Seconds()/took.Seconds()))))
 		}
 	}
 	if err := s.startProfile(); err != nil {

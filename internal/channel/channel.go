@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/arrowipc"
 	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/wire"
 )
@@ -75,12 +76,18 @@ func (s Status) Fill(stats *weir.ChannelStats) {
 
 // A Message is one encoded block on its way out.
 type Message struct {
-	Data *memory.Buffer // a complete Arrow IPC stream
-	Rows int64
+	// Data is a complete Arrow IPC stream. Or, for a live channel, Pieces make one that fits
+	// a frame, and Data is empty and keeps them alive.
+	Data   *memory.Buffer
+	Pieces arrowipc.Pieces
+	Rows   int64
 	// Sums has the wire.Sum of each frame that Data makes.
 	Sums   []uint32
 	Charge budget.Charge
 }
+
+// Len returns the size of the stream.
+func (m Message) Len() int { return m.Data.Len() + m.Pieces.Len() }
 
 // Summed returns the message with its Sums, for frames of up to maxPayload.
 func (m Message) Summed(maxPayload int) Message {
@@ -102,6 +109,8 @@ func (m Message) Release() {
 type Delivery struct {
 	Parts      [][]byte
 	Rows, Size int64
+	// Recycle, if set, may be called once nothing points into the one part any more.
+	Recycle func()
 	// Skip is how many of its rows were read before the cursor was made.
 	Skip int64
 }

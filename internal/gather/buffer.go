@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/array"
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
+	"github.com/weir/weir/internal/layout"
 	"github.com/weir/weir/internal/recycle"
 )
 
@@ -124,11 +125,16 @@ func (b *Buffer) Record(mem memory.Allocator) arrow.Record {
 	})
 }
 
-// Detach returns the rows without copying them, and leaves the Buffer empty. Their
-// memory is never freed, so it must be the collector's.
+// Detach returns the rows without copying them, and leaves the Buffer empty. Its memory
+// must be from package recycle, and goes back there only if that is safe.
 func (b *Buffer) Detach() arrow.Record {
 	defer b.clear(giveAway)
-	return b.View()
+	if !layout.Recyclable(b.schema) {
+		return b.View()
+	}
+	return b.record(func(content []byte) *memory.Buffer {
+		return memory.NewBufferWithAllocator(content, recycle.Allocator{})
+	})
 }
 
 func (b *Buffer) record(wrap func([]byte) *memory.Buffer) arrow.Record {

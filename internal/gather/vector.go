@@ -13,14 +13,16 @@ type arena struct {
 	used, held int
 }
 
+const maxHint = 512 << 10
+
 // A vector is a growing Arrow buffer.
 type vector struct {
 	all  []byte // as the allocator gave it, and wants it back
 	n    int
-	hint int // the size that it had when it was last given away
+	hint int // the size that it had when it last gave up its memory
 }
 
-func (v *vector) bytes() []byte { return v.all[:v.n:v.n] }
+func (v *vector) bytes() []byte { return v.all[:v.n] }
 
 // extend adds n bytes of arbitrary content to v, and returns them.
 func (a *arena) extend(v *vector, n int) []byte {
@@ -72,9 +74,7 @@ func (a *arena) clear(v *vector, keep keeping) {
 		if a.held -= cap(v.all); keep == keepNothing && v.all != nil {
 			a.mem.Free(v.all)
 		}
-		if v.all, v.hint = nil, 0; keep == giveAway {
-			v.hint = v.n
-		}
+		v.all, v.hint = nil, min(v.n, maxHint)
 	}
 	v.n = 0
 }

@@ -49,3 +49,25 @@ func Column(schema *arrow.Schema, name string) (int, error) {
 		return 0, fmt.Errorf("%d columns are named %q; rename all but one", len(found), name)
 	}
 }
+
+// Flat reports whether no column is nested, a view or a dictionary.
+func Flat(schema *arrow.Schema) bool {
+	for i := range schema.NumFields() {
+		if kind, _ := Of(schema.Field(i).Type); kind != Bool && kind != Fixed && kind != Binary {
+			return false
+		}
+	}
+	return true
+}
+
+// Recyclable reports whether the memory of a released block may be used again. That is
+// so if every value is read by copy: Go programs keep the strings that point into one.
+func Recyclable(schema *arrow.Schema) bool {
+	for i := range schema.NumFields() {
+		dt := schema.Field(i).Type
+		if kind, _ := Of(dt); kind != Bool && kind != Fixed || dt.ID() == arrow.FIXED_SIZE_BINARY || dt.ID() == arrow.EXTENSION {
+			return false
+		}
+	}
+	return true
+}

@@ -40,20 +40,35 @@ func (s *sorter) sort(heads []*Head, n int) []int32 {
 // mergePair merges the two sorted parts of keys, which meet at middle.
 func mergePair(toKeys []int64, toRows []int32, keys []int64, rows []int32, middle int) {
 	toKeys, toRows, rows = toKeys[:len(keys)], toRows[:len(keys)], rows[:len(keys)]
-	left, right, at := 0, middle, 0
-	for ; left < middle && right < len(keys); at++ {
-		// Arithmetic in place of a branch, which interleaved rows would mispredict.
-		fromRight := 0
-		if keys[right] < keys[left] {
-			fromRight = 1
-		}
+	// It works from both ends at once, and with arithmetic in place of branches: each step
+	// waits on the one before, and interleaved rows would be mispredicted.
+	left, right, front := 0, middle, 0
+	leftEnd, rightEnd, back := middle-1, len(keys)-1, len(keys)-1
+	for range min(middle, len(keys)-middle) {
+		fromRight := bit(keys[right] < keys[left])
 		next := left + (right-left)&-fromRight
-		toKeys[at], toRows[at] = keys[next], rows[next]
-		left, right = left+1-fromRight, right+fromRight
+		toKeys[front], toRows[front] = keys[next], rows[next]
+		left, right, front = left+1-fromRight, right+fromRight, front+1
+
+		fromLeft := bit(keys[rightEnd] < keys[leftEnd])
+		next = rightEnd + (leftEnd-rightEnd)&-fromLeft
+		toKeys[back], toRows[back] = keys[next], rows[next]
+		leftEnd, rightEnd, back = leftEnd-fromLeft, rightEnd-1+fromLeft, back-1
 	}
-	if right < len(keys) {
-		left, middle = right, len(keys)
+	for ; front <= back; front++ {
+		next := left
+		if left > leftEnd || right <= rightEnd && keys[right] < keys[left] {
+			next, right = right, right+1
+		} else {
+			left++
+		}
+		toKeys[front], toRows[front] = keys[next], rows[next]
 	}
-	copy(toKeys[at:], keys[left:middle])
-	copy(toRows[at:], rows[left:middle])
+}
+
+func bit(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
 }

@@ -122,7 +122,7 @@ func (e *Endpoint) open(spec Spec, sink bool) *end {
 		c.abort(channel.ErrOtherExchange)
 	}
 	c.attached = true
-	c.announce()
+	c.mention()
 	return c
 }
 
@@ -181,7 +181,7 @@ func (e *Endpoint) meet(l *link, k key, r *report) *end {
 func (c *end) hear(r *report) {
 	if c.peer == 0 && r.self != 0 {
 		c.peer = r.self
-		c.announce()
+		c.mention()
 	}
 	c.peerAttached = c.peerAttached || r.attached
 	switch {
@@ -254,11 +254,22 @@ func (c *end) remindSoon() {
 }
 
 func (c *end) queueReport() {
+	c.lineUp()
+	c.link.wake(true)
+}
+
+// mention is announce for news that nobody waits on. It goes with the next control frame, or
+// at the next tick.
+func (c *end) mention() {
+	c.remindSoon()
+	c.lineUp()
+}
+
+func (c *end) lineUp() {
 	if !c.hasNews {
 		c.hasNews = true
 		c.link.news.PushBack(c)
 	}
-	c.link.wake(true)
 }
 
 func (c *end) report() report {

@@ -32,6 +32,8 @@ const (
 	maxInFlight = 16 << 20
 	// maxBlock bounds the overdraft that a peer can ask for. No sink makes such a block.
 	maxBlock = 1 << 31
+	// ackEvery is the most that comes before an ack goes.
+	ackEvery = 2 << 20
 	// maxPoll is about the most that one Poll returns.
 	maxPoll = 1 << 20
 )
@@ -146,6 +148,10 @@ func (e *Endpoint) Receive(frame plugins.Frame) {
 	} else if c := e.dispatch(l, &p.report); c != nil {
 		c.role.(*Receiver).accept(p.segment)
 	}
+	// While frames follow one another, they share their acks.
+	if l.unacked += p.segment.cost(); !p.control && (p.more == 0 || l.unacked >= ackEvery) {
+		l.wake(true)
+	}
 }
 
 // Poll returns the next frames of a lane, or none.
@@ -232,6 +238,9 @@ func (e *Endpoint) AbortAll(cause error) {
 	defer e.unlock()
 	for _, c := range e.order {
 		c.abort(cause)
+	}
+	for _, l := range e.links {
+		l.wake(true)
 	}
 }
 

@@ -27,6 +27,7 @@ type link struct {
 	greet   bool
 	news    deque.Deque[*end]
 	answers []report
+	unacked int // bytes that have come since the last one
 
 	ready     deque.Deque[*Sender] // take turns, a frame each
 	inFlight  int
@@ -130,6 +131,9 @@ func (l *link) tick() {
 	if l.incarnation == 0 {
 		l.forgetTurns()
 	}
+	if l.news.Len()+len(l.answers) > 0 {
+		l.wake(true)
+	}
 	every := config.heartbeat()
 	if l.incarnation == 0 {
 		every = config.retry()
@@ -159,7 +163,9 @@ func (l *link) answer(to *report, how ending) {
 		channel: to.channel, fromSink: !to.fromSink, fingerprint: to.fingerprint,
 		self: to.peer, peer: to.self, ending: how, final: true,
 	})
-	l.wake(true)
+	if how.outcome != outcomeDone { // for that, only a tomb waits
+		l.wake(true)
+	}
 }
 
 func (l *link) packet() packet {
@@ -196,7 +202,7 @@ func (l *link) pollControl() []packet {
 	if len(payload) > 0 || l.greet {
 		emit(len(payload))
 	}
-	l.answers, l.greet = nil, false
+	l.answers, l.greet, l.unacked = nil, false, 0
 	return packets
 }
 
@@ -206,6 +212,9 @@ func (l *link) pollData() []packet {
 		s := l.ready.PopFront()
 		if s.inTurn = false; s.canSend() {
 			p := s.transmit()
+			if l.ready.Len() > 0 && l.inFlight < maxInFlight {
+				p.more = 1
+			}
 			packets, size = append(packets, p), size+p.segment.cost()
 		}
 	}
@@ -213,7 +222,7 @@ func (l *link) pollData() []packet {
 }
 
 // cost is what a segment counts for towards the caps on a link.
-func (s *segment) cost() int { return len(s.payload) + wire.MaxHead }
+func (s *segment) cost() int { return s.size + wire.MaxHead }
 
 // land takes bytes out of flight.
 func (l *link) land(n int) {

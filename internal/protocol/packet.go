@@ -5,6 +5,8 @@ import (
 
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
+	"github.com/weir/weir/internal/arrowipc"
+	"github.com/weir/weir/internal/recycle"
 	"github.com/weir/weir/internal/wire"
 	"github.com/weir/weir/plugins"
 )
@@ -19,6 +21,8 @@ type packet struct {
 	fromRun, toRun uint64
 
 	control bool
+	// more, in a data frame, is 1 if another is about to follow it.
+	more    uint64
 	reports []report // of a control frame that came in
 	// A data frame has a segment, and its sink's report rides along. A control
 	// frame on its way out has only a payload.
@@ -36,8 +40,12 @@ type segment struct {
 	position uint64
 	// Those of a block with its last fragment, and the channel's with wire.KindEnd.
 	rows, bytes uint64
-	payload     []byte
-	sum         uint32 // of a payload on its way out
+	size        int
+	// The payload of a frame on its way out may be in pieces instead.
+	payload []byte
+	pieces  arrowipc.Pieces
+	recycle func() // of a payload that came in
+	sum     uint32 // of a payload on its way out
 }
 
 type number struct {
@@ -51,7 +59,7 @@ func (p *packet) numbers() []number {
 		{"Version", &p.version}, {"From-Run", &p.fromRun}, {"To-Run", &p.toRun},
 		{"Seq", &p.segment.seq}, {"Position", &p.segment.position}, {"Rows", &p.segment.rows}, {"Bytes", &p.segment.bytes},
 		{"Fingerprint", &p.report.fingerprint}, {"Sink", &p.report.self}, {"Source", &p.report.peer},
-		{"Want", &p.report.want}, {"Need", &p.report.need}, {"Returned", &p.report.returned},
+		{"Want", &p.report.want}, {"Need", &p.report.need}, {"Returned", &p.report.returned}, {"More", &p.more},
 	}
 	if p.control {
 		return all[:3]
@@ -71,6 +79,9 @@ func (b Batch) Release() {
 		if buffer := b.packets[i].buffer; buffer != nil {
 			buffer.Release()
 		}
+		if s := b.packets[i].segment; s.pieces != nil {
+			recycle.Allocator{}.Free(s.payload)
+		}
 	}
 }
 
@@ -78,6 +89,10 @@ func seal(packets []packet) Batch {
 	b := Batch{packets: packets}
 	for i := range packets {
 		p := &packets[i]
+		if s := &p.segment; s.pieces != nil {
+			s.payload = s.pieces.Append(recycle.Allocator{}.Allocate(s.size)[:0])
+			s.sum = wire.Sum(s.payload)
+		}
 		f := plugins.Frame{Control: p.control, Payload: p.segment.payload, Headers: make([]plugins.Header, 0, 16)}
 		wire.Add(&f, "From", p.from)
 		if !p.control {
@@ -114,7 +129,7 @@ func parse(f plugins.Frame) (p packet, err error) {
 	}
 	p.report.channel, p.report.fromSink, p.report.attached = f.Channel, true, true
 	s := &p.segment
-	s.kind, s.payload = wire.Get(f, "Kind"), f.Payload
+	s.kind, s.payload, s.size, s.recycle = wire.Get(f, "Kind"), f.Payload, len(f.Payload), f.Recycle
 	known := s.kind == wire.KindBlock || s.kind == wire.KindPart || s.kind == wire.KindEnd
 	if !known || (s.kind == wire.KindEnd) != (len(s.payload) == 0) || !p.report.valid() {
 		return p, errMalformed

@@ -108,7 +108,7 @@ func (c *Receiver) adapt(size uint64) {
 	switch waiting, since := c.bytes-c.takenBytes, c.takenBytes-c.ranOutAt; {
 	case waiting == 0:
 		if c.ranOutAt = c.takenBytes; c.reserved >= c.window {
-			c.window += min(since, c.window)
+			c.window = min(c.window+min(since, c.window), maxInFlight+minWindow)
 		}
 	case waiting > c.window/2 && since > c.window:
 		c.window = max(c.window-min(size, c.window), minWindow)
@@ -161,7 +161,7 @@ func (c *Receiver) hear(r *report) {
 
 // accept takes a data frame, whose report has been heard.
 func (c *Receiver) accept(s segment) {
-	c.announce()
+	c.mention()
 	if _, held := c.early[s.seq]; held || s.seq < c.next || c.complete {
 		return
 	}
@@ -169,6 +169,7 @@ func (c *Receiver) accept(s segment) {
 		short := s.position - c.credit
 		if s.position-c.returned > firstWindow || !c.account.TryTake(int64(short)) {
 			c.refused = true
+			c.announce()
 			return
 		}
 		c.credit, c.reserved = s.position, c.reserved+short
@@ -215,6 +216,9 @@ func (c *Receiver) append(s segment) {
 	c.partial.Parts, c.partial.Size = append(c.partial.Parts, s.payload), c.partial.Size+int64(size)
 	if s.kind == wire.KindBlock {
 		c.partial.Rows, c.rows = int64(s.rows), c.rows+s.rows
+		if len(c.partial.Parts) == 1 {
+			c.partial.Recycle = s.recycle
+		}
 		c.blocks.PushBack(c.partial)
 		c.partial = channel.Delivery{}
 		if c.reader != nil {

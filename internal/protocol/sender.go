@@ -74,7 +74,7 @@ func (s *Sender) Status() channel.Status {
 	defer e.unlock()
 	used := s.position
 	if s.sent < s.next() {
-		used = s.at(s.sent).position - uint64(len(s.at(s.sent).payload))
+		used = s.at(s.sent).position - uint64(s.at(s.sent).size)
 	}
 	return channel.Status{
 		State: s.state, Err: s.err, Matched: s.peerAttached, Held: s.held.Load(),
@@ -98,11 +98,14 @@ func (s *Sender) Push(m channel.Message) {
 		m.Release()
 		return
 	}
-	size := uint64(m.Data.Len())
+	size := uint64(m.Len())
 	blockEnd := s.position + size
+	if m.Pieces != nil {
+		s.enqueue(pending{segment: segment{kind: wire.KindBlock, rows: uint64(m.Rows), bytes: size, size: int(size), pieces: m.Pieces}, message: m, blockEnd: blockEnd})
+	}
 	for rest, sums := m.Data.Bytes(), m.Sums; len(rest) > 0; sums = sums[1:] {
 		n := min(len(rest), e.MaxPayload())
-		seg := segment{kind: wire.KindPart, payload: rest[:n], sum: sums[0]}
+		seg := segment{kind: wire.KindPart, size: n, payload: rest[:n], sum: sums[0]}
 		if rest = rest[n:]; len(rest) == 0 {
 			seg.kind, seg.rows, seg.bytes = wire.KindBlock, uint64(m.Rows), size
 		}
@@ -139,7 +142,7 @@ func (s *Sender) CloseSend() {
 }
 
 func (s *Sender) enqueue(f pending) {
-	s.position += uint64(len(f.payload))
+	s.position += uint64(f.size)
 	f.seq, f.position = s.next(), s.position
 	s.frames.PushBack(f)
 }

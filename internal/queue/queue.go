@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/apache/arrow/go/v15/arrow"
-	"github.com/gammazero/deque"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
@@ -16,11 +15,20 @@ import (
 )
 
 // A Queue is one local channel. The zero value is open, with neither end attached.
+//
+// The reader draws all the blocks that there are at once, and then takes them under a
+// lock of its own, so that the two ends seldom meet. That lock comes first.
 type Queue struct {
-	mu    sync.Mutex
-	items deque.Deque[item]
-	// taken is for small blocks that have been taken, while others still wait.
-	taken  budget.Charge
+	reading sync.Mutex
+	drawn   []item
+	next    int           // in drawn
+	taken   int64         // bytes of drawn
+	pile    budget.Charge // of small blocks taken
+	_       [64]byte      // keeps the two ends' fields in different cache lines
+
+	mu     sync.Mutex
+	items  []item
+	busy   bool          // drawn has blocks left
 	schema *arrow.Schema // once the sink is attached
 	status channel.Status
 	// watermark holds after the last of items, if promised.
@@ -40,12 +48,22 @@ func (it item) release() {
 	it.charge.Release()
 }
 
+func (q *Queue) lock() {
+	q.reading.Lock()
+	q.mu.Lock()
+}
+
+func (q *Queue) unlock() {
+	q.mu.Unlock()
+	q.reading.Unlock()
+}
+
 // Status returns a snapshot.
 func (q *Queue) Status() channel.Status {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.lock()
+	defer q.unlock()
 	status := q.status
-	status.Matched = q.schema != nil && q.notifySource != nil
+	status.Held, status.Matched = status.Held-q.taken, q.schema != nil && q.notifySource != nil
 	return status
 }
 
@@ -53,32 +71,32 @@ func (q *Queue) Status() channel.Status {
 func (q *Queue) Abort(cause error) { q.Fail(channel.Aborted(cause)) }
 
 // Fail fails both ends.
-func (q *Queue) Fail(err error) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.stop(weir.Failed, err)
+func (q *Queue) Fail(err error) { q.discard(weir.Failed, err) }
+
+func (q *Queue) discard(state weir.State, err error) {
+	q.lock()
+	defer q.unlock()
+	for _, it := range append(q.drawn[q.next:], q.items...) {
+		it.release()
+	}
+	q.pile.Release()
+	q.drawn, q.next, q.taken, q.pile, q.items, q.busy = nil, 0, 0, budget.Charge{}, nil, false
+	q.stop(state, err)
 }
 
+// stop is for a queue that holds nothing.
 func (q *Queue) stop(state weir.State, err error) {
-	if q.status.State.Terminal() {
-		return
+	if !q.status.State.Terminal() {
+		q.status = channel.Status{State: state, Err: err}
+		notify(q.notifySink)
+		notify(q.notifySource)
 	}
-	q.status = channel.Status{State: state, Err: err}
-	for q.items.Len() > 0 {
-		q.items.PopFront().release()
-	}
-	q.settle()
-	notify(q.notifySink)
-	notify(q.notifySource)
 }
 
-func (q *Queue) settle() {
-	q.taken.Release()
-	q.taken = budget.Charge{}
-}
+func (q *Queue) empty() bool { return !q.busy && len(q.items) == 0 }
 
 func (q *Queue) finishIfDrained() {
-	if q.status.State == weir.Flushing && q.items.Len() == 0 && q.notifySource != nil {
+	if q.status.State == weir.Flushing && q.empty() && q.notifySource != nil {
 		q.stop(weir.Finished, nil)
 	}
 }
@@ -115,24 +133,22 @@ func (w Writer) Watch(watcher func()) {
 func (w Writer) Push(block arrowblock.Block, charge budget.Charge) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	it := item{block, charge}
 	if w.status.State != weir.Running {
-		it.release()
+		item{block, charge}.release()
 		return
 	}
-	w.items.PushBack(it)
-	w.promised = false
-	w.status.Held += charge.Bytes()
-	if w.items.Len() == 1 {
+	if w.empty() {
 		notify(w.notifySource)
 	}
+	w.items, w.promised = append(w.items, item{block, charge}), false
+	w.status.Held += charge.Bytes()
 }
 
 // Promise sends a watermark, which holds after the blocks so far.
 func (w Writer) Promise(watermark int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.watermark, w.promised = watermark, true; w.items.Len() == 0 {
+	if w.watermark, w.promised = watermark, true; w.empty() {
 		notify(w.notifySource)
 	}
 }
@@ -168,7 +184,7 @@ func (r Reader) Peek() (*arrow.Schema, error) {
 
 func (r Reader) peek() error {
 	switch {
-	case r.items.Len() > 0:
+	case !r.empty():
 		return nil
 	case r.status.Err != nil:
 		return r.status.Err
@@ -181,32 +197,45 @@ func (r Reader) peek() error {
 
 // Take returns the next block, which leaves the sink's budget.
 func (r Reader) Take() (arrowblock.Block, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err := r.peek(); err != nil {
-		return arrowblock.Block{}, err
+	r.reading.Lock()
+	defer r.reading.Unlock()
+	if len(r.drawn) == 0 {
+		if err := r.draw(); err != nil {
+			return arrowblock.Block{}, err
+		}
 	}
-	it := r.items.PopFront()
-	r.status.Held -= it.charge.Bytes()
-	if it.charge.ReleaseInto(&r.taken); r.items.Len() == 0 {
-		r.settle()
-		r.finishIfDrained()
+	it := r.drawn[r.next]
+	r.drawn[r.next] = item{}
+	r.taken += it.charge.Bytes()
+	it.charge.ReleaseInto(&r.pile)
+	if r.next++; r.next == len(r.drawn) {
+		_ = r.draw() // the next Take repeats any error
 	}
 	return it.block, nil
+}
+
+// draw swaps the blocks that have all been taken for those that have come since.
+func (r Reader) draw() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.status.Held -= r.taken
+	r.drawn, r.items, r.next, r.taken = r.items, r.drawn[:0], 0, 0
+	if r.busy = len(r.drawn) > 0; !r.busy {
+		r.pile.Release()
+		r.pile = budget.Charge{}
+		r.finishIfDrained()
+	}
+	return r.peek()
 }
 
 // Watermark takes the latest watermark, if it comes just after the last block taken.
 func (r Reader) Watermark() (int64, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	ok := r.promised && r.items.Len() == 0
+	ok := r.promised && r.empty()
 	r.promised = r.promised && !ok
 	return r.watermark, ok
 }
 
 // Close says that the reader wants no more. The channel finishes normally.
-func (r Reader) Close() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.stop(weir.Finished, nil)
-}
+func (r Reader) Close() { r.discard(weir.Finished, nil) }

@@ -1,14 +1,14 @@
 // Package recycle is an Arrow allocator that reuses buffers.
 //
-// It is for memory that never reaches a user, such as frames and rows waiting
-// to be batched. A string read from an Arrow array points into its buffer, and
-// Go programs keep such strings, so delivered blocks are left to the collector.
+// It is for memory that never reaches a user, such as frames and rows waiting to be
+// batched, and for delivered blocks that are layout.Recyclable.
 package recycle
 
 import (
 	"math/bits"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -74,3 +74,26 @@ func (Allocator) Free(b []byte) {
 	index, _ := class(cap(b))
 	pools[index].Put(unsafe.SliceData(b))
 }
+
+// Once returns a function that frees b, however often it is called.
+func Once(b []byte) func() {
+	freed := new(atomic.Bool)
+	return func() {
+		if !freed.Swap(true) {
+			Allocator{}.Free(b)
+		}
+	}
+}
+
+// OnFree is an allocator for a memory.Buffer over memory that something else owns. It is
+// called when the Buffer's last reference goes.
+type OnFree func()
+
+// Allocate is never called on such a Buffer.
+func (OnFree) Allocate(size int) []byte { return make([]byte, size) }
+
+// Reallocate is never called on such a Buffer.
+func (OnFree) Reallocate(size int, b []byte) []byte { return append(b, make([]byte, size)...)[:size] }
+
+// Free calls f.
+func (f OnFree) Free([]byte) { f() }

@@ -102,7 +102,7 @@ func (r *Reader) charge(n int64) {
 // reserve waits for memory, and returns how many bytes may be fetched. With no
 // block left to read it returns zero, for an overdraft of one frame.
 func (r *Reader) reserve(ctx context.Context) (int64, error) {
-	size := min(runBytes, r.account.Limit()/2)
+	size := min(2*runBytes, r.account.Limit()/2)
 	for {
 		r.mu.Lock()
 		granted := !r.stopped && r.account.Take(size)

@@ -28,6 +28,8 @@ type store struct {
 	// reading bounds the batches that are on their way at once, and with that the
 	// file blocks that the server has loaded for them.
 	reading chan struct{}
+	// room has, by stream, how much more this node expects to fit: see makeRoom.
+	room    sync.Map
 	silence atomic.Pointer[time.Time] // when a server last failed to answer
 
 	stopSweeping context.CancelFunc

@@ -152,6 +152,7 @@ func (s *store) deleteStream(ctx context.Context, v plugins.Volume) error {
 }
 
 func (s *store) Delete(ctx context.Context, v plugins.Volume) error {
+	s.room.Delete(s.streamOf(v))
 	if err := s.deleteStream(ctx, v); err != nil {
 		return err
 	}

@@ -32,6 +32,7 @@ func (s *store) setCap(ctx context.Context, stream natsjs.Stream, spare int64) e
 }
 
 func (s *store) Shrink(ctx context.Context, v plugins.Volume) error {
+	s.room.Delete(s.streamOf(v))
 	return s.with(ctx, v, func(stream natsjs.Stream) error {
 		if info := stream.CachedInfo(); info.Config.MaxBytes <= int64(info.State.Bytes)+spareCap {
 			return nil
@@ -40,12 +41,26 @@ func (s *store) Shrink(ctx context.Context, v plugins.Volume) error {
 	})
 }
 
+// makeRoom grows the cap ahead of a big write that it does not expect to fit, since what
+// is refused has to be sent again. It is only a guess, and the write has the last word.
+func (s *store) makeRoom(ctx context.Context, v plugins.Volume, size int64) {
+	known, _ := s.room.Load(s.streamOf(v))
+	if room, _ := known.(int64); room >= size {
+		s.room.Store(s.streamOf(v), room-size)
+	} else if size >= firstCap {
+		_ = s.grow(ctx, v, size)
+	}
+}
+
 // grow makes room for need more bytes, and for much more if the server has it.
 func (s *store) grow(ctx context.Context, v plugins.Volume, need int64) error {
 	return s.withRoom(ctx, func() error {
 		return s.with(ctx, v, func(stream natsjs.Stream) error {
 			for extra := max(int64(stream.CachedInfo().State.Bytes)/2, 32<<20); ; extra /= 4 {
 				err := s.setCap(ctx, stream, need+spareCap+extra)
+				if err == nil {
+					s.room.Store(s.streamOf(v), extra)
+				}
 				if err == nil || extra < spareCap || !errors.Is(classify(err), plugins.ErrStoreFull) {
 					return err
 				}

@@ -45,6 +45,7 @@ func (s *store) Append(ctx context.Context, v plugins.Volume, frames []plugins.F
 	for i, f := range frames {
 		batch = append(batch, toMessage(s.subjectOf(v, f.Channel), f))
 		if size += f.Size(); size >= maxPublish || i == len(frames)-1 {
+			s.makeRoom(ctx, v, int64(size))
 			if err := s.write(ctx, v, batch); err != nil {
 				return classify(err)
 			}

@@ -38,10 +38,14 @@ type transport struct {
 	forbidden expiring.Map[string, error] // by node: a refusal that Send has yet to report
 }
 
+// askEvery spaces out publish acks, which serve only to explain a timeout.
+const askEvery = 100 * time.Millisecond
+
 // A peer is another node's inbox.
 type peer struct {
 	generation string
-	refusal    error // of the last frame that JetStream did not store
+	askedAt    time.Time // for a publish ack
+	refusal    error     // of the last frame that JetStream did not store
 }
 
 func newTransport(names *names, options plugins.Options) *transport {
@@ -98,12 +102,18 @@ func (t *transport) sendControl(node string, f plugins.Frame) error {
 func (t *transport) sendData(node string, f plugins.Frame) error {
 	t.mu.Lock()
 	p, ok := t.peers.Get(node)
+	ask := ok && time.Since(p.askedAt) > askEvery
+	if ask {
+		p.askedAt = time.Now()
+	}
 	t.mu.Unlock()
 	if !ok {
 		return errors.New("its inbox is not known yet")
 	}
 	m := toMessage(t.dataSubject(node, p.generation, f.Channel), f)
-	m.Reply = t.acks + node
+	if ask {
+		m.Reply = t.acks + node
+	}
 	return t.data.PublishMsg(m)
 }
 

@@ -29,6 +29,9 @@ import (
 // from the start, and fixed, which spares gRPC its probing.
 const window = 2 * batchBytes
 
+// socketBuffer takes a frame in few system calls.
+const socketBuffer = 256 << 10
+
 // A process is one run of a plugin, with the connection to it.
 type process struct {
 	child       *child
@@ -74,6 +77,7 @@ func launch(ctx context.Context, p Plugin, report reporter) (*process, error) {
 		SyncStderr:       &proc.relayed[1],
 		GRPCDialOptions: []grpc.DialOption{
 			grpc.WithContextDialer(c.dial), grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(4 * window),
+			grpc.WithReadBufferSize(socketBuffer), grpc.WithWriteBufferSize(socketBuffer), grpc.WithDefaultCallOptions(grpc.ForceCodecV2(newCodec())),
 		},
 	})
 

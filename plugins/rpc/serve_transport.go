@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/weir/weir/plugins"
@@ -33,25 +34,28 @@ func newTransportServer(s *slot[plugins.Transport]) *transportServer {
 
 func (s *transportServer) Send(stream pb.Transport_SendServer) error {
 	for {
-		batch, err := stream.Recv()
+		head := new(pb.Outgoing)
+		b := outgoing(head, nil)
+		err := stream.RecvMsg(b)
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		failure := s.slot.use(func(t plugins.Transport) error { return s.send(stream.Context(), t, batch) })
+		failure := s.slot.use(func(t plugins.Transport) error { return s.send(stream.Context(), t, head, b.frames) })
+		recycleAll(b.frames)
 		if err := stream.Send(&pb.Result{Failure: failure}); err != nil {
 			return err
 		}
 	}
 }
 
-func (s *transportServer) send(ctx context.Context, t plugins.Transport, batch *pb.Outgoing) error {
-	frames, err := decodeFrames(batch.GetFrames())
-	if err != nil {
-		return err
+func (s *transportServer) send(ctx context.Context, t plugins.Transport, head *pb.Outgoing, frames []plugins.Frame) error {
+	frames = slices.Clone(frames)
+	for i := range frames {
+		frames[i].Recycle = nil // not the driver's to pass on
 	}
-	key, done := lane{batch.GetNode(), batch.GetControl()}, make(chan struct{})
+	key, done := lane{head.GetNode(), head.GetControl()}, make(chan struct{})
 	for {
 		earlier, busy := s.sending.LoadOrStore(key, done)
 		if !busy {
@@ -100,14 +104,8 @@ func (s *transportServer) deliver(f plugins.Frame) {
 // forward sends a mailbox's frames to the host until ctx ends.
 func forward(ctx context.Context, m *mailbox, stream pb.Transport_ReceiveServer) error {
 	for frames := m.take(ctx); frames != nil; frames = m.take(ctx) {
-		var batch pb.Incoming
-		for _, f := range frames {
-			// One that cannot be encoded was damaged on its way, and counts as lost.
-			if b, err := encodeFrame(f); err == nil {
-				batch.Frames = append(batch.Frames, b)
-			}
-		}
-		if err := stream.Send(&batch); err != nil {
+		err := stream.SendMsg(incoming(new(pb.Incoming), frames))
+		if recycleAll(frames); err != nil {
 			return err
 		}
 	}

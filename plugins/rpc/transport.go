@@ -54,12 +54,8 @@ func (t transport) Send(ctx context.Context, node string, frames []plugins.Frame
 }
 
 func (s sendStream) send(node string, frames []plugins.Frame) error {
-	encoded, err := encodeFrames(frames)
-	if err != nil {
-		return err
-	}
 	// After io.EOF, Recv has the reason.
-	err = s.Send(&pb.Outgoing{Node: node, Control: frames[0].Control, Frames: encoded})
+	err := s.SendMsg(outgoing(&pb.Outgoing{Node: node, Control: frames[0].Control}, frames))
 	if err == nil || errors.Is(err, io.EOF) {
 		_, err = outcome(s.Recv())
 	}
@@ -70,23 +66,19 @@ func (t transport) Receive(ctx context.Context, deliver func(plugins.Frame)) err
 	return t.do(ctx, func(ctx context.Context, proc *process) error {
 		group, ctx := errgroup.WithContext(ctx)
 		for _, control := range []bool{true, false} {
-			group.Go(func() error { return t.receive(ctx, proc, control, deliver) })
+			group.Go(func() error { return receive(ctx, proc, control, deliver) })
 		}
 		return group.Wait()
 	})
 }
 
-func (t transport) receive(ctx context.Context, proc *process, control bool, deliver func(plugins.Frame)) error {
+func receive(ctx context.Context, proc *process, control bool, deliver func(plugins.Frame)) error {
 	stream, err := proc.transport.Receive(ctx, &pb.Inbox{Control: control})
 	for err == nil {
-		var batch *pb.Incoming
-		batch, err = outcome(stream.Recv())
-		for _, b := range batch.GetFrames() {
-			var f plugins.Frame
-			if err := f.UnmarshalBinary(b); err != nil {
-				t.logger.Debug("dropped a damaged frame", "error", err)
-				continue
-			}
+		head := new(pb.Incoming)
+		b := incoming(head, nil)
+		_, err = outcome(head, stream.RecvMsg(b))
+		for _, f := range b.frames {
 			deliver(f)
 		}
 	}

@@ -27,7 +27,8 @@ func TestFramesOfAnySizeCrossUnchanged(t *testing.T) {
 	}
 	testkit.Check(t, transport.Send(t.Context(), "a", frames))
 	for i, want := range frames {
-		if !reflect.DeepEqual(<-got, want) {
+		f := <-got
+		if f.Recycle = nil; !reflect.DeepEqual(f, want) {
 			t.Errorf("frame %d differs", i)
 		}
 	}

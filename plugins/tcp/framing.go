@@ -69,10 +69,12 @@ func readFrame(r *bufio.Reader) (f plugins.Frame, err error) {
 	if size > maxFrame {
 		return f, fmt.Errorf("it announced a frame of %d bytes, over the limit of %d", size, maxFrame)
 	}
-	b := recycle.Fresh(int(size))
+	b := recycle.Allocator{}.Allocate(int(size))
 	if _, err := io.ReadFull(r, b); err != nil {
 		return f, fmt.Errorf("a frame is cut off: %s", err.Error())
 	}
-	err = f.UnmarshalBinary(b)
+	if err = f.UnmarshalBinary(b); !f.Control {
+		f.Recycle = recycle.Once(b)
+	}
 	return f, err
 }

@@ -88,6 +88,7 @@ func (n *node) next() plugins.Frame {
 	n.t.Helper()
 	select {
 	case f := <-n.frames:
+		f.Recycle = nil // so that frames can be compared
 		return f
 	case <-n.ctx.Done():
 		n.t.Fatalf("no frame reached %s", n.self.name)

@@ -1,0 +1,122 @@
+package rpc
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+
+	"google.golang.org/grpc/encoding"
+	grpcproto "google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/weir/weir/internal/recycle"
+	"github.com/weir/weir/plugins"
+	pb "github.com/weir/weir/plugins/rpc/internal/channelv1"
+)
+
+// A batch is a pb.Outgoing or pb.Incoming with its frames kept apart. On the wire it is
+// that message. Going through the generated code would copy each frame twice more.
+type batch struct {
+	head   proto.Message
+	field  protowire.Number // of the frames
+	frames []plugins.Frame
+}
+
+func outgoing(head *pb.Outgoing, frames []plugins.Frame) *batch { return &batch{head, 3, frames} }
+func incoming(head *pb.Incoming, frames []plugins.Frame) *batch { return &batch{head, 2, frames} }
+
+func recycleAll(frames []plugins.Frame) {
+	for _, f := range frames {
+		if f.Recycle != nil {
+			f.Recycle()
+		}
+	}
+}
+
+// A codec is gRPC's own for all but batches.
+type codec struct{ encoding.CodecV2 }
+
+func newCodec() codec { return codec{encoding.GetCodecV2(grpcproto.Name)} }
+
+// pool gives gRPC buffers that need no zeroing.
+type pool struct{}
+
+func (pool) Get(size int) *[]byte { return new(recycle.Allocator{}.Allocate(size)) }
+func (pool) Put(b *[]byte)        { recycle.Allocator{}.Free(*b) }
+
+// Marshal leaves out a frame that has no binary form. It was damaged on its way, and counts as lost.
+func (c codec) Marshal(v any) (mem.BufferSlice, error) {
+	b, ok := v.(*batch)
+	if !ok {
+		return c.CodecV2.Marshal(v)
+	}
+	size := proto.Size(b.head)
+	for _, f := range b.frames {
+		size += protowire.SizeTag(b.field) + protowire.SizeBytes(f.Size())
+	}
+	out, err := proto.MarshalOptions{}.MarshalAppend((*pool{}.Get(size))[:0], b.head)
+	for _, f := range b.frames {
+		start := protowire.AppendVarint(protowire.AppendTag(out, b.field, protowire.BytesType), uint64(f.Size()))
+		if longer, err := f.AppendBinary(start); err == nil {
+			out = longer
+		}
+	}
+	return mem.BufferSlice{mem.NewBuffer(&out, pool{})}, err
+}
+
+var errMalformed = errors.New("a batch is malformed")
+
+// Unmarshal leaves out a frame that is cut off.
+func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
+	b, ok := v.(*batch)
+	if !ok {
+		return c.CodecV2.Unmarshal(data, v)
+	}
+	r := data.Reader()
+	defer func() { _ = r.Close() }()
+	var others []byte // the fields of head
+	for r.Remaining() > 0 {
+		tag, size, err := readField(r, &others, b.field)
+		if err != nil || size > uint64(r.Remaining()) {
+			return errMalformed
+		}
+		content := recycle.Allocator{}.Allocate(int(size))
+		if _, err := io.ReadFull(r, content); err != nil {
+			return err
+		}
+		var f plugins.Frame
+		if tag != protowire.EncodeTag(b.field, protowire.BytesType) {
+			others = append(others, content...)
+		} else if f.UnmarshalBinary(content) == nil {
+			f.Recycle = recycle.Once(content)
+			b.frames = append(b.frames, f)
+		}
+	}
+	return proto.Unmarshal(others, b.head)
+}
+
+// readField reads a field's tag and any varint after it, and returns how many bytes of the
+// field are left. Unless it is a frame, what it has read is added to others.
+func readField(r io.ByteReader, others *[]byte, frames protowire.Number) (tag, left uint64, err error) {
+	if tag, err = binary.ReadUvarint(r); err != nil {
+		return 0, 0, err
+	}
+	read := protowire.AppendVarint(nil, tag)
+	switch _, kind := protowire.DecodeTag(tag); kind {
+	case protowire.Fixed32Type:
+		left = 4
+	case protowire.Fixed64Type:
+		left = 8
+	default:
+		left, err = binary.ReadUvarint(r)
+		if read = protowire.AppendVarint(read, left); kind != protowire.BytesType {
+			left = 0
+		}
+	}
+	if tag != protowire.EncodeTag(frames, protowire.BytesType) {
+		*others = append(*others, read...)
+	}
+	return tag, left, err
+}
