@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -84,8 +85,8 @@ func (t *transport) Receive(ctx context.Context, deliver func(plugins.Frame)) er
 	}
 	err := <-ended
 	cancel()
-	<-ended // deliver must not be called after Receive returns
-	return err
+	// deliver must not be called after Receive returns, so it waits for both.
+	return cmp.Or(err, <-ended)
 }
 
 func (t *transport) poll(ctx context.Context, inbox string, deliver func(plugins.Frame)) error {
