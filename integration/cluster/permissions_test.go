@@ -155,6 +155,10 @@ func TestEachDocumentedPermissionIsNeededAndNamed(t *testing.T) {
 			if housekeeping.MatchString(subject) {
 				return poll(func() error { return wantEqual("a warning of "+subject, strings.Contains(log.String(), subject), true) })
 			}
+			if subject == "weir.stats" {
+				_, err := node.Survey(t.Context())
+				return err
+			}
 			// Nothing waits for an ack, so a short exchange may end before its refusal comes.
 			for round := 0; subject == "$JS.ACK" && round < 100; round++ {
 				if _, err := loopBack(t.Context(), node, fmt.Sprint(round), false); err != nil {
