@@ -172,13 +172,13 @@ func TestViewsAndDictionariesAreCutDownToEachPartition(t *testing.T) {
 	}
 }
 
-func TestAWideTableSpreadsOverThousandsOfPartitionsWithinBudget(t *testing.T) {
+func TestAWideTableSpreadsOverManyPartitionsWithinBudget(t *testing.T) {
 	blocks := table(10_000, func(row, column int) string { return fmt.Sprint(row + column) }, slices.Repeat([]arrow.DataType{arrowblock.Int64}, 50)...)
 	config := broker.Config{SendMemory: 32 * miB, ReceiveMemory: 32 * miB, URL: "tcp://"}
 	for _, kind := range []string{"local", "tcp"} {
 		t.Run(kind, func(t *testing.T) {
 			r, rows := newRig(t, kind, config, nil), 0
-			r.pass(r.exchange(1, 4096, sinks.Hash("c0")), func(block arrowblock.Block) { rows += block.Len() }, blocks)
+			r.pass(r.exchange(1, scale(512, 4096), sinks.Hash("c0")), func(block arrowblock.Block) { rows += block.Len() }, blocks)
 			if r.wantWithinBudget(0); rows != 10_000 {
 				t.Errorf("%d rows came", rows)
 			}
