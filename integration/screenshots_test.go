@@ -4,6 +4,7 @@ package integration
 
 import (
 	"flag"
+	"fmt"
 	"path/filepath"
 	"testing"
 )
@@ -16,7 +17,7 @@ func TestScreenshots(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			sh, server := slowExchange(t, "q17/by-device", shape[0], shape[1])
 			sh.ok("send", "sensors", sensors, "--by", "device")
-			sh.browse(server, "--window-size=1280,1100", "--virtual-time-budget=2500", "--screenshot="+filepath.Join(*screenshots, name+".png"))
+			sh.browse(server, "--window-size=1280,1100", fmt.Sprint("--virtual-time-budget=", max(300, 10_000/shape[0]/2)), "--screenshot="+filepath.Join(*screenshots, name+".png"))
 		})
 	}
 }

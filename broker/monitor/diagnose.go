@@ -145,12 +145,14 @@ type producer struct {
 	rows, blocked float64
 	running       bool
 	worst         float64 // the most that one channel blocked it
+	most          int64   // the most bytes that wait in one channel
 	starving      bool    // one of its readers had nothing all along
 }
 
 func newProducer(links []*link) (p producer) {
 	for _, l := range links {
 		p.rows, p.blocked, p.worst = p.rows+max(l.sink.rows, l.source.rows), p.blocked+l.sink.blocked, max(p.worst, l.sink.blocked)
+		p.most = max(p.most, l.sink.Held+l.source.Held)
 		p.running = p.running || l.channel().State == weir.Running
 		p.starving = p.starving || l.source.live() && l.source.starved >= nearlyAlways && l.sink.Held == 0
 	}
@@ -168,8 +170,9 @@ func onNode(name string) string {
 func (p producer) suspect(l *link) (suspicion, bool) {
 	sink, source := l.sink, l.source
 	// A sink that has ended its blocks is never full, but still waits for its readers.
-	flushing := sink.State == weir.Flushing && sink.Held+source.Held > 0
-	holdsBack := p.blocked >= often && (sink.blocked >= p.worst/4 || p.rows == 0 && sink.Held > 0) || flushing
+	heavy := sink.Held+source.Held > p.most/4
+	flushing := sink.State == weir.Flushing && heavy
+	holdsBack := p.blocked >= often && (sink.blocked >= p.worst/4 || p.rows == 0 && heavy) || flushing
 	switch {
 	case max(sink.interval, source.interval) < shortest:
 	case sink.live() && !sink.Matched && sink.Type == "stored":
