@@ -40,7 +40,7 @@ func TestARefusedSinkLeavesItsIDFree(t *testing.T) {
 		`belongs on node "b"`:  func(ex *broker.Exchange) { ex.Producers = []string{"b"} },
 		"has no URL":           func(ex *broker.Exchange) { ex.Consumers = []string{"b"} },
 		`choose from ["time"]`: func(ex *broker.Exchange) { ex.Route = sinks.Hash("device") },
-		`no route "ring"`:     func(ex *broker.Exchange) { ex.Route.Kind = "ring" },
+		`no route "ring"`:      func(ex *broker.Exchange) { ex.Route.Kind = "ring" },
 		"WithRouter":           func(ex *broker.Exchange) { ex.Route = sinks.Custom() },
 	} {
 		ex := good
