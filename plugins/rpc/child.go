@@ -128,7 +128,8 @@ func (c *child) dial(ctx context.Context, _ string) (net.Conn, error) {
 	if c.dialed.Swap(true) {
 		return nil, errors.New("the connection was lost")
 	}
-	return new(net.Dialer).DialContext(ctx, c.network, c.address)
+	conn, err := new(net.Dialer).DialContext(ctx, c.network, c.address)
+	return widen(conn), err
 }
 
 func (c *child) HostToPlugin(network, address string) (string, string, error) {

@@ -22,18 +22,14 @@ type batch struct {
 	head   proto.Message
 	field  protowire.Number // of the frames
 	frames []plugins.Frame
+	// owned says that gRPC may keep the payloads, as it does after SendMsg has returned.
+	owned bool
 }
 
-func outgoing(head *pb.Outgoing, frames []plugins.Frame) *batch { return &batch{head, 3, frames} }
-func incoming(head *pb.Incoming, frames []plugins.Frame) *batch { return &batch{head, 2, frames} }
-
-func recycleAll(frames []plugins.Frame) {
-	for _, f := range frames {
-		if f.Recycle != nil {
-			f.Recycle()
-		}
-	}
+func outgoing(head *pb.Outgoing, frames []plugins.Frame) *batch {
+	return &batch{head, 3, frames, false}
 }
+func incoming(head *pb.Incoming, frames []plugins.Frame) *batch { return &batch{head, 2, frames, true} }
 
 // A codec is gRPC's own for all but batches.
 type codec struct{ encoding.CodecV2 }
@@ -46,24 +42,35 @@ type pool struct{}
 func (pool) Get(size int) *[]byte { return new(recycle.Allocator{}.Allocate(size)) }
 func (pool) Put(b *[]byte)        { recycle.Allocator{}.Free(*b) }
 
+// onPut is the pool of a buffer that something else owns.
+type onPut func()
+
+func (onPut) Get(size int) *[]byte { return new(make([]byte, size)) }
+func (f onPut) Put(*[]byte)        { f() }
+
 // Marshal leaves out a frame that has no binary form. It was damaged on its way, and counts as lost.
 func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 	b, ok := v.(*batch)
 	if !ok {
 		return c.CodecV2.Marshal(v)
 	}
-	size := proto.Size(b.head)
+	head, err := proto.Marshal(b.head)
+	out := mem.BufferSlice{mem.SliceBuffer(head)}
 	for _, f := range b.frames {
-		size += protowire.SizeTag(b.field) + protowire.SizeBytes(f.Size())
-	}
-	out, err := proto.MarshalOptions{}.MarshalAppend((*pool{}.Get(size))[:0], b.head)
-	for _, f := range b.frames {
-		start := protowire.AppendVarint(protowire.AppendTag(out, b.field, protowire.BytesType), uint64(f.Size()))
-		if longer, err := f.AppendBinary(start); err == nil {
-			out = longer
+		start, payload := protowire.AppendVarint(protowire.AppendTag(nil, b.field, protowire.BytesType), uint64(f.Size())), f.Payload
+		f.Payload = nil
+		start, err := f.AppendBinary(start)
+		switch {
+		case err != nil:
+		case !b.owned:
+			out = append(out, mem.SliceBuffer(start), mem.Copy(payload, pool{}))
+		case f.Recycle != nil:
+			out = append(out, mem.SliceBuffer(start), mem.NewBuffer(&payload, onPut(f.Recycle)))
+		default:
+			out = append(out, mem.SliceBuffer(start), mem.SliceBuffer(payload))
 		}
 	}
-	return mem.BufferSlice{mem.NewBuffer(&out, pool{})}, err
+	return out, err
 }
 
 var errMalformed = errors.New("a batch is malformed")

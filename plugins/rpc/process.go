@@ -25,13 +25,6 @@ import (
 	pb "github.com/weir/weir/plugins/rpc/internal/channelv1"
 )
 
-// window is the flow-control window in both directions: room for a whole batch
-// from the start, and fixed, which spares gRPC its probing.
-const window = 2 * batchBytes
-
-// socketBuffer takes a frame in few system calls.
-const socketBuffer = 256 << 10
-
 // A process is one run of a plugin, with the connection to it.
 type process struct {
 	child       *child

@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/weir/weir/plugins"
 	pb "github.com/weir/weir/plugins/rpc/internal/channelv1"
@@ -38,6 +39,9 @@ func Serve(driver plugins.Driver) {
 		Plugins:         plugin.PluginSet{"channel": services{server: s}},
 		Logger:          hclog.New(&hclog.LoggerOptions{Level: hclog.Error, Output: os.Stderr}),
 		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
+			if len(options) == 0 { // else they are those of mutual TLS
+				options = append(options, grpc.Creds(widening{insecure.NewCredentials()}))
+			}
 			return grpc.NewServer(append(options,
 				grpc.MaxRecvMsgSize(math.MaxInt32), grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(4*window),
 				grpc.ReadBufferSize(socketBuffer), grpc.WriteBufferSize(socketBuffer), grpc.ForceServerCodecV2(newCodec()))...)

@@ -43,7 +43,9 @@ func (s *transportServer) Send(stream pb.Transport_SendServer) error {
 			return err
 		}
 		failure := s.slot.use(func(t plugins.Transport) error { return s.send(stream.Context(), t, head, b.frames) })
-		recycleAll(b.frames)
+		for _, f := range b.frames {
+			f.Recycle()
+		}
 		if err := stream.Send(&pb.Result{Failure: failure}); err != nil {
 			return err
 		}
@@ -104,8 +106,7 @@ func (s *transportServer) deliver(f plugins.Frame) {
 // forward sends a mailbox's frames to the host until ctx ends.
 func forward(ctx context.Context, m *mailbox, stream pb.Transport_ReceiveServer) error {
 	for frames := m.take(ctx); frames != nil; frames = m.take(ctx) {
-		err := stream.SendMsg(incoming(new(pb.Incoming), frames))
-		if recycleAll(frames); err != nil {
+		if err := stream.SendMsg(incoming(new(pb.Incoming), frames)); err != nil {
 			return err
 		}
 	}
