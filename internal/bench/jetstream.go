@@ -69,14 +69,16 @@ func publish(ctx context.Context, js natsjs.JetStream, subject string, messages 
 	return nil
 }
 
-// pull takes n messages from a consumer.
-func pull(ctx context.Context, consumer natsjs.Consumer, n int, ack bool) (Tally, error) {
+// ack has no use for an error: the message would come again, and spoil the tally.
+func ack(m natsjs.Msg) { _ = m.Ack() }
+
+// pull takes n messages from a consumer, and calls then after each.
+func pull(ctx context.Context, consumer natsjs.Consumer, n int, then func(natsjs.Msg)) (Tally, error) {
 	var got Tally
 	done := make(chan Tally, 1)
 	consuming, err := consumer.Consume(func(m natsjs.Msg) {
-		if got.addMessage(m.Data()); ack {
-			_ = m.Ack() // without it the message would come again, and spoil the tally
-		}
+		got.addMessage(m.Data())
+		then(m)
 		if n--; n == 0 {
 			done <- got
 		}
@@ -120,7 +122,7 @@ func (r *Receiver) ReadBare(n int, got *Tally) error {
 	if err != nil {
 		return err
 	}
-	*got, err = pull(r.ctx, consumer, n, true)
+	*got, err = pull(r.ctx, consumer, n, ack)
 	// A new consumer and an empty queue for the next run, whatever became of the last acks.
 	return errors.Join(err, r.bare.stream.DeleteConsumer(r.ctx, "all"), r.bare.stream.Purge(r.ctx))
 }
@@ -184,7 +186,7 @@ func stored(s *session) (Result, error) {
 		if err != nil {
 			return err
 		}
-		got, err := pull(s.ctx, consumer, n, false)
+		got, err := pull(s.ctx, consumer, n, func(natsjs.Msg) {})
 		return errors.Join(err, bareBlocks.verify(got, n))
 	})
 	then := func(run arm, remove func() error) arm {

@@ -58,7 +58,21 @@ func (r *Receiver) ReadBareSeries(all series, got *Tally) error {
 			return err
 		}
 	}
-	return nil
+	return r.bare.stream.Purge(r.ctx) // a consumer may go before its ack has been handled
+}
+
+// ReadStandingSeries has one consumer for all messages. With no channel to open or close, it
+// shows the least that anything on JetStream can take.
+func (r *Receiver) ReadStandingSeries(all series, got *Tally) error {
+	consumer, err := r.bare.stream.CreateConsumer(r.ctx, natsjs.ConsumerConfig{Name: "standing", AckPolicy: natsjs.AckExplicitPolicy})
+	if err != nil {
+		return err
+	}
+	*got, err = pull(r.ctx, consumer, all.N, func(m natsjs.Msg) {
+		_ = r.bare.js.Conn().Publish("done", nil) // the sender would wait in vain
+		ack(m)
+	})
+	return errors.Join(err, r.bare.stream.DeleteConsumer(r.ctx, "standing"), r.bare.stream.Purge(r.ctx))
 }
 
 func firstRow(s *session) (Result, error) {
@@ -74,7 +88,7 @@ func firstRow(s *session) (Result, error) {
 	blocks := tiny.deck()[:1]
 	message := blocks.messages()[0]
 
-	var micros [2][]float64
+	var micros [3][]float64
 	each := func(side int, method string, one func(context.Context, job) error) arm {
 		return timed(func(n int) error {
 			all := series{s.nextID(), n}
@@ -91,6 +105,13 @@ func firstRow(s *session) (Result, error) {
 			return errors.Join(err, blocks.verify(got, n))
 		})
 	}
+	bare := func(ctx context.Context, j job) error {
+		if err := js.Conn().Publish("bare."+j.ID, message); err != nil {
+			return err
+		}
+		_, err := done.NextMsgWithContext(ctx)
+		return err
+	}
 	result, err := s.race("µs", 1,
 		each(0, "ReadSeries", func(ctx context.Context, j job) error {
 			sink, err := node.Sink(exchangeOf(j), 0, blocks[0].Schema())
@@ -100,13 +121,7 @@ func firstRow(s *session) (Result, error) {
 			defer sink.Close()
 			return errors.Join(sink.Send(ctx, blocks[0]), sink.Finish(ctx))
 		}),
-		each(1, "ReadBareSeries", func(ctx context.Context, j job) error {
-			if err := js.Conn().Publish("bare."+j.ID, message); err != nil {
-				return err
-			}
-			_, err := done.NextMsgWithContext(ctx)
-			return err
-		}))
+		each(1, "ReadBareSeries", bare), each(2, "ReadStandingSeries", bare))
 	if err != nil || len(micros[1]) == 0 {
 		return Result{Unit: "channels/s", Weir: result.Weir}, err
 	}
@@ -114,5 +129,6 @@ func firstRow(s *session) (Result, error) {
 	result.Peer, result.PeerSpread = middle(micros[1])
 	weir, peer := quantile(micros[0], 0.99), quantile(micros[1], 0.99)
 	result.Ratio, result.Notes = result.Peer/result.Weir, map[string]float64{"weir_p99_us": weir, "peer_p99_us": peer, "p99_ratio": peer / weir}
+	result.Notes["standing_consumer_us"] = quantile(micros[2], 0.5)
 	return result, nil
 }
