@@ -50,8 +50,8 @@ type Config struct {
 	// default frames reuse pooled buffers, and blocks are on the Go heap.
 	Allocator memory.Allocator
 
-	// FlushInterval is the longest that rows wait to be merged with others. It
-	// defaults to 50 ms.
+	// FlushInterval is the longest that rows wait to be merged with others, unless
+	// earlier rows of their channel are still on their way. It defaults to 50 ms.
 	FlushInterval time.Duration
 	// OpenTimeout fails a sink or source whose other end has not been created in
 	// that time, and a reader whose stored exchange has not. It defaults to one minute.

@@ -134,8 +134,9 @@ func TestAPlainSubscriberOpensDataWithTheStockReader(t *testing.T) {
 				ids = append(ids, testkit.Must(idsOf(arrowblock.New(reader.Record())))...)
 			}
 			r.check(reader.Err())
-		default:
-			if r.wantRun(ids, 40009); m.Header.Get("Weir-Rows") != "40009" || fragments != 3 {
+		}
+		if totals := m.Header.Get("Weir-End"); totals != "" {
+			if r.wantRun(ids, 40009); !strings.HasPrefix(totals, "40009 ") || fragments != 3 {
 				t.Errorf("the end has %v, and only the 3 MiB row needs fragments: got %d", m.Header, fragments)
 			}
 			return

@@ -3,6 +3,7 @@ package plugins
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 )
 
 // A Frame is one message between nodes. A transport delivers it with the same
@@ -74,23 +75,32 @@ func (f Frame) AppendBinary(b []byte) ([]byte, error) {
 // UnmarshalBinary is the reverse of AppendBinary. The payload points into b.
 func (f *Frame) UnmarshalBinary(b []byte) error {
 	at := 0 // passes len(b) if b is too short
-	take := func(n int) []byte {
-		if at += n; at > len(b) {
-			return []byte{0, 0}
+	number := func() int {
+		if at += 2; at > len(b) {
+			return 0
 		}
-		return b[at-n : at]
+		return int(binary.LittleEndian.Uint16(b[at-2:]))
 	}
-	number := func() int { return int(binary.LittleEndian.Uint16(take(2))) }
-	text := func() string { return string(take(number())) }
-
 	*f = Frame{Control: number() == 1}
 	headers := number()
-	f.Channel = text()
-	for ; headers > 0 && at <= len(b); headers-- {
-		f.Headers = append(f.Headers, Header{text(), text()})
+	// The texts are measured first, so that they can share one string.
+	for range 1 + 2*headers {
+		size := number()
+		at += size
 	}
 	if aligned(at) > len(b) {
 		return errors.New("a frame is cut off")
+	}
+	head := string(b[:at])
+	text := func() string {
+		size := number()
+		at += size
+		return head[at-size : at]
+	}
+	at = 4
+	f.Channel, f.Headers = text(), slices.Grow(f.Headers, headers)
+	for range headers {
+		f.Headers = append(f.Headers, Header{text(), text()})
 	}
 	f.Payload = b[aligned(at):]
 	return nil

@@ -13,8 +13,10 @@ import (
 // The size that a batch aims at. It is less than the greatest where a budget is
 // spread over many channels, and never so small that framing outweighs the rows.
 const (
-	maxBatch = 512 << 10
+	maxBatch = 508 << 10 // with its metadata, a frame then fits buffers of 512 KiB
 	minBatch = 4 << 10
+	// A local channel has no frames to save on, and its reader finds smaller blocks in the cache.
+	maxLocalBatch = 128 << 10
 )
 
 // A batch merges small blocks and splits big ones on their way into a channel.
@@ -26,6 +28,8 @@ type batch struct {
 	rows     *gather.Buffer // made on first use
 	train    train          // holds blocks only while rows is empty
 	held     int            // what shuffle.staged has of it
+	aim      int            // the target, as of the block being added
+	due      bool           // its rows have waited for FlushInterval
 }
 
 func (b *batch) size() int {
@@ -40,7 +44,7 @@ func (b *batch) target() int {
 	// Half-full batches with room to double then take a quarter of the budget.
 	target := min(maxBatch, max(minBatch, int(s.account.Limit())/(4*len(s.channels))))
 	if b.channels[0].remote == nil {
-		return target
+		return min(target, maxLocalBatch)
 	}
 	for _, c := range b.channels {
 		if size := c.remote.FrameSize(); size > 0 {
@@ -52,34 +56,62 @@ func (b *batch) target() int {
 
 // add collects rows of a block, and passes on each batch that they fill.
 func (b *batch) add(block arrowblock.Block, rows gather.Rows) {
+	rows = b.makeRoom(block, rows)
+	b.rows.Append(block.Record(), rows)
+	b.settle(block)
+}
+
+// makeRoom passes on batches until the rest of rows fit, and returns that rest.
+func (b *batch) makeRoom(block arrowblock.Block, rows gather.Rows) gather.Rows {
 	if b.rows == nil {
 		b.rows = gather.New(b.shuffle.schema, b.shuffle.workMemory)
 	}
 	if b.train.size > 0 {
 		b.seal()
 	}
-	rec, target := block.Record(), b.target()
-	rowSize := max(1, (block.Size()+block.Len()-1)/block.Len())
-	for rows.Len() > 0 {
-		if b.size()+rowSize > target || !b.rows.Fits(rec) {
+	rec, rowSize := block.Record(), rowSize(block)
+	for b.aim = b.target(); ; {
+		if b.size()+rowSize > b.aim || !b.rows.Fits(rec) {
 			b.seal()
 		}
+		room := b.aim - b.size()
+		if rows.Len() == 1 || rows.Len()*rowSize <= room {
+			return rows
+		}
 		var head gather.Rows
-		head, rows = rows.Cut(min(rows.Len(), max(1, (target-b.size())/rowSize)))
+		head, rows = rows.Cut(max(1, room/rowSize))
 		b.rows.Append(rec, head)
 	}
+}
+
+// settle passes the batch on if a block has just filled it.
+func (b *batch) settle(block arrowblock.Block) {
 	switch size := b.size(); {
-	case size > 2*target: // a huge row: do not keep that much memory
+	case size > 2*b.aim: // a huge row: do not keep that much memory
 		b.flush()
-	case size+rowSize > target:
+	case size+rowSize(block) > b.aim:
 		b.seal()
 	}
 	b.count()
 }
 
+func rowSize(block arrowblock.Block) int { return max(1, (block.Size()+block.Len()-1)/block.Len()) }
+
+// addWhole takes a block for remote channels, in the way that copies it least.
+func (b *batch) addWhole(block arrowblock.Block) {
+	switch s := b.shuffle; {
+	case b.suitsTrain(block) && b.couple(block):
+	case s.flat && b.size() == 0 && block.Size() <= b.target() && b.idle():
+		s.framer.send(block.Record(), b.channels)
+	default:
+		b.add(block, gather.All(block.Record()))
+	}
+	b.flushIfIdle()
+}
+
 // seal passes the rows on, and keeps their memory for the next ones.
 func (b *batch) seal() {
-	if b.size() == 0 {
+	if b.due = false; b.size() == 0 {
 		return
 	}
 	s := b.shuffle
@@ -118,9 +150,13 @@ func (b *batch) flush() {
 
 // flushIfIdle keeps rows from waiting while a link has nothing else to do.
 func (b *batch) flushIfIdle() {
-	if b.size() > 0 && slices.ContainsFunc(b.channels, func(c *Channel) bool { return c.remote.Held() == 0 }) {
+	if b.size() == 0 || b.idle() {
 		b.flush()
 	}
+}
+
+func (b *batch) idle() bool {
+	return slices.ContainsFunc(b.channels, func(c *Channel) bool { return c.remote == nil || c.remote.Held() == 0 })
 }
 
 // leave takes out a channel that has stopped running.

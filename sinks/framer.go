@@ -23,14 +23,11 @@ type framer struct {
 }
 
 func newFramer(s *Shuffle, encoder *arrowipc.Encoder, codec arrowipc.Codec, maxPayload int) *framer {
-	f := &framer{shuffle: s, encoder: encoder, codec: codec, maxPayload: maxPayload, room: maxBatch}
-	if maxPayload > 0 {
-		f.empty = encoder.Stream(gather.New(s.schema, s.workMemory).View())
-		// A schema that fills most of a frame means fragments anyway, and is then
-		// better spread over many rows.
-		if overhead := f.empty.Len(); overhead < maxPayload/2 {
-			f.room = (maxPayload - overhead) * 15 / 16
-		}
+	f := &framer{shuffle: s, encoder: encoder, codec: codec, maxPayload: maxPayload, empty: encoder.Empty(), room: maxBatch}
+	// A schema that fills most of a frame means fragments anyway, and is then
+	// better spread over many rows.
+	if overhead := f.empty.Len(); overhead < maxPayload/2 {
+		f.room = (maxPayload - overhead) * 15 / 16
 	}
 	return f
 }

@@ -95,11 +95,7 @@ func (s *Shuffle) trySend(block arrowblock.Block, to *Channel) error {
 		s.forward(block)
 		return nil
 	case s.scatter != nil:
-		for i, c := range s.channels {
-			if rows := s.scatter.of(i); len(rows) > 0 && c.admit(len(rows)) {
-				c.batch.add(block, gather.List(rows))
-			}
-		}
+		s.scatter.deal(block, s.channels)
 	case s.route == kindBroadcast:
 		s.sendWhole(block, s.channels...)
 	case to != nil:
@@ -156,10 +152,7 @@ func (s *Shuffle) sendWhole(block arrowblock.Block, channels ...*Channel) {
 		}
 	}
 	if remote != nil {
-		if !remote.suitsTrain(block) || !remote.couple(block) {
-			remote.add(block, gather.All(block.Record()))
-		}
-		remote.flushIfIdle()
+		remote.addWhole(block)
 	}
 	if locals == 0 {
 		return
@@ -237,7 +230,7 @@ func (s *Shuffle) askForRoom(next int64) {
 			s.lock()
 			defer s.unlock()
 			s.flushTimer = nil
-			s.flush()
+			s.flushDue()
 		})
 	}
 	if s.prepaid > next || s.account.Ask(max(1, min(next, s.account.Limit()/4))) {
@@ -260,6 +253,20 @@ func (s *Shuffle) flush() {
 	}
 	if s.line != nil {
 		s.sendWatermarks()
+	}
+}
+
+// flushDue is flush once FlushInterval has passed. Rows that would only queue behind their
+// channel's frames go on merging until those have been acknowledged.
+func (s *Shuffle) flushDue() {
+	if s.line != nil || s.stored {
+		s.flush()
+		return
+	}
+	s.refund()
+	for _, c := range s.channels {
+		c.batch.due = true
+		c.batch.flushIfIdle()
 	}
 }
 

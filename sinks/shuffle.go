@@ -30,7 +30,8 @@ type Shuffle struct {
 	channels      []*Channel
 	account       *budget.Account
 	slack         int  // about what a block takes beyond its values: its objects and padding
-	keepsBlocks   bool // see train
+	flat          bool // no column needs cutting down before it is encoded
+	stored        bool
 	flushInterval time.Duration
 	blockMemory   memory.Allocator // for what reaches a reader
 	workMemory    memory.Allocator // for batches and frames
@@ -122,7 +123,7 @@ func (s *Shuffle) look(c *Channel) {
 	}
 	status := c.end.Status()
 	if !status.State.Terminal() {
-		if s.scatter == nil {
+		if s.scatter == nil || c.batch.due {
 			c.batch.flushIfIdle()
 		}
 		return

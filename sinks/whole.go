@@ -23,9 +23,10 @@ type train struct {
 }
 
 // suitsTrain reports whether a block keeps alive little more than it would take to send.
+// A stored frame has to be one batch, since a cursor may point into it.
 func (b *batch) suitsTrain(block arrowblock.Block) bool {
-	size := block.Size()
-	return b.shuffle.keepsBlocks && size >= minWhole && size <= b.target() && block.Retained() <= size+size/4
+	s, size := b.shuffle, block.Size()
+	return s.flat && !s.stored && s.framer.codec == "" && size >= minWhole && size <= b.target() && block.Retained() <= size+size/4
 }
 
 // couple adds a whole block to the train, and reports false if it cannot fit a frame.

@@ -69,10 +69,10 @@ func NewShuffle(w Wiring, opts ...Option) (*Shuffle, error) {
 	s := &Shuffle{
 		schema: w.Schema, route: w.Route.Kind, scatter: scatter, checked: w.Schema, line: line,
 		account: w.Account, open: len(w.Peers), live: len(w.Peers), onFull: w.Full, onEnd: w.Ended, logger: w.Logger,
-		slack: 256 * (1 + w.Schema.NumFields()), keepsBlocks: !w.Stored && w.Compression == "" && layout.Flat(w.Schema),
-		flushInterval: w.FlushInterval,
-		blockMemory:   cmp.Or(w.Allocator, memory.DefaultAllocator),
-		workMemory:    cmp.Or[memory.Allocator](w.Allocator, recycle.Allocator{}),
+		slack: 256 * (1 + w.Schema.NumFields()), flat: layout.Flat(w.Schema),
+		flushInterval: w.FlushInterval, stored: w.Stored,
+		blockMemory: cmp.Or(w.Allocator, memory.DefaultAllocator),
+		workMemory:  cmp.Or[memory.Allocator](w.Allocator, recycle.Allocator{}),
 	}
 	s.init()
 	s.framer = newFramer(s, encoder, w.Compression, w.MaxPayload)

@@ -132,9 +132,6 @@ func TestEachDocumentedPermissionIsNeededAndNamed(t *testing.T) {
 			lacks = append(lacks, l)
 		}
 	}
-	mute := strings.Replace(roles[0][2], "allow_responses: true", "", 1)
-	fmt.Fprintf(&users, "{user: u%d, password: sesame, permissions: %s}\n", len(lacks), mute)
-	lacks = append(lacks, lack{"LIVE", "publish", "$JS.ACK.>"})
 	if len(lacks) < 20 {
 		t.Fatalf("only %d subjects were found", len(lacks))
 	}
@@ -158,12 +155,6 @@ func TestEachDocumentedPermissionIsNeededAndNamed(t *testing.T) {
 			if subject == "weir.stats" {
 				_, err := node.Survey(t.Context())
 				return err
-			}
-			// Nothing waits for an ack, so a short exchange may end before its refusal comes.
-			for round := 0; subject == "$JS.ACK" && round < 100; round++ {
-				if _, err := loopBack(t.Context(), node, fmt.Sprint(round), false); err != nil {
-					return err
-				}
 			}
 			return nil
 		})

@@ -17,6 +17,7 @@ import (
 type Encoder struct {
 	schema []byte // the framed message
 	shapes []shape
+	empty  Pieces
 }
 
 // NewEncoder returns an Encoder, or an error if IPC cannot hold the schema.
@@ -28,7 +29,8 @@ func NewEncoder(schema *arrow.Schema) (*Encoder, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Encoder{framed, shapes}
+	e := &Encoder{schema: framed, shapes: shapes}
+	e.empty = e.Stream(gather.New(schema, memory.DefaultAllocator).View())
 	encoders.put(schema, e, len(framed))
 	return e, nil
 }
@@ -76,6 +78,9 @@ func (p Pieces) writeTo(w io.Writer) error {
 // Stream encodes rec as a complete IPC stream.
 func (e *Encoder) Stream(rec arrow.Record) Pieces { return e.Compressed(rec, "") }
 
+// Empty returns a stream with a batch of no rows, which the caller does not change.
+func (e *Encoder) Empty() Pieces { return e.empty }
+
 // Compressed is Stream with each buffer compressed, unless codec is empty.
 func (e *Encoder) Compressed(rec arrow.Record, codec Codec) Pieces {
 	return e.Enclose(e.compressed(rec, codec)...)
@@ -86,7 +91,11 @@ func (e *Encoder) Batch(rec arrow.Record) Pieces { return slices.Concat(e.messag
 
 // Enclose makes a complete stream of batches.
 func (e *Encoder) Enclose(batches ...Pieces) Pieces {
-	p := Pieces{e.schema}
+	n := 2
+	for _, batch := range batches {
+		n += len(batch)
+	}
+	p := append(make(Pieces, 0, n), e.schema)
 	for _, batch := range batches {
 		p = append(p, batch...)
 	}
@@ -104,7 +113,7 @@ func (e *Encoder) compressed(rec arrow.Record, codec Codec) []Pieces {
 		rec = gather.Copy(rec, gather.All(rec), memory.NewGoAllocator())
 	}
 	var messages []Pieces
-	rows := batch{dictionaries: &messages, codec: codec}
+	rows := batch{nodes: make([][2]int, 0, len(e.shapes)), body: make(Pieces, 0, 2*len(e.shapes)), dictionaries: &messages, codec: codec}
 	for i, col := range rec.Columns() {
 		rows.add(&e.shapes[i], col.Data())
 	}

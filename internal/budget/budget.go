@@ -131,6 +131,19 @@ func (a *Account) TryTake(n int64) bool {
 	return true
 }
 
+// TakeSpare is TryTake, but leaves a third of every limit for those who need it.
+func (a *Account) TakeSpare(n int64) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for level := a; level != nil; level = level.parent {
+		if level.used+n > level.limit-level.limit/3 || level.queue.Len() > 0 {
+			return false
+		}
+	}
+	a.add(n)
+	return true
+}
+
 // Cancel ends a wait, or gives back its grant.
 func (a *Account) Cancel() {
 	a.mu.Lock()

@@ -109,6 +109,32 @@ func (b *Buffer) Append(rec arrow.Record, rows Rows) {
 	b.rows += rows.n
 }
 
+// A Share is the rows of a record that go to one Buffer.
+type Share struct {
+	To   *Buffer
+	Rows Rows
+}
+
+// Deal is Append for several Buffers. It finishes one column before the next, so
+// that the column is read from the core's own cache.
+func Deal(rec arrow.Record, shares []Share) {
+	for i, col := range rec.Columns() {
+		d := col.Data()
+		values, offset, whole := layout.Bytes(d, 1), d.Offset(), layout.Validity(d) == nil
+		for _, s := range shares {
+			if c := &s.To.columns[i]; whole && c.kind == layout.Fixed && c.validity.n == 0 {
+				copyFixed(c.arena.extend(&c.first, s.Rows.n*c.width), values[offset*c.width:], c.width, s.Rows)
+				c.n += s.Rows.n
+			} else {
+				c.append(d, s.Rows)
+			}
+		}
+	}
+	for _, s := range shares {
+		s.To.rows += s.Rows.n
+	}
+}
+
 // View returns the rows without copying them. The caller releases the record
 // before the Buffer next changes.
 func (b *Buffer) View() arrow.Record {

@@ -145,11 +145,17 @@ func (e *Endpoint) Receive(frame plugins.Frame) {
 		for i := range p.reports {
 			e.dispatch(l, &p.reports[i])
 		}
-	} else if c := e.dispatch(l, &p.report); c != nil {
-		c.role.(*Receiver).accept(p.segment)
+		return
 	}
-	// While frames follow one another, they share their acks.
-	if l.unacked += p.segment.cost(); !p.control && (p.more == 0 || l.unacked >= ackEvery) {
+	// An ack waits, until the next tick at most, for a control frame that is about to
+	// go anyway: the ack of the frame that follows, or the reader's "done".
+	shared := p.more != 0
+	if c := e.dispatch(l, &p.report); c != nil {
+		r := c.role.(*Receiver)
+		r.accept(p.segment)
+		shared = shared || l.unacked == 0 && r.nearlyDone()
+	}
+	if l.unacked += p.segment.cost(); !shared || l.unacked >= ackEvery {
 		l.wake(true)
 	}
 }

@@ -38,33 +38,16 @@ type segment struct {
 	// position is where it ends, in the terms of credit: after all of the
 	// channel's payloads so far, and all credit that was given back.
 	position uint64
-	// Those of a block with its last fragment, and the channel's with wire.KindEnd.
-	rows, bytes uint64
-	size        int
+	rows     uint64 // of a block, with its last fragment
+	// last ends the channel, which has had so many rows and bytes in all.
+	last                  bool
+	totalRows, totalBytes uint64
+	size                  int
 	// The payload of a frame on its way out may be in pieces instead.
 	payload []byte
 	pieces  arrowipc.Pieces
 	recycle func() // of a payload that came in
 	sum     uint32 // of a payload on its way out
-}
-
-type number struct {
-	name  string
-	value *uint64
-}
-
-// numbers lists the headers that hold a number.
-func (p *packet) numbers() []number {
-	all := []number{
-		{"Version", &p.version}, {"From-Run", &p.fromRun}, {"To-Run", &p.toRun},
-		{"Seq", &p.segment.seq}, {"Position", &p.segment.position}, {"Rows", &p.segment.rows}, {"Bytes", &p.segment.bytes},
-		{"Fingerprint", &p.report.fingerprint}, {"Sink", &p.report.self}, {"Source", &p.report.peer},
-		{"Want", &p.report.want}, {"Need", &p.report.need}, {"Returned", &p.report.returned}, {"More", &p.more},
-	}
-	if p.control {
-		return all[:3]
-	}
-	return all
 }
 
 // A Batch is frames on their way to a transport.
@@ -86,26 +69,38 @@ func (b Batch) Release() {
 }
 
 func seal(packets []packet) Batch {
-	b := Batch{packets: packets}
+	b := Batch{make([]plugins.Frame, len(packets)), packets}
 	for i := range packets {
 		p := &packets[i]
 		if s := &p.segment; s.pieces != nil {
 			s.payload = s.pieces.Append(recycle.Allocator{}.Allocate(s.size)[:0])
 			s.sum = wire.Sum(s.payload)
 		}
-		f := plugins.Frame{Control: p.control, Payload: p.segment.payload, Headers: make([]plugins.Header, 0, 16)}
-		wire.Add(&f, "From", p.from)
-		if !p.control {
-			f.Channel = p.report.channel
-			wire.Add(&f, "Kind", p.segment.kind)
-		}
-		for _, n := range p.numbers() {
-			wire.AddNumber(&f, n.name, *n.value)
-		}
-		wire.SealSummed(&f, p.segment.sum)
-		b.Frames = append(b.Frames, f)
+		b.Frames[i] = p.frame()
 	}
 	return b
+}
+
+func (p *packet) frame() plugins.Frame {
+	s := &p.segment
+	f := plugins.Frame{Control: p.control, Payload: s.payload, Headers: make([]plugins.Header, 0, 9)}
+	wire.AddNumber(&f, "Version", p.version)
+	wire.Add(&f, "From", p.from)
+	if p.control {
+		wire.AddNumber(&f, "State", p.fromRun, p.toRun)
+	} else {
+		r := &p.report
+		f.Channel = r.channel
+		wire.Add(&f, "Kind", s.kind)
+		wire.AddNumber(&f, "Seq", s.seq)
+		wire.AddNumber(&f, "Rows", s.rows)
+		wire.AddNumber(&f, "State", p.fromRun, p.toRun, r.fingerprint, r.self, r.peer, s.position, r.want, r.need, r.returned, p.more)
+	}
+	if s.last {
+		wire.AddNumber(&f, "End", s.totalRows, s.totalBytes)
+	}
+	wire.SealSummed(&f, s.sum)
+	return f
 }
 
 var errMalformed = errors.New("malformed frame")
@@ -115,24 +110,37 @@ func parse(f plugins.Frame) (p packet, err error) {
 	if !wire.Intact(f) || !wire.IsToken(p.from) || f.Control != (f.Channel == "") {
 		return p, errMalformed
 	}
-	for _, n := range p.numbers() {
-		if *n.value, err = wire.Number(f, n.name); err != nil {
-			return p, err
-		}
-		if p.version != version {
-			return p, nil // the rest may mean something else
-		}
+	if !wire.Scan(f, "Version", &p.version) {
+		return p, errMalformed
+	} else if p.version != version {
+		return p, nil // the rest may mean something else
 	}
 	if p.control {
+		if !wire.Scan(f, "State", &p.fromRun, &p.toRun) {
+			return p, errMalformed
+		}
 		p.reports, err = parseReports(f.Payload)
 		return p, err
 	}
-	p.report.channel, p.report.fromSink, p.report.attached = f.Channel, true, true
-	s := &p.segment
+	r, s := &p.report, &p.segment
+	r.channel, r.fromSink, r.attached = f.Channel, true, true
 	s.kind, s.payload, s.size, s.recycle = wire.Get(f, "Kind"), f.Payload, len(f.Payload), f.Recycle
-	known := s.kind == wire.KindBlock || s.kind == wire.KindPart || s.kind == wire.KindEnd
-	if !known || (s.kind == wire.KindEnd) != (len(s.payload) == 0) || !p.report.valid() {
+	s.last = wire.Scan(f, "End", &s.totalRows, &s.totalBytes)
+	whole := wire.Scan(f, "Seq", &s.seq) && wire.Scan(f, "Rows", &s.rows) &&
+		wire.Scan(f, "State", &p.fromRun, &p.toRun, &r.fingerprint, &r.self, &r.peer, &s.position, &r.want, &r.need, &r.returned, &p.more)
+	if !whole || !s.valid() || !r.valid() {
 		return p, errMalformed
 	}
 	return p, nil
+}
+
+func (s *segment) valid() bool {
+	switch s.kind {
+	case wire.KindBlock:
+		return s.size > 0
+	case wire.KindPart:
+		return s.size > 0 && !s.last
+	default:
+		return s.kind == wire.KindEnd && s.size == 0 && s.last
+	}
 }

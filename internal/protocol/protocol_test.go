@@ -224,11 +224,13 @@ func TestALongCauseKeepsItsRootAndFitsTheSmallestFrame(t *testing.T) {
 
 func TestTheLongestHeadFitsItsAllowance(t *testing.T) {
 	long := wire.Token(strings.Repeat("x", 1000))
-	p := packet{from: long, segment: segment{kind: wire.KindBlock}}
-	p.report.channel = Label(weir.ChannelID{Query: long + "!", Exchange: long + "!", Producer: 1 << 30, Partition: 1 << 30})
-	for _, n := range p.numbers() {
-		*n.value = 1<<64 - 1
+	const n = 1<<64 - 1
+	p := packet{
+		version: n, from: long, fromRun: n, toRun: n, more: n,
+		segment: segment{kind: wire.KindBlock, seq: n, position: n, rows: n, last: true, totalRows: n, totalBytes: n},
+		report:  report{fingerprint: n, self: n, peer: n, want: n, need: n, returned: n},
 	}
+	p.report.channel = Label(weir.ChannelID{Query: long + "!", Exchange: long + "!", Producer: 1 << 30, Partition: 1 << 30})
 	if size := seal([]packet{p}).Frames[0].Size(); size > wire.MaxHead {
 		t.Errorf("it takes %d bytes", size)
 	}

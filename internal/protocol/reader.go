@@ -59,23 +59,29 @@ func (r *Reader) consider(c *Receiver) {
 }
 
 // lend gives the hungry channels credit in turn, for as long as there is memory.
-// A turn is worth at least a whole block, since part of one frees nothing.
+// A turn is worth at least a whole block, since part of one frees nothing. It is worth more
+// only while memory is plentiful, or idle channels would sit on what busy ones need.
 func (r *Reader) lend() {
 	if !r.begun {
 		return
 	}
 	for r.hungry.Len() > 0 {
 		c := r.hungry.Front()
-		if c.wants() {
-			upTo := min(c.want, max(c.need, c.credit+r.frameSize))
-			if !r.account.Take(int64(upTo - c.credit)) {
-				r.overdraw()
-				return
-			}
+		lent := true
+		switch upTo := min(c.want, max(c.need, c.credit+r.frameSize)); {
+		case !c.wants():
+		case r.account.TakeSpare(int64(upTo - c.credit)):
 			r.grant(c, upTo)
+		case c.need <= c.credit:
+			lent = false
+		case r.account.Take(int64(c.need - c.credit)):
+			r.grant(c, c.need)
+		default:
+			r.overdraw()
+			return
 		}
 		r.hungry.PopFront()
-		if c.hungry = c.wants(); c.hungry {
+		if c.hungry = lent && c.wants(); c.hungry {
 			r.hungry.PushBack(c)
 		}
 	}

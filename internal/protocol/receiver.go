@@ -25,7 +25,7 @@ type Receiver struct {
 	earlySum uint64             // their bytes
 	partial  channel.Delivery
 	blocks   deque.Deque[channel.Delivery]
-	complete bool // the end frame has come
+	complete bool // the last frame has come
 
 	watermark watermark // the latest
 	yielded   uint64    // the number of the last that was taken
@@ -205,15 +205,9 @@ func (c *Receiver) append(s segment) {
 	}
 	c.next++
 	c.bytes += size
-	if s.kind == wire.KindEnd {
-		if s.rows != c.rows || s.bytes != c.bytes || c.partial.Size > 0 {
-			c.corrupt(fmt.Sprintf("%d rows in %d bytes were sent, and %d in %d came", s.rows, s.bytes, c.rows, c.bytes))
-			return
-		}
-		c.state, c.complete = weir.Flushing, true
-		return
+	if s.kind != wire.KindEnd {
+		c.partial.Parts, c.partial.Size = append(c.partial.Parts, s.payload), c.partial.Size+int64(size)
 	}
-	c.partial.Parts, c.partial.Size = append(c.partial.Parts, s.payload), c.partial.Size+int64(size)
 	if s.kind == wire.KindBlock {
 		c.partial.Rows, c.rows = int64(s.rows), c.rows+s.rows
 		if len(c.partial.Parts) == 1 {
@@ -226,6 +220,18 @@ func (c *Receiver) append(s segment) {
 		}
 		c.notify()
 	}
+	switch {
+	case !s.last:
+	case s.totalRows != c.rows || s.totalBytes != c.bytes || c.partial.Size > 0:
+		c.corrupt(fmt.Sprintf("%d rows in %d bytes were sent, and %d in %d came", s.totalRows, s.totalBytes, c.rows, c.bytes))
+	default:
+		c.state, c.complete = weir.Flushing, true
+	}
+}
+
+// nearlyDone reports whether the reader is about to take the whole of a short channel.
+func (c *Receiver) nearlyDone() bool {
+	return c.complete && c.bytes <= firstWindow && c.reader != nil && c.reader.begun
 }
 
 func (c *Receiver) corrupt(what string) {

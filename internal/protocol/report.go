@@ -103,8 +103,8 @@ func (c cause) Unwrap() []error {
 	return kinds
 }
 
-// On the wire a report is its flags and its numbers as unsigned varints, then
-// the channel and the cause's text, each after its length.
+// On the wire a report is its flags, a count and that many numbers, as unsigned varints, then
+// the channel and the cause's text, each after its length. A later release may add flags and numbers.
 
 func (r *report) flags() [4]*bool {
 	return [...]*bool{&r.fromSink, &r.attached, &r.refused, &r.final}
@@ -125,7 +125,7 @@ func (r *report) appendTo(b []byte) []byte {
 			flags |= 1 << i
 		}
 	}
-	b = binary.AppendUvarint(b, flags)
+	b = append(binary.AppendUvarint(b, flags), byte(len(r.numbers())))
 	for _, n := range r.numbers() {
 		b = binary.AppendUvarint(b, *n)
 	}
@@ -159,8 +159,12 @@ func parseReports(b []byte) ([]report, error) {
 		for i, flag := range r.flags() {
 			*flag = flags&(1<<i) != 0
 		}
+		count := number()
 		for _, n := range r.numbers() {
-			*n = number()
+			*n, count = number(), count-1
+		}
+		for ; ok && count > 0; count-- {
+			number()
 		}
 		r.channel, r.cause.text = text(), text()
 		if !ok || !r.valid() {

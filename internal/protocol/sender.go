@@ -26,7 +26,7 @@ type Sender struct {
 	// frames begins at sequence acked.
 	//   acked <= sent <= highest <= acked+frames.Len()
 	//   acked <= covered <= acked+frames.Len()
-	frames  deque.Deque[pending]
+	frames  deque.Deque[*pending]
 	acked   uint64
 	sent    uint64 // the next to transmit; goes back to resend
 	highest uint64 // the first never transmitted
@@ -101,20 +101,20 @@ func (s *Sender) Push(m channel.Message) {
 	size := uint64(m.Len())
 	blockEnd := s.position + size
 	if m.Pieces != nil {
-		s.enqueue(pending{segment: segment{kind: wire.KindBlock, rows: uint64(m.Rows), bytes: size, size: int(size), pieces: m.Pieces}, message: m, blockEnd: blockEnd})
+		s.enqueue(&pending{segment: segment{kind: wire.KindBlock, rows: uint64(m.Rows), size: int(size), pieces: m.Pieces}, message: m, blockEnd: blockEnd})
 	}
 	for rest, sums := m.Data.Bytes(), m.Sums; len(rest) > 0; sums = sums[1:] {
 		n := min(len(rest), e.MaxPayload())
 		seg := segment{kind: wire.KindPart, size: n, payload: rest[:n], sum: sums[0]}
 		if rest = rest[n:]; len(rest) == 0 {
-			seg.kind, seg.rows, seg.bytes = wire.KindBlock, uint64(m.Rows), size
+			seg.kind, seg.rows = wire.KindBlock, uint64(m.Rows)
 		}
-		s.enqueue(pending{segment: seg, message: m, blockEnd: blockEnd})
+		s.enqueue(&pending{segment: seg, message: m, blockEnd: blockEnd})
 	}
 	s.held.Add(int64(size))
 	s.rows, s.bytes, s.burst = s.rows+uint64(m.Rows), s.bytes+size, s.burst+size
-	// Credit for as much again lets a steady producer send without a round trip.
-	s.want, s.pushedAt = max(s.want, s.position+min(s.burst, maxAhead)), e.now
+	// Credit for two more like it lets a steady producer send without a round trip.
+	s.want, s.pushedAt = max(s.want, s.position+min(s.burst, max(2*size, firstWindow), maxAhead)), e.now
 	s.advance()
 }
 
@@ -134,21 +134,26 @@ func (s *Sender) CloseSend() {
 	e := s.link.e
 	e.mu.Lock()
 	defer e.unlock()
-	if s.state == weir.Running {
-		s.state = weir.Flushing
-		s.enqueue(pending{segment: segment{kind: wire.KindEnd, rows: s.rows, bytes: s.bytes}, blockEnd: s.position})
-		s.advance()
+	if s.state != weir.Running {
+		return
 	}
+	// The end rides on the last block, unless the receiver may have that already.
+	if s.state = weir.Flushing; s.highest == s.next() {
+		s.enqueue(&pending{segment: segment{kind: wire.KindEnd}, blockEnd: s.position})
+	}
+	f := s.frames.Back()
+	f.last, f.totalRows, f.totalBytes = true, s.rows, s.bytes
+	s.advance()
 }
 
-func (s *Sender) enqueue(f pending) {
+func (s *Sender) enqueue(f *pending) {
 	s.position += uint64(f.size)
 	f.seq, f.position = s.next(), s.position
 	s.frames.PushBack(f)
 }
 
-func (s *Sender) next() uint64          { return s.acked + uint64(s.frames.Len()) }
-func (s *Sender) at(seq uint64) pending { return s.frames.At(int(seq - s.acked)) }
+func (s *Sender) next() uint64           { return s.acked + uint64(s.frames.Len()) }
+func (s *Sender) at(seq uint64) *pending { return s.frames.At(int(seq - s.acked)) }
 
 // need returns the position that credit must reach for one more whole block.
 func (s *Sender) need() uint64 {
@@ -190,7 +195,6 @@ func (s *Sender) transmit() packet {
 	} else {
 		f.sentAt = now
 	}
-	s.frames.Set(int(s.sent-s.acked), f)
 	if s.sent == s.acked {
 		s.resendAt = now + s.resendAfter()
 	}
@@ -264,10 +268,10 @@ func (s *Sender) acknowledge(seq uint64) {
 	}
 }
 
-func (s *Sender) pop() pending {
+func (s *Sender) pop() *pending {
 	f := s.frames.PopFront()
 	if f.kind == wire.KindBlock {
-		s.held.Add(-int64(f.bytes))
+		s.held.Add(-int64(f.message.Len()))
 		f.message.Release()
 	}
 	return f
@@ -320,5 +324,5 @@ func (s *Sender) drop() {
 	for s.frames.Len() > 0 {
 		s.pop()
 	}
-	s.frames, s.covered = deque.Deque[pending]{}, s.acked
+	s.frames, s.covered = deque.Deque[*pending]{}, s.acked
 }

@@ -14,8 +14,12 @@ import (
 	"github.com/weir/weir/plugins"
 )
 
-// linger is how long Close waits for peers to confirm how their channels ended.
-const linger = 2 * time.Second
+const (
+	// linger is how long Close waits for peers to confirm how their channels ended.
+	linger = 2 * time.Second
+	// keepWarm is how long an idle pump stays. A new one would have to grow its stack again.
+	keepWarm = 100 * time.Millisecond
+)
 
 // A Port joins a node's Endpoint to its transport.
 type Port struct {
@@ -27,10 +31,16 @@ type Port struct {
 	running   sync.WaitGroup
 
 	mu sync.Mutex // comes after the Endpoint's
-	// lanes has those with a goroutine, and whether it should poll again. Each
-	// has its own, so that neither a slow node nor data holds up the rest.
-	lanes  map[protocol.Lane]bool
+	// lanes has those in use. Each has a goroutine of its own, so that neither a slow node
+	// nor data holds up the rest.
+	lanes  map[protocol.Lane]*pump
 	closed bool
+}
+
+// A pump sends the frames of one lane.
+type pump struct {
+	woken chan struct{} // holds a token if it should poll again
+	busy  bool          // from a wake until all has been sent; guarded by the Port's lock
 }
 
 // Start takes over a transport. It fills in config's MaxFrame and Wake.
@@ -39,7 +49,7 @@ func Start(transport plugins.Transport, config protocol.Config, logger *slog.Log
 		err := fmt.Errorf("the channel type takes frames of %d bytes, and Weir needs %d", config.MaxFrame, plugins.MinFrame)
 		return nil, errors.Join(err, transport.Close())
 	}
-	p := &Port{transport: transport, logger: logger, lanes: map[protocol.Lane]bool{}}
+	p := &Port{transport: transport, logger: logger, lanes: map[protocol.Lane]*pump{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	config.Wake = p.wake
 	p.Endpoint = protocol.New(config)
@@ -72,42 +82,55 @@ func (p *Port) wake(lane protocol.Lane) {
 	if p.closed {
 		return
 	}
-	if _, running := p.lanes[lane]; !running {
-		p.running.Go(func() { p.pump(lane) })
+	w := p.lanes[lane]
+	if w == nil {
+		w = &pump{woken: make(chan struct{}, 1)}
+		p.lanes[lane] = w
+		p.running.Go(func() { p.pump(lane, w) })
 	}
-	p.lanes[lane] = true
+	if w.busy = true; len(w.woken) == 0 {
+		w.woken <- struct{}{}
+	}
 }
 
-// pump sends a lane's frames until it has none.
-func (p *Port) pump(lane protocol.Lane) {
-	for p.claim(lane) {
-		for p.ctx.Err() == nil {
-			batch := p.Poll(lane)
-			if len(batch.Frames) == 0 {
-				break
-			}
-			err := p.transport.Send(p.ctx, lane.Node, batch.Frames)
-			batch.Release()
-			if errors.Is(err, plugins.ErrPermanent) {
-				p.FailLink(lane.Node, err)
-			} else if err != nil {
-				p.logger.Debug("frames were not sent", "to", lane.Node, "error", err)
-				p.Trouble(lane.Node, err)
-			}
+// pump serves a lane until that has been idle for a while.
+func (p *Port) pump(lane protocol.Lane, w *pump) {
+	idle := time.NewTimer(keepWarm)
+	defer idle.Stop()
+	for retired := false; !retired; idle.Reset(keepWarm) {
+		select {
+		case <-p.ctx.Done():
+			return
+		case <-idle.C:
+			retired = true
+		case <-w.woken:
+			p.drain(lane)
+		}
+		p.mu.Lock()
+		w.busy = len(w.woken) > 0
+		if retired = retired && !w.busy; retired {
+			delete(p.lanes, lane)
+		}
+		p.mu.Unlock()
+	}
+}
+
+// drain sends a lane's frames until it has none.
+func (p *Port) drain(lane protocol.Lane) {
+	for p.ctx.Err() == nil {
+		batch := p.Poll(lane)
+		if len(batch.Frames) == 0 {
+			return
+		}
+		err := p.transport.Send(p.ctx, lane.Node, batch.Frames)
+		batch.Release()
+		if errors.Is(err, plugins.ErrPermanent) {
+			p.FailLink(lane.Node, err)
+		} else if err != nil {
+			p.logger.Debug("frames were not sent", "to", lane.Node, "error", err)
+			p.Trouble(lane.Node, err)
 		}
 	}
-}
-
-// claim reports whether a lane was woken since its last claim, and else retires it.
-func (p *Port) claim(lane protocol.Lane) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !p.lanes[lane] {
-		delete(p.lanes, lane)
-		return false
-	}
-	p.lanes[lane] = false
-	return true
 }
 
 func (p *Port) receive() {
@@ -152,8 +175,8 @@ func (p *Port) said() bool {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for lane := range p.lanes {
-		if lane.Control {
+	for lane, pump := range p.lanes {
+		if lane.Control && pump.busy {
 			return false
 		}
 	}

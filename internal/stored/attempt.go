@@ -7,11 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apache/arrow/go/v15/arrow/memory"
-
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/arrowipc"
-	"github.com/weir/weir/internal/gather"
 	"github.com/weir/weir/internal/timeline"
 	"github.com/weir/weir/internal/wire"
 	"github.com/weir/weir/plugins"
@@ -65,7 +62,7 @@ func (w *Writer) begin(ctx context.Context) (Exchange, error) {
 	if err != nil {
 		return x, err
 	}
-	stream, err := c.claim(ctx, x, schemaKey, encoder.Stream(gather.New(own, memory.DefaultAllocator).View()).Append(nil))
+	stream, err := c.claim(ctx, x, schemaKey, encoder.Empty().Append(nil))
 	if err != nil {
 		return x, err
 	}

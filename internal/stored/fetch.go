@@ -168,9 +168,8 @@ func (in *inlet) missing(ctx context.Context, x Exchange) error {
 func (in *inlet) accept(entries []plugins.Entry) (blocks []fetched) {
 	for _, entry := range entries {
 		in.at.Position = entry.Position
-		seq, seqErr := wire.Number(entry.Frame, "Seq")
-		rows, rowsErr := wire.Number(entry.Frame, "Rows")
-		if seqErr != nil || rowsErr != nil || seq != in.at.Frames || !wire.Intact(entry.Frame) {
+		var seq, rows uint64
+		if !wire.Scan(entry.Frame, "Seq", &seq) || !wire.Scan(entry.Frame, "Rows", &rows) || seq != in.at.Frames || !wire.Intact(entry.Frame) {
 			continue
 		}
 		size := len(entry.Payload)

@@ -18,7 +18,7 @@ const MaxHead = 768
 const (
 	KindBlock = "block" // a whole block, or its last fragment
 	KindPart  = "part"  // a fragment with more to come
-	KindEnd   = "end"
+	KindEnd   = "end"   // no payload; only for a channel whose last block has gone already
 )
 
 // Get returns the value of a header, or "".
@@ -31,9 +31,19 @@ func Get(f plugins.Frame, name string) string {
 	return ""
 }
 
-// Number returns the value of a header that holds a number.
-func Number(f plugins.Frame, name string) (uint64, error) {
-	return strconv.ParseUint(Get(f, name), 10, 64)
+// Scan reads the numbers of a header, and reports whether it has them all. It passes over
+// further ones, which a later release may add.
+func Scan(f plugins.Frame, name string, numbers ...*uint64) bool {
+	rest := Get(f, name)
+	for _, n := range numbers {
+		var text string
+		var err error
+		text, rest, _ = strings.Cut(rest, " ")
+		if *n, err = strconv.ParseUint(text, 10, 64); err != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // Add adds a header.
@@ -41,8 +51,14 @@ func Add(f *plugins.Frame, name, value string) {
 	f.Headers = append(f.Headers, plugins.Header{Name: name, Value: value})
 }
 
-// AddNumber adds a header that holds a number.
-func AddNumber(f *plugins.Frame, name string, n uint64) { Add(f, name, strconv.FormatUint(n, 10)) }
+// AddNumber adds a header that holds one or more numbers, with spaces between them.
+func AddNumber(f *plugins.Frame, name string, numbers ...uint64) {
+	text := make([]byte, 0, 256)
+	for _, n := range numbers {
+		text = append(strconv.AppendUint(text, n, 10), ' ')
+	}
+	Add(f, name, string(text[:len(text)-1]))
+}
 
 // Seal adds the checksum, after all other headers.
 func Seal(f *plugins.Frame) { SealSummed(f, Sum(f.Payload)) }
@@ -56,8 +72,8 @@ func SealSummed(f *plugins.Frame, sum uint32) { AddNumber(f, "Checksum", checksu
 
 // Intact reports whether a frame is as it was sealed.
 func Intact(f plugins.Frame) bool {
-	sum, err := Number(f, "Checksum")
-	return err == nil && sum == checksum(f, Sum(f.Payload))
+	var sum uint64
+	return Scan(f, "Checksum", &sum) && sum == checksum(f, Sum(f.Payload))
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -66,8 +82,8 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // their names. It is the same in every version, so that a node can tell
 // another version from damage.
 func checksum(f plugins.Frame, sum uint32) uint64 {
-	head := append(append(make([]byte, 0, MaxHead), '\n'), f.Channel...)
-	headers := slices.Clone(f.Headers)
+	head := append(append(make([]byte, 0, f.Size()-len(f.Payload)), '\n'), f.Channel...)
+	headers := append(make([]plugins.Header, 0, 16), f.Headers...)
 	slices.SortFunc(headers, func(a, b plugins.Header) int { return strings.Compare(a.Name, b.Name) })
 	for _, h := range headers {
 		if h.Name != "Checksum" {

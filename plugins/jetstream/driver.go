@@ -1,7 +1,7 @@
 // Package jetstream is the channel type for NATS JetStream: the nats:// and
 // tls:// URLs. Package broker has it built in.
 //
-// Each node owns one inbox, a work-queue stream in the server's memory, through
+// Each node owns one inbox, a stream in the server's memory, through
 // which all its data frames arrive. Nothing is created for a channel or an
 // exchange. Control frames go over core NATS, on a second connection, so that
 // they never wait behind data. docs/protocol.md lists the subjects and headers.

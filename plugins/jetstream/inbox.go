@@ -27,7 +27,8 @@ const (
 	generationLength = 12
 )
 
-// An inbox is a stream with one consumer. Its name and subjects are never used
+// An inbox is a stream with one consumer, which drops each frame as it delivers it: the
+// core has acks of its own. Its name and subjects are never used
 // again: a deleted stream can revive when its server returns, and would then
 // acknowledge frames that nobody reads.
 type inbox struct {
@@ -65,13 +66,13 @@ func (t *transport) newInbox(ctx context.Context, tried time.Duration) error {
 	in.stream = t.inboxes + t.node + "_" + in.generation
 	stream, err := t.place(ctx, timeout, natsjs.StreamConfig{
 		Name: in.stream, Subjects: []string{t.dataSubject(t.node, in.generation, ">")},
-		Retention: natsjs.WorkQueuePolicy, Storage: natsjs.MemoryStorage, Replicas: 1,
+		Retention: natsjs.InterestPolicy, Storage: natsjs.MemoryStorage, Replicas: 1,
 		Discard: natsjs.DiscardNew, MaxBytes: inboxBytes, MaxAge: t.maxAge,
 	})
 	if err == nil {
 		err = t.data.ask(ctx, "CONSUMER.CREATE."+in.stream, timeout, func(ctx context.Context) (err error) {
 			in.consumer, err = stream.CreateConsumer(ctx, natsjs.ConsumerConfig{
-				Name: "node", AckPolicy: natsjs.AckExplicitPolicy, MaxAckPending: -1, InactiveThreshold: t.abandonedAfter,
+				Name: "node", AckPolicy: natsjs.AckNonePolicy, InactiveThreshold: t.abandonedAfter,
 			})
 			return err
 		})
@@ -144,7 +145,6 @@ func (t *transport) consume(ctx context.Context, in *inbox, deliver func(plugins
 	prefix := t.dataSubject(t.node, in.generation, "")
 	consuming, err := in.consumer.Consume(
 		func(m natsjs.Msg) {
-			_ = m.Ack() // if this is lost the frame comes twice, which is harmless
 			f := toFrame(m.Headers(), m.Data())
 			f.Channel = strings.TrimPrefix(m.Subject(), prefix)
 			deliver(f)

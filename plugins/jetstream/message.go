@@ -22,8 +22,9 @@ const (
 func toMessage(subject string, f plugins.Frame) *nats.Msg {
 	m := &nats.Msg{Subject: subject, Header: make(nats.Header, len(f.Headers)+1), Data: f.Payload}
 	size := len("NATS/1.0\r\n\r\n")
-	for _, h := range f.Headers {
-		m.Header.Add(headerPrefix+h.Name, h.Value)
+	values := make([]string, len(f.Headers))
+	for i, h := range f.Headers {
+		values[i], m.Header[headerPrefix+h.Name] = h.Value, values[i:i+1]
 		size += len(headerPrefix) + len(h.Name) + len(": \r\n") + len(h.Value)
 	}
 	// The client reads headers and payload into one buffer. If the headers fill

@@ -135,7 +135,7 @@ func (t *transport) noteAck(m *nats.Msg) {
 func (t *transport) noteRefusal(r *refusal) {
 	under := func(prefix string) bool { return strings.HasPrefix(r.subject, prefix) }
 	switch {
-	case r.action == subscribing, under("$JS.ACK."), under(natsjs.DefaultAPIPrefix + "CONSUMER.MSG.NEXT."):
+	case r.action == subscribing, under(natsjs.DefaultAPIPrefix + "CONSUMER.MSG.NEXT."):
 		select {
 		case t.barred <- r:
 		default:
