@@ -27,7 +27,7 @@ var everyType = arrowblock.Series([]arrowblock.Column{
 	{"blob", arrowblock.Blob}, {"date", arrowblock.Date}, {"stamp", arrowblock.Timestamp},
 }...)
 
-func builder(t *testing.T, schema *arrow.Schema, options arrowblock.BuilderOptions) *arrowblock.Builder {
+func builder(t *testing.T, schema *arrow.Schema, options arrowblock.BuilderConfig) *arrowblock.Builder {
 	t.Helper()
 	options.Allocator = testkit.Allocator(t)
 	b := testkit.Must(arrowblock.NewBuilder(schema, options))
@@ -36,7 +36,7 @@ func builder(t *testing.T, schema *arrow.Schema, options arrowblock.BuilderOptio
 }
 
 func TestRowsOfEveryTypeSurviveSlicingAndEncoding(t *testing.T) {
-	b := builder(t, everyType, arrowblock.BuilderOptions{})
+	b := builder(t, everyType, arrowblock.BuilderConfig{})
 	before1970 := time.Date(1969, 12, 30, 23, 30, 0, 0, time.FixedZone("west", -3600))
 	testkit.Check(t, b.Append(0, false, 0, 0, 0, 0, "", []byte{}, 0, 0))
 	testkit.Check(t, b.Append(time.UnixMilli(1500), true, int32(-7), int64(math.MaxInt64), float32(1.5), 2.25, "é", []byte("ab"), before1970, before1970))
@@ -61,7 +61,7 @@ func TestRowsOfEveryTypeSurviveSlicingAndEncoding(t *testing.T) {
 }
 
 func TestABadRowNamesItsColumnAndAddsNothing(t *testing.T) {
-	b := builder(t, everyType, arrowblock.BuilderOptions{})
+	b := builder(t, everyType, arrowblock.BuilderConfig{})
 	for column, value := range []any{nil, 1, math.MaxInt32 + 1, 1.5, "1", true, "\xff", "text", 1.5, time.Unix(1<<60, 0)} {
 		row := make([]any, 10)
 		row[0], row[column] = 0, value
@@ -82,7 +82,7 @@ func TestABadRowNamesItsColumnAndAddsNothing(t *testing.T) {
 func TestABuilderFillsByRowsOrBytes(t *testing.T) {
 	schema := arrowblock.Series(arrowblock.Column{Name: "note", Type: arrowblock.Text})
 	for length, want := range map[int]int{0: 50, 88: 10, 5000: 1} {
-		b := builder(t, schema, arrowblock.BuilderOptions{MaxRows: 50, MaxBytes: 1000})
+		b := builder(t, schema, arrowblock.BuilderConfig{MaxRows: 50, MaxBytes: 1000})
 		for range 2 {
 			for !b.Full() {
 				testkit.Check(t, b.Append(0, strings.Repeat("x", length)))

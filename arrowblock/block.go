@@ -14,6 +14,7 @@ import (
 )
 
 // A Block is an immutable batch of rows. It is a small value: pass it by copy.
+// Goroutines may share it.
 //
 // A Block counts references, as its record does. Whoever gets one from a
 // constructor, Slice or a source calls Release once. Values read from it,

@@ -14,8 +14,8 @@ import (
 	"github.com/weir/weir/internal/layout"
 )
 
-// BuilderOptions says when a [Builder] is full. The zero value works.
-type BuilderOptions struct {
+// BuilderConfig says when a [Builder] is full. The zero value works.
+type BuilderConfig struct {
 	// MaxRows defaults to 8,192.
 	MaxRows int
 	// MaxBytes counts every value, the bytes of text and blobs too. The row that
@@ -28,7 +28,7 @@ type BuilderOptions struct {
 // A Builder makes blocks a row at a time. Code that already has columns should
 // make an Arrow record and call [New]. A Builder is not safe for concurrent use.
 type Builder struct {
-	options     BuilderOptions
+	config      BuilderConfig
 	record      *array.RecordBuilder
 	cells       []cell
 	rows, bytes int
@@ -46,10 +46,10 @@ type cell struct {
 
 // NewBuilder returns a Builder for a schema whose columns have the types listed
 // with [Boolean]. Timestamps may have any unit.
-func NewBuilder(schema *arrow.Schema, options BuilderOptions) (*Builder, error) {
-	options.MaxRows = cmp.Or(options.MaxRows, 8192)
-	options.MaxBytes = cmp.Or(options.MaxBytes, 128<<10)
-	b := &Builder{options: options, cells: make([]cell, schema.NumFields())}
+func NewBuilder(schema *arrow.Schema, config BuilderConfig) (*Builder, error) {
+	config.MaxRows = cmp.Or(config.MaxRows, 8192)
+	config.MaxBytes = cmp.Or(config.MaxBytes, 128<<10)
+	b := &Builder{config: config, cells: make([]cell, schema.NumFields())}
 	for _, f := range schema.Fields() {
 		switch f.Type.ID() {
 		case arrow.BOOL, arrow.INT32, arrow.INT64, arrow.FLOAT32, arrow.FLOAT64,
@@ -60,7 +60,7 @@ func NewBuilder(schema *arrow.Schema, options BuilderOptions) (*Builder, error) 
 			return nil, fmt.Errorf("column %q: a Builder cannot make %s; build an Arrow record and call New", f.Name, f.Type)
 		}
 	}
-	b.record = array.NewRecordBuilder(cmp.Or(options.Allocator, memory.DefaultAllocator), schema)
+	b.record = array.NewRecordBuilder(cmp.Or(config.Allocator, memory.DefaultAllocator), schema)
 	return b, nil
 }
 
@@ -185,7 +185,7 @@ func (c *cell) appendTo(column array.Builder) {
 func (b *Builder) Len() int { return b.rows }
 
 // Full reports whether a limit has been reached, and it is time to Build.
-func (b *Builder) Full() bool { return b.rows >= b.options.MaxRows || b.bytes >= b.options.MaxBytes }
+func (b *Builder) Full() bool { return b.rows >= b.config.MaxRows || b.bytes >= b.config.MaxBytes }
 
 // Build returns the rows as a Block, and starts the next one.
 func (b *Builder) Build() Block {

@@ -13,7 +13,7 @@ func ExampleBuilder() {
 		arrowblock.Column{Name: "device", Type: arrowblock.Text},
 		arrowblock.Column{Name: "celsius", Type: arrowblock.Double},
 	)
-	builder, err := arrowblock.NewBuilder(schema, arrowblock.BuilderOptions{MaxRows: 2})
+	builder, err := arrowblock.NewBuilder(schema, arrowblock.BuilderConfig{MaxRows: 2})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -31,7 +31,8 @@ type key struct {
 	words  keys.Reducer
 }
 
-// NewHasher returns a Hasher of the named columns.
+// NewHasher returns a Hasher of the named columns. To agree with a hash route that
+// has no seed of its own, pass the number of partitions.
 func NewHasher(schema *arrow.Schema, columns []string, seed uint64) (*Hasher, error) {
 	if len(columns) == 0 {
 		return nil, errors.New("a hash needs at least one key column")

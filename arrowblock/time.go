@@ -70,3 +70,13 @@ func NewWatermark(schema *arrow.Schema, time int64) Block {
 
 // Watermark returns the time of a Block that is a watermark.
 func (b Block) Watermark() (time int64, ok bool) { return b.get().watermark, b.get().isWatermark }
+
+// EndTime returns how far a stream in order of time has come with this Block: the
+// time of its last row, or that of a watermark. A stage that drops rows passes it
+// on through [NewWatermark], so that a merge further on need not wait for its next row.
+func (b Block) EndTime() (time int64, ok bool) {
+	if times := b.Times(); len(times) > 0 {
+		return times[len(times)-1], true
+	}
+	return b.Watermark()
+}

@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/protocol"
 	"github.com/weir/weir/internal/queue"
+	"github.com/weir/weir/internal/wiring"
 	"github.com/weir/weir/sinks"
 	"github.com/weir/weir/sources"
 )
@@ -36,8 +37,8 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 	}
 	q := n.query(ex.Query)
 	e := &end{id: id, account: q.send.Child(n.config.EndShare)}
-	w := sinks.Wiring{
-		Schema: schema, Stored: ex.Stored, Route: ex.Route, Order: ex.Order, Compression: arrowipc.Codec(ex.Compression),
+	w := wiring.Sink{
+		Schema: schema, Stored: ex.Stored, Order: ex.Order, Compression: arrowipc.Codec(ex.Compression),
 		First: ex.channel(producer, 0), Peers: ex.nodes(ex.Consumers),
 		Account: e.account, Allocator: n.config.Allocator, FlushInterval: n.config.FlushInterval,
 		Logger: n.config.Logger, Ended: func(last weir.Stats) { n.retire(q, e, last) },
@@ -47,7 +48,7 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 	} else {
 		n.wireLiveSink(&w, ex)
 	}
-	sink, err := sinks.NewShuffle(w, options...)
+	sink, err := sinks.NewShuffle(w, ex.Route, options...)
 	if err != nil {
 		return nil, ex.wrap(err)
 	}
@@ -55,7 +56,7 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 	return sink, nil
 }
 
-func (n *Node) wireLiveSink(w *sinks.Wiring, ex Exchange) {
+func (n *Node) wireLiveSink(w *wiring.Sink, ex Exchange) {
 	via, _ := n.via(ex.Via) // nil only if all channels are local
 	if w.Full = func() {}; via != nil {
 		w.MaxPayload = via.port.MaxPayload()
@@ -113,7 +114,7 @@ func (n *Node) openSources(ex Exchange, partition, width int, share float64, opt
 	peers := ex.nodes(ex.Producers)
 	for i := range all {
 		e := &end{id: id, account: q.receive.Child(share / float64(len(all)))}
-		w := sources.Wiring{Peers: peers, Account: e.account, Sorted: ex.Order != arrowblock.Unsorted, Timed: ex.timed(), Ended: func(last weir.Stats) { n.retire(q, e, last) }}
+		w := wiring.Source{Peers: peers, Account: e.account, Sorted: ex.Order != arrowblock.Unsorted, Timed: ex.timed(), Ended: func(last weir.Stats) { n.retire(q, e, last) }}
 		for producer := range width {
 			w.Channels = append(w.Channels, ex.channel(i*width+producer, partition))
 		}
@@ -128,7 +129,7 @@ func (n *Node) openSources(ex Exchange, partition, width int, share float64, opt
 	return all, nil
 }
 
-func (n *Node) wireLiveSource(w *sources.Wiring, ex Exchange, fingerprint uint64) {
+func (n *Node) wireLiveSource(w *wiring.Source, ex Exchange, fingerprint uint64) {
 	via, _ := n.via(ex.Via)
 	var reader *protocol.Reader // made for the first remote channel
 	w.Connect = func(id weir.ChannelID) (channel.End, string) {

@@ -20,7 +20,7 @@ func check(err error) {
 // readings returns a block with a row for each device.
 func readings(devices ...string) arrowblock.Block {
 	schema := arrowblock.Series(arrowblock.Column{Name: "device", Type: arrowblock.Text})
-	builder, err := arrowblock.NewBuilder(schema, arrowblock.BuilderOptions{})
+	builder, err := arrowblock.NewBuilder(schema, arrowblock.BuilderConfig{})
 	check(err)
 	defer builder.Release()
 	for i, device := range devices {
@@ -33,7 +33,7 @@ func readings(devices ...string) arrowblock.Block {
 // The two nodes would usually be processes, with the URL of a NATS server.
 func Example() {
 	ctx := context.Background()
-	server, err := embedded.Start(ctx, embedded.Options{})
+	server, err := embedded.Start(ctx, embedded.Config{})
 	check(err)
 	defer func() { check(server.Close()) }()
 	var nodes []*broker.Node

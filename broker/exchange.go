@@ -27,14 +27,15 @@ const (
 )
 
 // An Exchange joins every producer to every partition. It is plain data: a
-// planner sends the same value, as JSON for instance, to every task.
+// planner sends the same value, as JSON for instance, to every task. Sinks and
+// sources keep its slices, which must not change afterwards.
 type Exchange struct {
 	// Query groups exchanges for budgets and for [Node.Abort], and may be empty.
 	// Together with ID it names the exchange, and for a live one the pair is not
 	// used again. Both may be any text.
 	Query string `json:"query,omitempty"`
 	ID    string `json:"id"`
-	// Producers has the node of each producer, and Consumers that of each
+	// Producers has the node of each producer, and Consumers the node that reads each
 	// partition. A node may appear several times. In a stored exchange only their
 	// lengths count.
 	Producers []string    `json:"producers"`
@@ -43,9 +44,9 @@ type Exchange struct {
 	// Order declares that each producer sends its rows sorted by time. Sinks check
 	// that, and a source merges its producers, so each partition is in that order too.
 	Order arrowblock.Order `json:"order,omitempty"`
-	// Compression is "lz4" or "zstd", in Arrow's own form, for blocks that leave their
-	// node. It is off by default, and left out while it saves less than an eighth.
-	Compression string `json:"compression,omitempty"`
+	// Compression applies to blocks that leave their node. It is off by default, and
+	// left out while it saves less than an eighth.
+	Compression Compression `json:"compression,omitempty"`
 
 	// Via is the scheme of the channel type to use, on nodes that have several. It
 	// defaults to that of their URL, or for a stored exchange the first with a store.
@@ -65,6 +66,16 @@ type Exchange struct {
 	// a cluster. Like TTL, it is set by the first producer to start.
 	Replicas int `json:"replicas,omitempty"`
 }
+
+// A Compression is one of the codecs of Arrow's IPC format.
+type Compression string
+
+// The codecs.
+const (
+	Uncompressed Compression = ""
+	LZ4          Compression = "lz4"
+	Zstd         Compression = "zstd"
+)
 
 // Name is what the store, the commands and the gateway call a stored exchange:
 // Query/ID, or the ID alone if there is no Query.
@@ -88,11 +99,11 @@ func (ex Exchange) Validate() error {
 	case ex.Stored && len(ex.Consumers) > maxStoredPartitions:
 		err = fmt.Errorf("%w: the limit on stored partitions is %d", weir.ErrTooLarge, maxStoredPartitions)
 	case len(ex.Producers) == 0 || len(ex.Consumers) == 0:
-		err = errors.New("it needs at least one producer and one consumer")
+		err = errors.New("it needs at least one producer and one partition")
 	case max(len(ex.Producers), len(ex.Consumers)) > MaxPartitions:
-		err = fmt.Errorf("%w: the limit on producers and on consumers is %d", weir.ErrTooLarge, MaxPartitions)
+		err = fmt.Errorf("%w: the limit on producers and on partitions is %d", weir.ErrTooLarge, MaxPartitions)
 	case !ex.Stored && (slices.Contains(ex.Producers, "") || slices.Contains(ex.Consumers, "")):
-		err = errors.New("a producer or consumer has no node name")
+		err = errors.New("a producer or partition has no node name")
 	default:
 		err = cmp.Or(ex.Route.Validate(len(ex.Consumers)), timeline.Validate(ex.Order), arrowipc.Codec(ex.Compression).Validate())
 	}
@@ -106,7 +117,8 @@ func (ex Exchange) wrap(err error) error {
 	return fmt.Errorf("exchange %q: %w", ex.Name(), err)
 }
 
-// fingerprint lets two ends tell whether they were given the same Exchange.
+// fingerprint lets two ends tell whether they were given the same Exchange. It is
+// part of the protocol, so a new field must be left out of the JSON while it is zero.
 func (ex Exchange) fingerprint() uint64 {
 	text, _ := json.Marshal(ex) // strings and numbers cannot fail
 	return xxh3.Hash(text)

@@ -10,7 +10,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/stored"
-	"github.com/weir/weir/sinks"
+	"github.com/weir/weir/internal/wiring"
 	"github.com/weir/weir/sources"
 )
 
@@ -69,7 +69,7 @@ func (ex Exchange) definition() stored.Definition {
 	return d
 }
 
-func (n *Node) wireStoredSink(w *sinks.Wiring, ex Exchange) {
+func (n *Node) wireStoredSink(w *wiring.Sink, ex Exchange) {
 	store, _ := n.store(ex.Via) // admit has checked
 	var writer *stored.Writer   // started once the sink is known to be valid
 	w.MaxPayload, w.Full = store.MaxPayload(), func() { writer.Hurry() }
@@ -83,7 +83,7 @@ func (n *Node) wireStoredSink(w *sinks.Wiring, ex Exchange) {
 	}
 }
 
-func (n *Node) wireStoredSource(w *sources.Wiring, ex Exchange, reading stored.Reading) {
+func (n *Node) wireStoredSource(w *wiring.Source, ex Exchange, reading stored.Reading) {
 	store, _ := n.store(ex.Via) // admit has checked
 	reader := store.NewReader(ex.definition(), reading, w.Account)
 	w.Connect = func(id weir.ChannelID) (channel.End, string) { return reader.Open(id), storedType }

@@ -109,7 +109,7 @@ func wireRig(t *testing.T, config broker.Config, wire *testkit.Wire) *rig {
 
 func startServer(tb testing.TB, address string) *embedded.Server {
 	tb.Helper()
-	server, err := embedded.Start(tb.Context(), embedded.Options{Listen: address})
+	server, err := embedded.Start(tb.Context(), embedded.Config{Listen: address})
 	testkit.Check(tb, err)
 	tb.Cleanup(func() { testkit.Check(tb, server.Close()) })
 	return server

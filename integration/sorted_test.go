@@ -106,7 +106,7 @@ func (r *rig) until(source *sources.Source, time int64) (times []int64) {
 func keyFor(partition int) (key int64) {
 	hasher := testkit.Must(arrowblock.NewHasher(timed, []string{"key"}, 2))
 	for ; ; key++ {
-		b := testkit.Must(arrowblock.NewBuilder(timed, arrowblock.BuilderOptions{}))
+		b := testkit.Must(arrowblock.NewBuilder(timed, arrowblock.BuilderConfig{}))
 		testkit.Must(0, b.Append(0, key))
 		if arrowblock.Partition(hasher.Hash(b.Build())[0], 2) == partition {
 			return key
@@ -303,7 +303,7 @@ func TestASortedExchangeAgreesWithSortingItsRows(t *testing.T) {
 			routes := []sinks.Route{sinks.RoundRobin(), sinks.Hash("time"), sinks.Range("", -200, 200), sinks.TimeBucket(7e6)}
 			ex := r.sorted(1+rng.IntN(5), 3, routes[rng.IntN(len(routes))])
 			sign := int64(1 - 2*rng.IntN(2))
-			if ex.Compression = []string{"", "lz4", "zstd"}[rng.IntN(3)]; sign < 0 {
+			if ex.Compression = []broker.Compression{broker.Uncompressed, broker.LZ4, broker.Zstd}[rng.IntN(3)]; sign < 0 {
 				ex.Order = arrowblock.Descending
 			}
 			var want, got []string

@@ -364,7 +364,7 @@ func TestAnExchangeLastsWholeUntilItsTTL(t *testing.T) {
 }
 
 func TestAFullStoreRefusesAndEvictsNothing(t *testing.T) {
-	server := testkit.Must(embedded.Start(t.Context(), embedded.Options{Listen: "127.0.0.1:0", MaxStore: 20 * miB}))
+	server := testkit.Must(embedded.Start(t.Context(), embedded.Config{Listen: "127.0.0.1:0", MaxStore: 20 * miB}))
 	t.Cleanup(func() { testkit.Check(t, server.Close()) })
 	r := newRig(t, "nats", broker.Config{URL: server.URL(), SendMemory: 8 * miB}, server)
 	store := func(mebibytes int) (broker.Exchange, error) {
@@ -403,7 +403,7 @@ func TestANewerFormatIsRefusedByName(t *testing.T) {
 }
 
 func TestRoomSetAsideByOthersIsTakenBackBeforeRefusing(t *testing.T) {
-	server := testkit.Must(embedded.Start(t.Context(), embedded.Options{Listen: "127.0.0.1:0", MaxStore: 40 * miB}))
+	server := testkit.Must(embedded.Start(t.Context(), embedded.Config{Listen: "127.0.0.1:0", MaxStore: 40 * miB}))
 	t.Cleanup(func() { testkit.Check(t, server.Close()) })
 	r := newRig(t, "nats", broker.Config{URL: server.URL()}, server)
 	stalled := r.sink(r.stored(1, 1, sinks.Direct()), 0)

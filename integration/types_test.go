@@ -117,7 +117,7 @@ func TestSlicesOfEveryTypeAreEqualInPyarrow(t *testing.T) {
 			}
 			var out bytes.Buffer
 			writer, ex := testkit.Must(arrowipc.NewStreamWriter(&out, reader.Schema())), r.exchange(1, 1, sinks.Direct())
-			ex.Compression = []string{"", "lz4", "zstd"}[i]
+			ex.Compression = []broker.Compression{broker.Uncompressed, broker.LZ4, broker.Zstd}[i]
 			r.pass(ex, func(block arrowblock.Block) { r.check(writer.Write(block.Record())) }, blocks)
 			r.check(writer.Close())
 			sh.write(fmt.Sprintf("out/%s.%d.arrows", filepath.Base(path), from), out.String())
@@ -218,7 +218,7 @@ func TestCompressionIsUsedOnlyWhereItPays(t *testing.T) {
 	dull := table(50_000, func(row, _ int) string { return fmt.Sprint(row / 100) }, arrowblock.Int64)
 	noise := table(50_000, func(int, int) string { return fmt.Sprint(rng.Int64()) }, arrowblock.Int64)
 	r := natsRig(t, broker.Config{})
-	for _, codec := range []string{"lz4", "zstd"} {
+	for _, codec := range []broker.Compression{broker.LZ4, broker.Zstd} {
 		size := func(blocks []arrowblock.Block, stored bool) int64 {
 			ex := r.exchange(1, 1, sinks.Direct())
 			ex.Compression, ex.Stored = codec, stored

@@ -18,7 +18,7 @@ func ExampleChain() {
 		}
 		return nil
 	})
-	builder, err := arrowblock.NewBuilder(arrowblock.Series(), arrowblock.BuilderOptions{})
+	builder, err := arrowblock.NewBuilder(arrowblock.Series(), arrowblock.BuilderConfig{})
 	for millis := 0; err == nil && !sink.State().Terminal(); millis++ {
 		if err = builder.Append(millis); err == nil {
 			block := builder.Build()

@@ -30,14 +30,15 @@ type Route struct {
 // A RouteKind names a way of routing.
 type RouteKind string
 
+// The kinds. The function of the same name makes a Route of each.
 const (
-	kindDirect     RouteKind = ""
-	kindRoundRobin RouteKind = "round-robin"
-	kindHash       RouteKind = "hash"
-	kindRange      RouteKind = "range"
-	kindTimeBucket RouteKind = "time-bucket"
-	kindBroadcast  RouteKind = "broadcast"
-	kindCustom     RouteKind = "custom"
+	KindDirect     RouteKind = ""
+	KindRoundRobin RouteKind = "round-robin"
+	KindHash       RouteKind = "hash"
+	KindRange      RouteKind = "range"
+	KindTimeBucket RouteKind = "time-bucket"
+	KindBroadcast  RouteKind = "broadcast"
+	KindCustom     RouteKind = "custom"
 )
 
 // Direct leaves the choice to the producer, which sends through [Shuffle.Channel].
@@ -46,10 +47,10 @@ func Direct() Route { return Route{} }
 
 // RoundRobin gives whole blocks to the channels in turn. It passes over those
 // that have ended, or hold more than their share of the sink's memory.
-func RoundRobin() Route { return Route{Kind: kindRoundRobin} }
+func RoundRobin() Route { return Route{Kind: KindRoundRobin} }
 
 // Hash sends rows with equal values in the named columns to the same partition.
-func Hash(columns ...string) Route { return Route{Kind: kindHash, Columns: columns} }
+func Hash(columns ...string) Route { return Route{Kind: KindHash, Columns: columns} }
 
 // Range gives each partition a range of one column's values, or with no name of the
 // time column's. Bounds ascend, and there is one fewer than partitions. A value below
@@ -58,7 +59,7 @@ func Hash(columns ...string) Route { return Route{Kind: kindHash, Columns: colum
 // The column holds numbers, text, bytes, timestamps or dates. A bound may also be given
 // as text, such as "1.50" or "2026-01-31", and a time as a count of the column's unit.
 func Range[T int | int64 | uint64 | float64 | string | time.Time](column string, bounds ...T) Route {
-	r := Route{Kind: kindRange}
+	r := Route{Kind: KindRange}
 	if column != "" {
 		r.Columns = []string{column}
 	}
@@ -74,31 +75,31 @@ func Range[T int | int64 | uint64 | float64 | string | time.Time](column string,
 
 // TimeBucket cuts the time column into buckets of a width, counted from 1970 in UTC,
 // and deals them to the partitions in turn. Plain integers count as milliseconds.
-func TimeBucket(width time.Duration) Route { return Route{Kind: kindTimeBucket, Bucket: width} }
+func TimeBucket(width time.Duration) Route { return Route{Kind: KindTimeBucket, Bucket: width} }
 
 // Broadcast sends every row to every partition. A block is encoded and charged once.
-func Broadcast() Route { return Route{Kind: kindBroadcast} }
+func Broadcast() Route { return Route{Kind: KindBroadcast} }
 
 // Custom routes rows by a function, which each sink is given through [WithRouter].
-func Custom() Route { return Route{Kind: kindCustom} }
+func Custom() Route { return Route{Kind: KindCustom} }
 
 // Validate reports what is wrong with a Route to so many partitions, whatever the schema.
 func (r Route) Validate(partitions int) error {
-	kinds := []RouteKind{kindDirect, kindRoundRobin, kindHash, kindRange, kindTimeBucket, kindBroadcast, kindCustom}
+	kinds := []RouteKind{KindDirect, KindRoundRobin, KindHash, KindRange, KindTimeBucket, KindBroadcast, KindCustom}
 	switch {
 	case !slices.Contains(kinds, r.Kind):
 		return fmt.Errorf("there is no route %q; choose from %q", r.Kind, kinds)
-	case r.Kind == kindHash && len(r.Columns) == 0:
+	case r.Kind == KindHash && len(r.Columns) == 0:
 		return errors.New("a hash route needs at least one column")
-	case r.Kind == kindRange && len(r.Bounds) != partitions-1:
+	case r.Kind == KindRange && len(r.Bounds) != partitions-1:
 		return fmt.Errorf("a range route to %d partitions needs %d bounds, not %d", partitions, partitions-1, len(r.Bounds))
 	case !utf8.ValidString(strings.Join(r.Bounds, " ")):
 		return errors.New("a bound must be UTF-8 text, as JSON would change any other")
-	case r.Kind == kindTimeBucket && r.Bucket <= 0:
+	case r.Kind == KindTimeBucket && r.Bucket <= 0:
 		return errors.New("a time bucket needs a width")
-	case r.Kind != kindHash && (r.Seed != nil || len(r.Columns) > 1 || len(r.Columns) == 1 && r.Kind != kindRange):
+	case r.Kind != KindHash && (r.Seed != nil || len(r.Columns) > 1 || len(r.Columns) == 1 && r.Kind != KindRange):
 		return errors.New("only a hash route takes columns or a seed, and a range route one column")
-	case r.Kind != kindRange && len(r.Bounds) > 0, r.Kind != kindTimeBucket && r.Bucket != 0:
+	case r.Kind != KindRange && len(r.Bounds) > 0, r.Kind != KindTimeBucket && r.Bucket != 0:
 		return errors.New("only a range route takes bounds, and only a time bucket a width")
 	default:
 		return nil

@@ -39,7 +39,7 @@ func rangeRouter(route Route, schema *arrow.Schema, n int) (Router, error) {
 		return nil, err
 	}
 	var reduce keys.Reducer
-	if f := schema.Field(column); route.Kind == kindRange {
+	if f := schema.Field(column); route.Kind == KindRange {
 		reduce, err = keys.Ranges(f.Type, route.Bounds)
 	} else {
 		reduce, err = keys.Buckets(f.Type, route.Bucket, n)

@@ -25,14 +25,14 @@ type scatter struct {
 
 // newScatter returns nil for a route that moves whole blocks.
 func newScatter(route Route, custom Router, schema *arrow.Schema, n int) (*scatter, error) {
-	if (route.Kind == kindCustom) != (custom != nil) {
+	if (route.Kind == KindCustom) != (custom != nil) {
 		return nil, errors.New("the route sinks.Custom and the option sinks.WithRouter go together")
 	}
 	var err error
 	switch route.Kind {
-	case kindHash:
+	case KindHash:
 		custom, err = hashRouter(route, schema, n)
-	case kindRange, kindTimeBucket:
+	case KindRange, KindTimeBucket:
 		custom, err = rangeRouter(route, schema, n)
 	}
 	if custom == nil {

@@ -96,7 +96,7 @@ func (s *Shuffle) trySend(block arrowblock.Block, to *Channel) error {
 		return nil
 	case s.scatter != nil:
 		s.scatter.deal(block, s.channels)
-	case s.route == kindBroadcast:
+	case s.route == KindBroadcast:
 		s.sendWhole(block, s.channels...)
 	case to != nil:
 		s.sendWhole(block, to)
@@ -120,9 +120,9 @@ func (s *Shuffle) prepare(block arrowblock.Block, to *Channel) (err error) {
 	switch {
 	case block.Size() > MaxBlockSize:
 		return fmt.Errorf("%w: a block of %d bytes is over the limit of 1 GiB; send it in slices", weir.ErrTooLarge, block.Size())
-	case to != nil && s.route != kindDirect:
+	case to != nil && s.route != KindDirect:
 		return errNotDirect
-	case to == nil && s.route == kindDirect && len(s.channels) > 1:
+	case to == nil && s.route == KindDirect && len(s.channels) > 1:
 		return errNoChoice
 	}
 	if s.line != nil {

@@ -10,31 +10,13 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/arrowipc"
-	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/queue"
+	"github.com/weir/weir/internal/wiring"
 )
 
-// Wiring is what package broker gives to [New]. Programs call broker.Node.Source
-// instead.
-type Wiring struct {
-	Channels []weir.ChannelID
-	// Peers has the node of each producer.
-	Peers []string
-	// Connect opens a channel, and names its type. The channel is a queue.Reader
-	// or a channel.Inlet.
-	Connect func(id weir.ChannelID) (end channel.End, kind string)
-	Account *budget.Account
-	// Sorted is for a source of one channel, whose watermarks it then yields.
-	Sorted bool
-	// Timed says that rows are sorted or routed by the time column.
-	Timed bool
-	// Ended is called once, under the source's lock, when it holds nothing any more.
-	Ended func(last weir.Stats)
-}
-
-// New is for package broker.
-func New(w Wiring) *Source {
+// New is for package broker alone: programs call broker.Node.Source.
+func New(w wiring.Source) *Source {
 	var feeds []feed
 	for _, id := range w.Channels {
 		end, kind := w.Connect(id)

@@ -25,11 +25,11 @@ import (
 
 // A Source yields the rows of its channels: those of each channel in the order
 // sent, and the channels interleaved or, in a sorted exchange, merged by time.
-// It ends cleanly only when every channel
-// has. If one fails, the Source fails and aborts the rest.
+// It ends cleanly only when every channel has. If one fails, the Source fails and
+// aborts the rest, and reading returns the same error from then on.
 //
-// One goroutine at a time reads. Close, Abort and Stats may be called from
-// anywhere.
+// One goroutine at a time reads. Close, Abort, OnReady and Stats may be called from
+// anywhere. A Source holds memory, and its producers, until it has ended or is closed.
 type Source struct {
 	inputs []*input
 	// These two are nil in a Source of other sources.
@@ -245,7 +245,8 @@ func (s *Source) Schema(ctx context.Context) (*arrow.Schema, error) {
 }
 
 // All yields each block, and then the error if the Source did not end cleanly.
-// It releases a block when the loop's body ends: Retain one to keep it.
+// It releases a block when the loop's body ends: Retain one to keep it. Leaving the
+// loop early does not close the Source.
 func (s *Source) All(ctx context.Context) iter.Seq2[arrowblock.Block, error] {
 	return func(yield func(arrowblock.Block, error) bool) {
 		for more := true; more; {

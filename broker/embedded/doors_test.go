@@ -51,7 +51,7 @@ func TestWhichDoorsAreRefused(t *testing.T) {
 		everywhere + token + "prof_port: 6060":                                               "the profiling port",
 	} {
 		t.Run("", func(t *testing.T) {
-			config, err := Options{ConfigFile: configFile(t, text)}.config()
+			config, err := Config{ConfigFile: configFile(t, text)}.settings()
 			testkit.Check(t, err)
 			config.JetStream = config.MQTT.Port != 0 // elsewhere it would want routes and names
 			login(config)

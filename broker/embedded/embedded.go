@@ -24,8 +24,8 @@ import (
 	"github.com/weir/weir/plugins/jetstream"
 )
 
-// Options describes a Server. The zero value works.
-type Options struct {
+// Config describes a Server. The zero value works.
+type Config struct {
 	// Listen is the address for other processes, such as "127.0.0.1:4222". Port 0
 	// picks a free one. By default the server opens no port, and only
 	// [Server.Drivers] reaches it.
@@ -41,7 +41,7 @@ type Options struct {
 	// next two minutes.
 	Sync bool
 	// ConfigFile is a nats-server configuration, for authentication or a cluster.
-	// The options above, where set, take its place. With one the server listens, by
+	// The fields above, where set, take its place. With one the server listens, by
 	// default on 127.0.0.1:4222. Without one there is no authentication.
 	ConfigFile string
 	// AllowUnauthenticated lets a port that asks for no credentials listen beyond
@@ -55,7 +55,7 @@ type Options struct {
 // though its inbox is nearly empty.
 const maxInboxes = 1024 * 64 << 20
 
-// A Server is a running nats-server.
+// A Server is a running nats-server. It is safe for concurrent use.
 type Server struct {
 	server  *server.Server
 	url     string
@@ -65,60 +65,60 @@ type Server struct {
 
 // Start returns once the server takes connections. In a cluster that is before it
 // is [Server.Ready].
-func Start(ctx context.Context, options Options) (*Server, error) {
-	config, err := options.config()
+func Start(ctx context.Context, config Config) (*Server, error) {
+	settings, err := config.settings()
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{url: "nats://in-process.invalid", login: login(config)}
-	if s.release, err = claimDir(&config.StoreDir); err != nil {
+	s := &Server{url: "nats://in-process.invalid", login: login(settings)}
+	if s.release, err = claimDir(&settings.StoreDir); err != nil {
 		return nil, err
 	}
-	if s.server, err = server.NewServer(config); err != nil {
+	if s.server, err = server.NewServer(settings); err != nil {
 		return nil, errors.Join(err, s.release())
 	}
-	if !options.AllowUnauthenticated {
-		if err := checkDoors(config); err != nil {
+	if !config.AllowUnauthenticated {
+		if err := checkDoors(settings); err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
 	}
-	log := &logger{cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), make(chan error, 1)}
+	log := &logger{cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), make(chan error, 1)}
 	s.server.SetLogger(log, false, false)
 	s.server.Start()
 	if err := s.await(ctx, log.fatal); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting NATS: %w", err), s.Close())
 	}
-	if !config.DontListen {
+	if !settings.DontListen {
 		s.url = "nats://" + s.server.Addr().String()
 	}
 	return s, nil
 }
 
-func (o Options) config() (config *server.Options, err error) {
-	config = new(server.Options)
-	if o.ConfigFile != "" {
-		if config, err = readConfig(o.ConfigFile); err != nil {
+func (c Config) settings() (settings *server.Options, err error) {
+	settings = new(server.Options)
+	if c.ConfigFile != "" {
+		if settings, err = readConfig(c.ConfigFile); err != nil {
 			return nil, err
 		}
 	}
-	if o.Listen != "" {
-		host, port, err := net.SplitHostPort(o.Listen)
+	if c.Listen != "" {
+		host, port, err := net.SplitHostPort(c.Listen)
 		if err == nil {
-			config.Port, err = strconv.Atoi(port)
+			settings.Port, err = strconv.Atoi(port)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("cannot listen on %q; write it like 127.0.0.1:4222", o.Listen)
+			return nil, fmt.Errorf("cannot listen on %q; write it like 127.0.0.1:4222", c.Listen)
 		}
-		config.Host, config.Port = cmp.Or(host, "0.0.0.0"), cmp.Or(config.Port, server.RANDOM_PORT)
+		settings.Host, settings.Port = cmp.Or(host, "0.0.0.0"), cmp.Or(settings.Port, server.RANDOM_PORT)
 	}
-	config.Host, config.DontListen = cmp.Or(config.Host, "127.0.0.1"), o.Listen == "" && o.ConfigFile == ""
-	config.JetStream, config.NoSigs = true, true
-	config.StoreDir, config.SyncAlways = cmp.Or(o.Dir, config.StoreDir), o.Sync || config.SyncAlways
-	config.JetStreamMaxStore = cmp.Or(o.MaxStore, config.JetStreamMaxStore)
-	if config.JetStreamMaxMemory <= 0 {
-		config.JetStreamMaxMemory = maxInboxes
+	settings.Host, settings.DontListen = cmp.Or(settings.Host, "127.0.0.1"), c.Listen == "" && c.ConfigFile == ""
+	settings.JetStream, settings.NoSigs = true, true
+	settings.StoreDir, settings.SyncAlways = cmp.Or(c.Dir, settings.StoreDir), c.Sync || settings.SyncAlways
+	settings.JetStreamMaxStore = cmp.Or(c.MaxStore, settings.JetStreamMaxStore)
+	if settings.JetStreamMaxMemory <= 0 {
+		settings.JetStreamMaxMemory = maxInboxes
 	}
-	return config, nil
+	return settings, nil
 }
 
 // claimDir locks a folder, since two servers would ruin each other's files. If

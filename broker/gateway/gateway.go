@@ -43,8 +43,8 @@ const (
 	maxRequest = 64 << 10
 )
 
-// Options says where to serve. A nil listener leaves its protocol out.
-type Options struct {
+// Config says where to serve. A nil listener leaves its protocol out.
+type Config struct {
 	Flight, HTTP net.Listener
 	// Token is the bearer token that every call must carry, except GET /healthz.
 	// Without one, whoever reaches a listener may read and replace every exchange.
@@ -61,14 +61,14 @@ type Options struct {
 // Serve serves the stored exchanges that node can reach, within node's budgets,
 // until ctx ends or a listener fails. It closes the listeners. Meanwhile it
 // deletes exchanges that have expired.
-func Serve(ctx context.Context, node *broker.Node, options Options) error {
-	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	g := &gateway{Options: options, node: node}
+func Serve(ctx context.Context, node *broker.Node, config Config) error {
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	g := &gateway{Config: config, node: node}
 	group, ctx := errgroup.WithContext(ctx)
-	if options.Flight != nil {
+	if config.Flight != nil {
 		server := g.flightServer()
 		group.Go(func() error {
-			if err := server.Serve(options.Flight); !errors.Is(err, grpc.ErrServerStopped) {
+			if err := server.Serve(config.Flight); !errors.Is(err, grpc.ErrServerStopped) {
 				return err
 			}
 			return nil
@@ -80,14 +80,14 @@ func Serve(ctx context.Context, node *broker.Node, options Options) error {
 			return nil
 		})
 	}
-	if options.HTTP != nil {
+	if config.HTTP != nil {
 		server := g.httpServer()
 		serve := server.Serve
-		if options.TLS != nil {
+		if config.TLS != nil {
 			serve = func(listener net.Listener) error { return server.ServeTLS(listener, "", "") }
 		}
 		group.Go(func() error {
-			if err := serve(options.HTTP); !errors.Is(err, http.ErrServerClosed) {
+			if err := serve(config.HTTP); !errors.Is(err, http.ErrServerClosed) {
 				return err
 			}
 			return nil
@@ -104,14 +104,14 @@ func Serve(ctx context.Context, node *broker.Node, options Options) error {
 	}
 	remote.Every(ctx, sweepEvery, func(time.Duration) {
 		if _, err := node.List(ctx); err != nil && ctx.Err() == nil {
-			options.Logger.Warn("expired exchanges were not swept", "error", err)
+			config.Logger.Warn("expired exchanges were not swept", "error", err)
 		}
 	})
 	return group.Wait()
 }
 
 type gateway struct {
-	Options
+	Config
 	node    *broker.Node
 	probing singleflight.Group
 }

@@ -70,7 +70,7 @@ func run(task string) (err error) {
 
 // oneOfEach returns a reading of every device, from the reading first on.
 func oneOfEach(producer, first int) (arrowblock.Block, error) {
-	builder, err := arrowblock.NewBuilder(schema, arrowblock.BuilderOptions{})
+	builder, err := arrowblock.NewBuilder(schema, arrowblock.BuilderConfig{})
 	if err != nil {
 		return arrowblock.Block{}, err
 	}

@@ -55,7 +55,7 @@ func (s *session) openNode(config broker.Config, via string) (*broker.Node, erro
 // Serve starts a NATS server in this process, if there is none, and returns its URL.
 func (r *Receiver) Serve(_ bool, url *string) (err error) {
 	if r.raiseFloor(); r.server == nil {
-		if r.server, err = embedded.Start(r.ctx, embedded.Options{Listen: "127.0.0.1:0"}); err != nil {
+		if r.server, err = embedded.Start(r.ctx, embedded.Config{Listen: "127.0.0.1:0"}); err != nil {
 			return err
 		}
 		r.later(r.server.Close)

@@ -25,11 +25,11 @@ func partitionNode(name string, i int) string { return fmt.Sprintf("%s-partition
 
 // liveDefinition is all that the name leaves open.
 type liveDefinition struct {
-	Producers   int              `json:"producers"`
-	Partitions  int              `json:"partitions"`
-	Route       sinks.Route      `json:"route"`
-	Order       arrowblock.Order `json:"order,omitempty"`
-	Compression string           `json:"compression,omitempty"`
+	Producers   int                `json:"producers"`
+	Partitions  int                `json:"partitions"`
+	Route       sinks.Route        `json:"route"`
+	Order       arrowblock.Order   `json:"order,omitempty"`
+	Compression broker.Compression `json:"compression,omitempty"`
 }
 
 func (d liveDefinition) exchange(name string) broker.Exchange {
@@ -58,7 +58,7 @@ func announce(node *broker.Node, name string, d liveDefinition) error {
 	if err != nil {
 		return err
 	}
-	builder, err := arrowblock.NewBuilder(definitionSchema, arrowblock.BuilderOptions{})
+	builder, err := arrowblock.NewBuilder(definitionSchema, arrowblock.BuilderConfig{})
 	if err != nil {
 		return err
 	}

@@ -64,7 +64,7 @@ func (s Streams) noteSkew(route sinks.Route, producers ...*sinks.Shuffle) {
 	for _, sink := range producers {
 		all.Channels = append(all.Channels, sink.Stats().Channels...)
 	}
-	if partition, share, hot := all.HotPartition(); hot && route.Kind == sinks.Hash().Kind {
+	if partition, share, hot := all.HotPartition(); hot && route.Kind == sinks.KindHash {
 		s.notice("partition %d is hot, with %.0f%% of the rows; a key with more distinct values would spread them", partition, 100*share)
 	}
 }

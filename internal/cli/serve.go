@@ -19,7 +19,7 @@ import (
 type serve struct {
 	Streams
 	flags               *pflag.FlagSet
-	server              embedded.Options
+	server              embedded.Config
 	url                 urlFlags
 	doors               doorFlags
 	maxMemory, maxStore size

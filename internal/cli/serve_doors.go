@@ -39,7 +39,7 @@ func (d *doorFlags) register(flags *pflag.FlagSet) {
 }
 
 // openDoors returns the gateway's listeners and their guards.
-func (s *serve) openDoors() (options gateway.Options, at addresses, err error) {
+func (s *serve) openDoors() (options gateway.Config, at addresses, err error) {
 	if options.Token, err = s.doors.token(); err != nil {
 		return options, at, err
 	}
@@ -86,7 +86,7 @@ func (d *doorFlags) tls() (*tls.Config, error) {
 	return &tls.Config{Certificates: []tls.Certificate{pair}}, nil
 }
 
-func (s *serve) listen(flag, scheme, address string, guards gateway.Options) (net.Listener, string, error) {
+func (s *serve) listen(flag, scheme, address string, guards gateway.Config) (net.Listener, string, error) {
 	if address == "off" || address == "" {
 		return nil, "", nil
 	}

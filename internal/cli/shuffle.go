@@ -181,7 +181,7 @@ func (s *shuffle) openNodes(ctx context.Context) (nodes []*broker.Node, closeAll
 	budget := max(1, cmp.Or(int64(s.memory), min(max(32<<20, int64(s.routing.Partitions)<<18), 1<<30))/4)
 	config := broker.Config{SendMemory: budget, ReceiveMemory: budget, QueryShare: 1}
 	if s.url.apply(&config, ""); config.URL == "" {
-		if server, err = embedded.Start(ctx, embedded.Options{}); err != nil {
+		if server, err = embedded.Start(ctx, embedded.Config{}); err != nil {
 			return nil, nil, err
 		}
 		config.URL, config.Drivers = server.URL(), server.Drivers()

@@ -117,7 +117,7 @@ func (r *Routing) Schema(schema *arrow.Schema) *arrow.Schema {
 // Plan returns an Exchange with no ID or nodes yet, or says why the flags do not suit
 // the columns.
 func (r *Routing) Plan(schema *arrow.Schema) (broker.Exchange, error) {
-	ex := broker.Exchange{Route: sinks.Route{Kind: sinks.RouteKind(r.kind), Bounds: r.bounds, Bucket: r.bucket}, Compression: r.compression}
+	ex := broker.Exchange{Route: sinks.Route{Kind: sinks.RouteKind(r.kind), Bounds: r.bounds, Bucket: r.bucket}, Compression: broker.Compression(r.compression)}
 	for _, name := range r.by {
 		ex.Route.Columns = append(ex.Route.Columns, spelling(schema, name))
 	}
@@ -154,7 +154,7 @@ func Send(ctx context.Context, ex broker.Exchange, sink sinks.Sink, rec arrow.Re
 	defer batch.Release()
 	rows := batch.Len()
 	n := 1 + max(batch.Size(), rows)/blockBytes
-	if ex.Route.Kind == sinks.RoundRobin().Kind {
+	if ex.Route.Kind == sinks.KindRoundRobin {
 		n = max(n, len(ex.Consumers))
 	}
 	n = min(n, rows)

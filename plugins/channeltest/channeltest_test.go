@@ -17,7 +17,7 @@ import (
 
 func natsURL(t *testing.T) string {
 	t.Helper()
-	server := testkit.Must(embedded.Start(t.Context(), embedded.Options{Listen: "127.0.0.1:0"}))
+	server := testkit.Must(embedded.Start(t.Context(), embedded.Config{Listen: "127.0.0.1:0"}))
 	t.Cleanup(func() { testkit.Check(t, server.Close()) })
 	// The first volume starts goroutines in the server, which would pass for leaks.
 	store := testkit.Must(jetstream.Driver{}.OpenStore(t.Context(), plugins.Options{URL: server.URL(), Logger: slog.New(slog.DiscardHandler)}))

@@ -44,7 +44,7 @@ func produce(ctx context.Context, n *broker.Node, ex broker.Exchange) error {
 		return err
 	}
 	defer sink.Close()
-	builder := testkit.Must(arrowblock.NewBuilder(schema, arrowblock.BuilderOptions{}))
+	builder := testkit.Must(arrowblock.NewBuilder(schema, arrowblock.BuilderConfig{}))
 	defer builder.Release()
 	for row := range rows {
 		testkit.Must(0, builder.Append(row, text(row)))

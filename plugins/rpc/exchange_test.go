@@ -24,7 +24,7 @@ import (
 // startNATS is for the nats plugin, which is the JetStream driver, unchanged.
 func startNATS(t *testing.T) string {
 	t.Helper()
-	server := testkit.Must(embedded.Start(t.Context(), embedded.Options{Listen: "127.0.0.1:0", Dir: t.TempDir()}))
+	server := testkit.Must(embedded.Start(t.Context(), embedded.Config{Listen: "127.0.0.1:0", Dir: t.TempDir()}))
 	t.Cleanup(func() { testkit.Check(t, server.Close()) })
 	return server.URL()
 }
@@ -46,7 +46,7 @@ const blockRows, allRows = 1000, 120_000
 func produce(ctx context.Context, node *broker.Node, ex broker.Exchange, before func(row int)) error {
 	schema := arrowblock.Series(
 		arrowblock.Column{Name: "n", Type: arrowblock.Int64}, arrowblock.Column{Name: "filler", Type: arrowblock.Text})
-	builder := testkit.Must(arrowblock.NewBuilder(schema, arrowblock.BuilderOptions{}))
+	builder := testkit.Must(arrowblock.NewBuilder(schema, arrowblock.BuilderConfig{}))
 	defer builder.Release()
 	sink, err := node.Sink(ex, 0, schema)
 	if err != nil {

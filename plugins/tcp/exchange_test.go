@@ -32,7 +32,7 @@ func openBroker(t *testing.T, d plugins.Driver, name, url string) *broker.Node {
 func produce(ctx context.Context, n *broker.Node, ex broker.Exchange, producer int, rows []string) error {
 	sink := testkit.Must(n.Sink(ex, producer, schema))
 	defer sink.Close()
-	builder := testkit.Must(arrowblock.NewBuilder(schema, arrowblock.BuilderOptions{}))
+	builder := testkit.Must(arrowblock.NewBuilder(schema, arrowblock.BuilderConfig{}))
 	defer builder.Release()
 	for some := range slices.Chunk(rows, 200) {
 		for i, row := range some {

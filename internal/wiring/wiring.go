@@ -1,0 +1,59 @@
+// Package wiring is what package broker gives to the constructors of sinks and
+// sources. Being internal, it keeps programs from calling those themselves.
+package wiring
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/memory"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/arrowipc"
+	"github.com/weir/weir/internal/budget"
+	"github.com/weir/weir/internal/channel"
+)
+
+// Sink is for one producer.
+type Sink struct {
+	Schema      *arrow.Schema
+	Stored      bool
+	Order       arrowblock.Order
+	Compression arrowipc.Codec
+	// First is the ID of the channel to partition 0.
+	First weir.ChannelID
+	// Peers has the node of each partition.
+	Peers []string
+	// Connect opens the channel to a partition, and names its type. The channel is
+	// a queue.Writer or a channel.Outlet.
+	Connect func(id weir.ChannelID) (end channel.End, kind string)
+
+	Account       *budget.Account
+	Allocator     memory.Allocator // may be nil
+	FlushInterval time.Duration
+	MaxPayload    int // of a frame
+	Logger        *slog.Logger
+	// Full is called, under the sink's lock, each time that it becomes full.
+	Full func()
+	// Ended is called once, under the sink's lock, when it holds nothing any more.
+	Ended func(last weir.Stats)
+}
+
+// Source is for some or all channels of one partition.
+type Source struct {
+	Channels []weir.ChannelID
+	// Peers has the node of each producer.
+	Peers []string
+	// Connect opens a channel, and names its type. The channel is a queue.Reader
+	// or a channel.Inlet.
+	Connect func(id weir.ChannelID) (end channel.End, kind string)
+	Account *budget.Account
+	// Sorted is for a source of one channel, whose watermarks it then yields.
+	Sorted bool
+	// Timed says that rows are sorted or routed by the time column.
+	Timed bool
+	// Ended is called once, under the source's lock, when it holds nothing any more.
+	Ended func(last weir.Stats)
+}
