@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/apache/arrow/go/v15/arrow"
@@ -115,6 +117,28 @@ func TestRoundRobinPassesOverStalledAndClosedReaders(t *testing.T) {
 			r.Error("a running reader got nothing")
 		}
 	})
+}
+
+func TestRoundRobinGoesOnWhileOneOfManyReadersDoes(t *testing.T) {
+	numbers := table(4040, func(row, _ int) string { return fmt.Sprint(row) }, arrowblock.Int64)[0]
+	// Of the sink's 4 MiB, a channel's share has room for just one such block, or for two.
+	for _, partitions := range []int{64, 32} {
+		synctest.Test(t, func(t *testing.T) {
+			r := wireRig(t, broker.Config{SendMemory: 16 * miB}, &testkit.Wire{Frame: miB})
+			ex := r.exchange(1, partitions, sinks.RoundRobin())
+			sink, readers := testkit.Must(r.from.Sink(ex, 0, numbers.Schema())), r.sources(ex)
+			defer sink.Close()
+			for range 200 {
+				ctx, cancel := context.WithTimeout(r.ctx, time.Second)
+				r.check(sink.Send(ctx, numbers))
+				cancel()
+				synctest.Wait()
+				for block, err := readers[0].TryNext(); err == nil; block, err = readers[0].TryNext() {
+					block.Release()
+				}
+			}
+		})
+	}
 }
 
 func TestGatherKeepsEachProducersOrder(t *testing.T) {

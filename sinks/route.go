@@ -46,7 +46,7 @@ const (
 func Direct() Route { return Route{} }
 
 // RoundRobin gives whole blocks to the channels in turn. It passes over those
-// that have ended, or hold more than their share of the sink's memory.
+// that have ended, or have no room for the block in their share of the sink's memory.
 func RoundRobin() Route { return Route{Kind: KindRoundRobin} }
 
 // Hash sends rows with equal values in the named columns to the same partition.

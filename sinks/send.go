@@ -101,7 +101,7 @@ func (s *Shuffle) trySend(block arrowblock.Block, to *Channel) error {
 	case to != nil:
 		s.sendWhole(block, to)
 	default:
-		s.sendWhole(block, s.nextInTurn())
+		s.sendWhole(block, s.nextInTurn(int64(block.Size())))
 	}
 	if s.line != nil {
 		s.passRows()
@@ -198,9 +198,9 @@ func (s *Shuffle) footprint(block arrowblock.Block) int64 { return int64(block.R
 // share is what round-robin lets one of n channels hold before it is passed over.
 func (s *Shuffle) share(n int) int64 { return s.account.Limit() / int64(2*n) }
 
-// nextInTurn returns the next running channel that is within its share, or else
-// the one that holds the least.
-func (s *Shuffle) nextInTurn() *Channel {
+// nextInTurn returns the next running channel with room in its share for so many
+// bytes, or else the one that holds the least.
+func (s *Shuffle) nextInTurn(size int64) *Channel {
 	n := len(s.channels)
 	if n == 1 {
 		return s.channels[0]
@@ -212,7 +212,7 @@ func (s *Shuffle) nextInTurn() *Channel {
 		if !c.running() {
 			continue
 		}
-		if c.held() < s.share(n) {
+		if held := c.held(); held == 0 || held+size <= s.share(n) {
 			return c
 		}
 		if least == nil || c.held() < least.held() {
@@ -259,7 +259,8 @@ func (s *Shuffle) flush() {
 // flushDue is flush once FlushInterval has passed. Rows that would only queue behind their
 // channel's frames go on merging until those have been acknowledged.
 func (s *Shuffle) flushDue() {
-	if s.line != nil || s.stored {
+	// Round-robin must not leave memory with a stalled channel, as it goes on without it.
+	if s.line != nil || s.stored || s.route == KindRoundRobin {
 		s.flush()
 		return
 	}

@@ -293,3 +293,36 @@ func TestTheWindowFillsALongLinkAndShrinksBehindASlowReader(t *testing.T) {
 		t.Errorf("%d bytes are lent to a fast reader, and %d to a slow one", fast, slow)
 	}
 }
+
+func TestMemoryThatOthersHoldDoesNotMeanOneBlockForEachRoundTrip(t *testing.T) {
+	p := newPair()
+	p.b.receive.Child(1).Add(700 << 10) // over two thirds
+	p.begin()
+	for range 200 {
+		p.push(1 << 10)
+	}
+	if p.run(10 * step); p.sender.Held() > 0 {
+		t.Errorf("%d bytes are not across after five round trips", p.sender.Held())
+	}
+}
+
+func TestTheEndRidesOnALastBlockThatHasNotGoneYet(t *testing.T) {
+	for name, wait := range map[string]time.Duration{"block": 0, "block end": time.Second} {
+		p := newPair()
+		var kinds []string
+		p.drop = func(_ string, f plugins.Frame) bool {
+			if !f.Control {
+				kinds = append(kinds, wire.Get(f, "Kind"))
+			}
+			return false
+		}
+		p.push(10)
+		p.run(wait)
+		p.sender.CloseSend()
+		p.run(time.Second)
+		first, second := p.receiver.Take(), p.receiver.Take()
+		if got := strings.Join(kinds, " "); got != name || first != nil || !errors.Is(second, io.EOF) {
+			t.Errorf("the frames were %q, want %q; the reader got %v, then %v", got, name, first, second)
+		}
+	}
+}

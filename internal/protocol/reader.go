@@ -59,8 +59,8 @@ func (r *Reader) consider(c *Receiver) {
 }
 
 // lend gives the hungry channels credit in turn, for as long as there is memory.
-// A turn is worth at least a whole block, since part of one frees nothing. It is worth more
-// only while memory is plentiful, or idle channels would sit on what busy ones need.
+// A turn is worth at least a whole block, since part of one frees nothing. Once memory is
+// scarce only a channel that is held up gets one, or idle channels would sit on what busy ones need.
 func (r *Reader) lend() {
 	if !r.begun {
 		return
@@ -74,6 +74,8 @@ func (r *Reader) lend() {
 			r.grant(c, upTo)
 		case c.need <= c.credit:
 			lent = false
+		case r.account.TryTake(int64(upTo - c.credit)):
+			r.grant(c, upTo)
 		case r.account.Take(int64(c.need - c.credit)):
 			r.grant(c, c.need)
 		default:

@@ -175,7 +175,7 @@ func Rows(route sinks.Route, all ...*sinks.Shuffle) (rows int64) {
 		for _, c := range sink.Stats().Channels {
 			sum, most = sum+c.Rows, max(most, c.Rows)
 		}
-		if route.Kind == sinks.Broadcast().Kind {
+		if route.Kind == sinks.KindBroadcast {
 			sum = most
 		}
 		rows += sum

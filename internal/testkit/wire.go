@@ -14,6 +14,8 @@ type Wire struct {
 	// Faults is the chance that a frame is lost, and also that it is repeated,
 	// damaged, or overtaken by the next.
 	Faults float64
+	// Frame is the largest that it takes, by default plugins.MinFrame.
+	Frame int
 
 	mu      sync.Mutex
 	rng     *rand.Rand
@@ -97,7 +99,7 @@ func (e *wireEnd) Receive(ctx context.Context, deliver func(plugins.Frame)) erro
 	}
 }
 
-func (e *wireEnd) MaxFrame() int { return plugins.MinFrame }
+func (e *wireEnd) MaxFrame() int { return max(e.wire.Frame, plugins.MinFrame) }
 
 func (e *wireEnd) Close() error {
 	e.wire.mu.Lock()
