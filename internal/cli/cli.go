@@ -41,21 +41,28 @@ func running(run func(ctx context.Context, args []string) error) func(*cobra.Com
 	}
 }
 
+func rootCommand(streams Streams) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "weir",
+		Short:         "Weir moves Arrow tables between the tasks of a query or pipeline",
+		Version:       thisVersion().Version,
+		SilenceErrors: true, SilenceUsage: true, DisableSuggestions: true,
+	}
+	root.AddCommand(
+		shuffleCommand(streams), serveCommand(streams), sendCommand(streams), recvCommand(streams),
+		lsCommand(streams), infoCommand(streams), rmCommand(), healthCommand(streams), topCommand(streams),
+		benchCommand(streams), pluginCommand(streams), versionCommand(streams),
+	)
+	return root
+}
+
 // Run runs the command, and returns its exit code: 0, 1 for a failure, or 2 for
 // wrong usage.
 func Run(ctx context.Context, args []string, streams Streams) int {
 	if bench.Assist() {
 		return 0
 	}
-	root := &cobra.Command{
-		Use:           "weir",
-		Short:         "Weir moves Arrow tables between the tasks of a query or pipeline",
-		SilenceErrors: true, SilenceUsage: true, DisableSuggestions: true,
-	}
-	root.AddCommand(
-		shuffleCommand(streams), serveCommand(streams), sendCommand(streams), recvCommand(streams),
-		lsCommand(streams), infoCommand(streams), rmCommand(), healthCommand(streams), topCommand(streams), benchCommand(streams), pluginCommand(streams),
-	)
+	root := rootCommand(streams)
 	root.SetArgs(args)
 	root.SetOut(streams.Out)
 	root.SetErr(streams.Err)
