@@ -14,7 +14,9 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/ipc"
 
+	_ "github.com/weir/weir/internal/cli" // so that the test cache sees a change to the commands
 	"github.com/weir/weir/internal/testkit"
+	_ "github.com/weir/weir/plugins/redis" // likewise
 )
 
 var binaryDir string

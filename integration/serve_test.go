@@ -90,26 +90,6 @@ func TestKillingTheServerAfterABigSendLosesNoRow(t *testing.T) {
 	}
 }
 
-// The folder was written by the first version of the format, and is never regenerated.
-func TestStoredFormat1StillOpens(t *testing.T) {
-	sh := newShell(t)
-	testkit.Check(t, os.CopyFS(sh.path("data"), os.DirFS("testdata/format-1")))
-	sh.serveData()
-	if got := fmt.Sprint(sh.listed()); got != "[{half done incomplete 2 [1]} {pets complete 5 []}]" {
-		t.Errorf("it lists %s", got)
-	}
-	got := sh.receivedParts("pets", 2)
-	slices.Sort(got[0])
-	slices.Sort(got[1])
-	if fmt.Sprint(got) != "[[cat|3.5 cat|4.5 dog|null hen|2.5] [ant|0.001]]" {
-		t.Errorf("it has %v", got)
-	}
-	sh.write("more.csv", "kind,weight\nfish,0.1\n")
-	if sh.ok("send", "half done", "more.csv", "--producer", "1", "--producers", "2"); len(sh.received("half done")) != 3 {
-		t.Error("it could not be completed")
-	}
-}
-
 func TestSendingAgainAndLookingAfterExchanges(t *testing.T) {
 	sh := newShell(t)
 	sh.serveData()

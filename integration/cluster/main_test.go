@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	_ "github.com/weir/weir/internal/cli" // so that the test cache sees a change to the command
 	"github.com/weir/weir/internal/testkit"
 )
 
