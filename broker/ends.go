@@ -58,7 +58,8 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 
 func (n *Node) wireLiveSink(w *wiring.Sink, ex Exchange) {
 	via, _ := n.via(ex.Via) // nil only if all channels are local
-	if w.Full = func() {}; via != nil {
+	w.Full = func() {}
+	if via != nil {
 		w.MaxPayload = via.port.MaxPayload()
 	}
 	fingerprint := ex.fingerprint()
@@ -114,7 +115,10 @@ func (n *Node) openSources(ex Exchange, partition, width int, share float64, opt
 	peers := ex.nodes(ex.Producers)
 	for i := range all {
 		e := &end{id: id, account: q.receive.Child(share / float64(len(all)))}
-		w := wiring.Source{Peers: peers, Account: e.account, Sorted: ex.Order != arrowblock.Unsorted, Timed: ex.timed(), Ended: func(last weir.Stats) { n.retire(q, e, last) }}
+		w := wiring.Source{
+			Peers: peers, Account: e.account, Sorted: ex.Order != arrowblock.Unsorted, Timed: ex.timed(),
+			Ended: func(last weir.Stats) { n.retire(q, e, last) },
+		}
 		for producer := range width {
 			w.Channels = append(w.Channels, ex.channel(i*width+producer, partition))
 		}

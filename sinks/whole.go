@@ -1,68 +1,68 @@
 package sinks
 
 import (
-	"github.com/apache/arrow/go/v15/arrow/memory"
-
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/arrowipc"
-	"github.com/weir/weir/internal/channel"
-	"github.com/weir/weir/internal/recycle"
+	"github.com/weir/weir/internal/budget"
+	"github.com/weir/weir/internal/gather"
 )
 
-// From this size on, a block is worth being a batch of its own in a frame.
-const minWhole = 32 << 10
-
-// A train is blocks that go into one frame as they are. They are kept and not copied
-// until the frame is transmitted, which spares two passes over memory.
-type train struct {
-	blocks  []arrowblock.Block
-	batches arrowipc.Pieces
-	rows    int64
-	// size is that of batches, and held what the blocks keep alive.
-	size, held int
-}
-
-// suitsTrain reports whether a block keeps alive little more than it would take to send.
-// A stored frame has to be one batch, since a cursor may point into it.
-func (b *batch) suitsTrain(block arrowblock.Block) bool {
-	s, size := b.shuffle, block.Size()
-	return s.flat && !s.stored && s.framer.codec == "" && size >= minWhole && size <= b.target() && block.Retained() <= size+size/4
-}
-
-// couple adds a whole block to the train, and reports false if it cannot fit a frame.
-func (b *batch) couple(block arrowblock.Block) bool {
-	f := b.shuffle.framer
-	batch := f.encoder.Batch(block.Record())
-	if f.empty.Len()+batch.Len() > f.maxPayload {
-		return false
+// sendWhole gives a block to channels: one, or all of a broadcast. Local ones
+// share the block, and remote ones a batch.
+func (s *Shuffle) sendWhole(block arrowblock.Block, channels ...*Channel) {
+	var remote *batch
+	locals := 0
+	for _, c := range channels {
+		if s.line != nil {
+			c.told = s.keys[len(s.keys)-1]
+		}
+		switch {
+		case !c.admit(block.Len()):
+		case c.remote != nil:
+			remote = c.batch
+		default:
+			locals++
+		}
 	}
-	if b.train.size == 0 || f.empty.Len()+b.train.size+batch.Len() > f.maxPayload {
-		b.seal()
+	if remote != nil {
+		remote.addWhole(block)
 	}
-	t := &b.train
-	block.Retain()
-	t.blocks, t.batches = append(t.blocks, block), append(t.batches, batch...)
-	t.rows, t.size, t.held = t.rows+int64(block.Len()), t.size+batch.Len(), t.held+int(b.shuffle.footprint(block))
-	if t.size+block.Size()/2 > b.target() {
-		b.seal()
+	if locals == 0 {
+		return
 	}
-	b.count()
-	return true
-}
-
-// sendTrain hands the train over to channels, and leaves it empty.
-func (f *framer) sendTrain(t *train, channels []*Channel) {
-	blocks, pieces := t.blocks, f.encoder.Enclose(t.batches)
-	m := channel.Message{
-		Data:   memory.NewBufferWithAllocator([]byte{}, recycle.OnFree(func() { release(blocks) })),
-		Pieces: pieces, Rows: t.rows, Charge: f.shuffle.account.Charge(int64(t.held), len(channels)),
+	// A small slice is copied, so that it does not keep a big block alive.
+	if block.Retained() > 2*block.Size()+s.slack {
+		rec := gather.Copy(block.Record(), gather.All(block.Record()), s.blockMemory)
+		block = arrowblock.New(rec)
+		rec.Release()
+		defer block.Release()
 	}
-	*t = train{}
-	f.deliver(m, channels)
-}
-
-func release(blocks []arrowblock.Block) {
-	for _, block := range blocks {
-		block.Release()
+	charge := s.chargeLocal(s.footprint(block), locals)
+	for _, c := range channels {
+		if c.running() && c.remote == nil {
+			c.pushLocal(block, charge)
+		}
 	}
 }
+
+// chargeLocal pays ahead once small blocks come thick and fast. Not with several
+// channels, as each may then keep a lot that its reader has taken.
+func (s *Shuffle) chargeLocal(size int64, holders int) budget.Charge {
+	const thick = 64
+	if s.streak++; s.streak > thick && s.prepaid < size && len(s.channels) == 1 {
+		if lot := s.account.Lot(); lot > 4*size && s.account.TryTake(lot) {
+			s.prepaid += lot
+		}
+	}
+	if s.prepaid < size {
+		return s.account.Charge(size, holders)
+	}
+	s.prepaid -= size
+	return s.account.Prepaid(size)
+}
+
+func (s *Shuffle) refund() {
+	s.account.Add(-s.prepaid)
+	s.prepaid, s.streak = 0, 0
+}
+
+func (s *Shuffle) footprint(block arrowblock.Block) int64 { return int64(block.Retained() + s.slack) }

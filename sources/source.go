@@ -11,7 +11,6 @@ import (
 	"io"
 	"iter"
 	"sync"
-	"time"
 
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/array"
@@ -47,37 +46,6 @@ type Source struct {
 	open    int           // inputs that have not ended
 	state   weir.State
 	err     error // what reading returns in a terminal state
-}
-
-// An input is one of the feeds of a Source.
-type input struct {
-	feed
-	checked *arrow.Schema // the last that was found to match
-	relabel bool          // it differs in metadata
-	ended   bool
-	starved time.Duration // the Source's, when this ended
-	queued  bool          // in turns, whose lock guards this
-}
-
-func (in *input) inLine() *bool { return &in.queued }
-
-// A feed is a channel, another Source, or a merge of them.
-type feed interface {
-	// peek returns nil if a block can be taken, or else weir.ErrEmpty,
-	// io.EOF or the failure. The schema is nil until it is known.
-	peek() (*arrow.Schema, error)
-	take() (arrowblock.Block, error)
-	// watch has notify called, maybe under a lock, when peek may have a new answer.
-	watch(notify func())
-	// failure returns why the feed has failed, or nil. Unlike peek it looks past
-	// a block that is ready.
-	failure() error
-	// stop ends the feed: normally, if cause is nil.
-	stop(cause error)
-	// blame says which feed an error came from.
-	blame(err error) error
-	stats(into *weir.Stats)
-	marks(into *[]channel.Mark)
 }
 
 func (s *Source) start(feeds []feed) *Source {
@@ -293,36 +261,5 @@ func (s *Source) stop(state weir.State, err, cause error) {
 		last := weir.Stats{State: state}
 		s.addOwnStats(&last)
 		s.onEnd(last)
-	}
-}
-
-// Stats returns a snapshot. Blocks that wait in local channels are charged to
-// their sinks, and so are not in Memory.
-func (s *Source) Stats() weir.Stats {
-	var stats weir.Stats
-	stats.State = s.addStats(&stats)
-	return stats
-}
-
-func (s *Source) addStats(into *weir.Stats) weir.State {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.addOwnStats(into)
-	return s.state
-}
-
-func (s *Source) addOwnStats(into *weir.Stats) {
-	starved := s.turns.gate.TimeShut()
-	if s.account != nil {
-		own, all := s.account.Stats(), &into.Memory
-		all.Limit, all.Used, all.Peak = all.Limit+own.Limit, all.Used+own.Used, all.Peak+own.Peak
-	}
-	for _, in := range s.inputs {
-		if in.stats(into); s.account != nil { // then it is one channel
-			c := &into.Channels[len(into.Channels)-1]
-			if c.Starved = starved; in.ended {
-				c.Starved = in.starved
-			}
-		}
 	}
 }

@@ -262,7 +262,8 @@ func (c *Receiver) settle() {
 // wants reports whether the sink has asked for more credit, and the window has room. A
 // block that is bigger than the window gets through once there is no other to read.
 func (c *Receiver) wants() bool {
-	return c.state == weir.Running && c.want > c.credit && (c.reserved < c.window || c.blocks.Len() == 0 && c.need > c.credit && c.returned+c.bytes >= c.lastNeed)
+	stuck := c.blocks.Len() == 0 && c.need > c.credit && c.returned+c.bytes >= c.lastNeed
+	return c.state == weir.Running && c.want > c.credit && (c.reserved < c.window || stuck)
 }
 
 func (c *Receiver) tick(time.Duration) {}

@@ -1,0 +1,42 @@
+package sources
+
+import (
+	"time"
+
+	"github.com/apache/arrow/go/v15/arrow"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/channel"
+)
+
+// An input is one of the feeds of a Source.
+type input struct {
+	feed
+	checked *arrow.Schema // the last that was found to match
+	relabel bool          // it differs in metadata
+	ended   bool
+	starved time.Duration // the Source's, when this ended
+	queued  bool          // in turns, whose lock guards this
+}
+
+func (in *input) inLine() *bool { return &in.queued }
+
+// A feed is a channel, another Source, or a merge of them.
+type feed interface {
+	// peek returns nil if a block can be taken, or else weir.ErrEmpty,
+	// io.EOF or the failure. The schema is nil until it is known.
+	peek() (*arrow.Schema, error)
+	take() (arrowblock.Block, error)
+	// watch has notify called, maybe under a lock, when peek may have a new answer.
+	watch(notify func())
+	// failure returns why the feed has failed, or nil. Unlike peek it looks past
+	// a block that is ready.
+	failure() error
+	// stop ends the feed: normally, if cause is nil.
+	stop(cause error)
+	// blame says which feed an error came from.
+	blame(err error) error
+	stats(into *weir.Stats)
+	marks(into *[]channel.Mark)
+}

@@ -1,0 +1,36 @@
+package sources
+
+import (
+	"github.com/weir/weir"
+)
+
+// Stats returns a snapshot. Blocks that wait in local channels are charged to
+// their sinks, and so are not in Memory.
+func (s *Source) Stats() weir.Stats {
+	var stats weir.Stats
+	stats.State = s.addStats(&stats)
+	return stats
+}
+
+func (s *Source) addStats(into *weir.Stats) weir.State {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.addOwnStats(into)
+	return s.state
+}
+
+func (s *Source) addOwnStats(into *weir.Stats) {
+	starved := s.turns.gate.TimeShut()
+	if s.account != nil {
+		own, all := s.account.Stats(), &into.Memory
+		all.Limit, all.Used, all.Peak = all.Limit+own.Limit, all.Used+own.Used, all.Peak+own.Peak
+	}
+	for _, in := range s.inputs {
+		if in.stats(into); s.account != nil { // then it is one channel
+			c := &into.Channels[len(into.Channels)-1]
+			if c.Starved = starved; in.ended {
+				c.Starved = in.starved
+			}
+		}
+	}
+}
