@@ -58,6 +58,71 @@ func TestGatherAgreesWithPickingRowsOneByOne(t *testing.T) {
 	}
 }
 
+func TestDealAgreesWithAppendingToEachBuffer(t *testing.T) {
+	mem := testkit.Allocator(t)
+	for seed := range uint64(200) {
+		rng, schema := rand.New(rand.NewPCG(seed, 0)), testkit.EveryLayout
+		if seed%2 == 1 {
+			schema = testkit.RandomSchema(rng)
+		}
+		var dealt, appended []*gather.Buffer
+		for range 1 + rng.IntN(6) {
+			dealt = append(dealt, gather.New(schema, mem))
+			appended = append(appended, gather.New(schema, mem))
+		}
+		// With several records, columns that have nulls follow those that have none,
+		// and the other way round.
+		for range 1 + rng.IntN(4) {
+			whole := testkit.Random(mem, schema, 40, rng)
+			rec := whole.NewSlice(rng.Int64N(10), 10+rng.Int64N(30))
+			var shares []gather.Share
+			for i, rows := range partition(rng, int(rec.NumRows()), len(dealt)) {
+				if appended[i].Fits(rec) {
+					appended[i].Append(rec, rows)
+					shares = append(shares, gather.Share{To: dealt[i], Rows: rows})
+				}
+			}
+			gather.Deal(rec, shares)
+			rec.Release()
+			whole.Release()
+		}
+		for i := range dealt {
+			if got, want := dealt[i].Size(), appended[i].Size(); got != want {
+				t.Fatalf("seed %d, buffer %d: got %d bytes, want %d", seed, i, got, want)
+			}
+			if got, want := takeRows(dealt[i]), takeRows(appended[i]); !slices.Equal(got, want) {
+				t.Fatalf("seed %d, buffer %d:\n got %q\nwant %q", seed, i, got, want)
+			}
+		}
+	}
+}
+
+// partition splits rows into n choices at random. Some may be empty, and some
+// are a span in place of their list.
+func partition(rng *rand.Rand, rows, n int) []gather.Rows {
+	lists := make([][]int32, n)
+	for row := range int32(rows) {
+		i := rng.IntN(n)
+		lists[i] = append(lists[i], row)
+	}
+	choices := make([]gather.Rows, n)
+	for i, list := range lists {
+		choices[i] = gather.List(list)
+		if rng.IntN(4) == 0 {
+			choices[i] = gather.Span(rows-len(list), rows)
+		}
+	}
+	return choices
+}
+
+// takeRows spells out the rows of a Buffer, and frees it.
+func takeRows(b *gather.Buffer) []string {
+	defer b.Free()
+	rec := b.View()
+	defer rec.Release()
+	return testkit.Rows(rec)
+}
+
 // words returns a dictionary column that uses each of n entries once.
 func words(dt *arrow.DictionaryType, prefix string, n int) arrow.Record {
 	b := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{{Name: "w", Type: dt}}, nil))
