@@ -12,6 +12,8 @@ import (
 
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/array"
+
+	"github.com/weir/weir/internal/layout"
 )
 
 // Cell spells a value of any type exactly, or reports that it is null. The text may
@@ -54,7 +56,7 @@ func spell(a arrow.Array, i int) (text string, isJSON bool) {
 	case interface{ Value(int) []byte }:
 		return "0x" + hex.EncodeToString(a.Value(i)), false
 	case *array.Float16:
-		return spellFloat(fromHalf(a.Value(i).Uint16()), 32)
+		return spellFloat(layout.WidenHalf(a.Value(i)), 32)
 	case *array.Float32:
 		return spellFloat(float64(a.Value(i)), 32)
 	case *array.Float64:
@@ -128,21 +130,6 @@ func spellFloat(v float64, bits int) (text string, isJSON bool) {
 		text += ".0"
 	}
 	return text, true
-}
-
-// fromHalf is here because the library's conversion is wrong for subnormal numbers.
-func fromHalf(bits uint16) (v float64) {
-	switch exponent, fraction := int(bits>>10&31), float64(bits&1023); {
-	case exponent == 0:
-		v = math.Ldexp(fraction, -24)
-	case exponent < 31:
-		v = math.Ldexp(1024+fraction, exponent-25)
-	case fraction == 0:
-		v = math.Inf(1)
-	default:
-		return math.NaN()
-	}
-	return math.Copysign(v, float64(int16(bits)))
 }
 
 func spellDecimal(unscaled *big.Int, dt arrow.DataType) string {

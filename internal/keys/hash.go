@@ -49,7 +49,7 @@ func plainHash(dt arrow.DataType) Reducer {
 	case arrow.TemporalWithUnit:
 		return integerWords[int64](uint64(dt.TimeUnit().Multiplier()))
 	case *arrow.Float16Type:
-		return floatWords(widenHalf)
+		return floatWords(layout.WidenHalf)
 	case *arrow.Float32Type:
 		return floatWords(func(v float32) float64 { return float64(v) })
 	case *arrow.Float64Type:
@@ -100,14 +100,6 @@ func floatWords[T float16.Num | float32 | float64](widen func(T) float64) Reduce
 			}
 		}
 	}
-}
-
-// widenHalf does the smallest values itself, as Arrow's conversion gets them wrong.
-func widenHalf(v float16.Num) float64 {
-	if bits := v.Uint16(); bits&0x7C00 == 0 {
-		return math.Copysign(math.Ldexp(float64(bits&0x3FF), -24), float64(int16(bits)))
-	}
-	return float64(v.Float32())
 }
 
 func byteWords(words []uint64, d arrow.ArrayData) {
