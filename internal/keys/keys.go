@@ -17,19 +17,19 @@ import (
 // not safe for concurrent use.
 type Reducer func(words []uint64, d arrow.ArrayData)
 
-// Plain returns the type of the values under dictionaries, runs and extensions.
-func Plain(dt arrow.DataType) arrow.DataType {
+// plainType returns the type of the values under dictionaries, runs and extensions.
+func plainType(dt arrow.DataType) arrow.DataType {
 	switch dt := layout.Storage(dt).(type) {
 	case *arrow.DictionaryType:
-		return Plain(dt.ValueType)
+		return plainType(dt.ValueType)
 	case *arrow.RunEndEncodedType:
-		return Plain(dt.Encoded())
+		return plainType(dt.Encoded())
 	default:
 		return dt
 	}
 }
 
-// encoded extends a Reducer of [Plain] values to nulls and to dt's encodings.
+// encoded extends a Reducer of plain values to nulls and to dt's encodings.
 func encoded(dt arrow.DataType, null uint64, plain Reducer) Reducer {
 	if plain == nil {
 		return nil

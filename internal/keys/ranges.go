@@ -19,14 +19,15 @@ import (
 // Ranges reduces a value to the number of bounds that are no greater. That is 0 for
 // a null, and all of them for NaN.
 func Ranges(dt arrow.DataType, bounds []string) (Reducer, error) {
-	plain, err := plainRanges(Plain(dt), bounds)
+	plain, err := plainRanges(plainType(dt), bounds)
 	return encoded(dt, 0, plain), err
 }
 
 func plainRanges(dt arrow.DataType, texts []string) (Reducer, error) {
 	switch dt := dt.(type) {
 	case *arrow.TimestampType, *arrow.Date32Type, *arrow.Date64Type:
-		bounds, err := parseAll(texts, "a time like 2026-01-31 or 2026-01-31T12:00:00Z", func(text string) (int64, error) { return parseTime(text, Unit(dt)) }, cmp.Compare)
+		parse := func(text string) (int64, error) { return parseTime(text, unitOf(dt)) }
+		bounds, err := parseAll(texts, "a time like 2026-01-31 or 2026-01-31T12:00:00Z", parse, cmp.Compare)
 		return func(words []uint64, d arrow.ArrayData) {
 			for i, t := range layout.Times(d) {
 				words[i] = rank(bounds, t)
@@ -50,16 +51,20 @@ func plainRanges(dt arrow.DataType, texts []string) (Reducer, error) {
 	// The word of a number's hash is the number itself.
 	switch id := dt.ID(); {
 	case arrow.IsSignedInteger(id):
-		return numberRanges(dt, texts, "a whole number", func(text string) (int64, error) { return strconv.ParseInt(text, 10, 64) }, func(w uint64) int64 { return int64(w) })
+		parse := func(text string) (int64, error) { return strconv.ParseInt(text, 10, 64) }
+		return numberRanges(dt, texts, "a whole number", parse, func(w uint64) int64 { return int64(w) })
 	case arrow.IsUnsignedInteger(id):
-		return numberRanges(dt, texts, "a whole number from 0", func(text string) (uint64, error) { return strconv.ParseUint(text, 10, 64) }, func(w uint64) uint64 { return w })
+		parse := func(text string) (uint64, error) { return strconv.ParseUint(text, 10, 64) }
+		return numberRanges(dt, texts, "a whole number from 0", parse, func(w uint64) uint64 { return w })
 	case arrow.IsFloating(id) || id == arrow.FLOAT16:
-		return numberRanges(dt, texts, "a number", func(text string) (float64, error) { return parseFloat(text, id) }, math.Float64frombits)
+		parse := func(text string) (float64, error) { return parseFloat(text, id) }
+		return numberRanges(dt, texts, "a number", parse, math.Float64frombits)
 	default:
 		return nil, fmt.Errorf("its type, %s, has no ranges", dt)
 	}
 }
 
+// parseAll reads ascending bounds. Its error says that a bad one is not of that kind.
 func parseAll[T any](texts []string, kind string, parse func(string) (T, error), compare func(a, b T) int) (bounds []T, err error) {
 	bounds = make([]T, len(texts))
 	for i, text := range texts {
@@ -72,6 +77,7 @@ func parseAll[T any](texts []string, kind string, parse func(string) (T, error),
 	return bounds, nil
 }
 
+// rank counts the bounds that are not above value, which for NaN is all of them.
 func rank[T int64 | uint64 | float64](bounds []T, value T) uint64 {
 	low, high := 0, len(bounds)
 	for low < high {
@@ -142,35 +148,4 @@ func parseTime(text string, unit time.Duration) (int64, error) {
 		}
 	}
 	return strconv.ParseInt(text, 10, 64)
-}
-
-// Unit returns what a column that [layout.HoldsTimes] counts. Plain integers count
-// milliseconds, as in IoTDB.
-func Unit(dt arrow.DataType) time.Duration {
-	switch dt := dt.(type) {
-	case *arrow.TimestampType:
-		return dt.Unit.Multiplier()
-	case *arrow.Date32Type:
-		return 24 * time.Hour
-	default:
-		return time.Millisecond
-	}
-}
-
-// Buckets reduces a time to the number of its bucket since 1970, modulo n. That is 0
-// for a null.
-func Buckets(dt arrow.DataType, width time.Duration, n int) (Reducer, error) {
-	if width%Unit(dt) != 0 {
-		return nil, fmt.Errorf("a bucket of %s is not a multiple of its unit, %s", width, Unit(dt))
-	}
-	units, count := int64(width/Unit(dt)), int64(n)
-	return encoded(dt, 0, func(words []uint64, d arrow.ArrayData) {
-		for i, t := range layout.Times(d) {
-			bucket := t / units
-			if t%units < 0 {
-				bucket--
-			}
-			words[i] = uint64((bucket%count + count) % count)
-		}
-	}), nil
 }
