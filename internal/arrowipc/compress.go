@@ -66,7 +66,7 @@ func (l *loader) inflate(b []byte) ([]byte, error) {
 		return bytes.Clone(b), nil
 	case length < 0:
 		return nil, corrupt("a buffer has a negative length")
-	case length > MaxBody-*l.inflated:
+	case length > maxBody-*l.inflated:
 		return nil, errBodyTooLarge
 	}
 	*l.inflated += length

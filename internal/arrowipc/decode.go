@@ -86,7 +86,7 @@ func concat(schema *arrow.Schema, records []arrow.Record) (arrow.Record, error) 
 		if !all.Fits(rec) {
 			return nil, unsupported("batches whose dictionaries or run ends do not fit one block")
 		}
-		if all.Rows()+int(rec.NumRows()) > maxLength || all.Size() > MaxBody/2 {
+		if all.Rows()+int(rec.NumRows()) > maxLength || all.Size() > maxBody/2 {
 			return nil, errBodyTooLarge
 		}
 		all.Append(rec, gather.All(rec))
@@ -99,7 +99,7 @@ func (d *Decoder) begin(next supply) error {
 	m, err := readMessage(next)
 	switch {
 	case errors.Is(err, io.EOF), err == nil && m.kind != kindSchema:
-		return corrupt("it does not begin with a schema")
+		return errNoSchema
 	case err != nil || string(m.meta) == d.meta:
 		return err
 	}
@@ -117,7 +117,7 @@ func (d *Decoder) begin(next supply) error {
 	return nil
 }
 
-// decoders has them as they are just after the schema, by its bytes.
+// decoders holds each Decoder as it is just after reading a schema, by that schema's bytes.
 var decoders cache[string, Decoder]
 
 func (d *Decoder) adopt(t table) error {

@@ -7,7 +7,7 @@ import "github.com/apache/arrow/go/v15/arrow"
 type Part struct{ Header, Body []byte }
 
 // SchemaPart returns the message that begins a stream.
-func (e *Encoder) SchemaPart() Part { return Part{Header: e.schema[8:]} }
+func (e *Encoder) SchemaPart() Part { return Part{Header: e.schema[prefixSize:]} }
 
 // FramedSchema returns that message as it stands in a stream.
 func (e *Encoder) FramedSchema() []byte { return e.schema }
@@ -16,7 +16,7 @@ func (e *Encoder) FramedSchema() []byte { return e.schema }
 func (e *Encoder) Parts(rec arrow.Record) []Part {
 	var parts []Part
 	for _, m := range e.messages(rec) {
-		parts = append(parts, Part{m[0][8:], m[1:].Append(nil)})
+		parts = append(parts, Part{m[0][prefixSize:], m[1:].Append(nil)})
 	}
 	return parts
 }
@@ -25,7 +25,7 @@ func (e *Encoder) Parts(rec arrow.Record) []Part {
 func (d *Decoder) Begin(p Part) (*arrow.Schema, error) {
 	m, err := parseMessage(p.Header, fromBytes(&p.Body))
 	if err == nil && m.kind != kindSchema {
-		err = corrupt("it does not begin with a schema")
+		err = errNoSchema
 	}
 	if err == nil {
 		err = d.adopt(m.header)

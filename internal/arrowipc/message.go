@@ -4,18 +4,15 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"unsafe"
 
 	flatbuffers "github.com/google/flatbuffers/go"
-
-	"github.com/weir/weir"
 )
 
-// MaxBody is the limit on one batch's bytes, after decompression.
-const MaxBody = 1<<31 - 1
+// maxBody is the limit on one batch's bytes, after decompression.
+const maxBody = 1<<31 - 1
 
 // Every message begins with the marker. The marker and four zeros end a stream.
 var (
@@ -23,7 +20,8 @@ var (
 	endOfStream = []byte{0xFF, 0xFF, 0xFF, 0xFF, 0, 0, 0, 0}
 )
 
-var errCutOff = corrupt("it is cut off")
+// prefixSize is that of the marker and the length, which frame a message's metadata.
+const prefixSize = 8
 
 // A message is a schema, a dictionary or a batch of rows.
 type message struct {
@@ -68,7 +66,7 @@ func fromReader(r io.Reader) supply {
 
 // readMessage returns the next message, or io.EOF at the end-of-stream mark.
 func readMessage(next supply) (m message, err error) {
-	prefix, err := next(8)
+	prefix, err := next(prefixSize)
 	if err != nil {
 		return m, err
 	}
@@ -101,15 +99,13 @@ func parseMessage(meta []byte, next supply) (m message, err error) {
 		return m, unsupported("Arrow metadata version %d", m.version+1)
 	case length < 0:
 		return m, corrupt("a body has a negative length")
-	case length > MaxBody:
+	case length > maxBody:
 		return m, errBodyTooLarge
 	}
 	m.body, err = next(int(length))
 	m.body = aligned(m.body)
 	return m, err
 }
-
-var errBodyTooLarge = fmt.Errorf("%w: an Arrow batch is over the limit of 2 GiB; write smaller batches", weir.ErrTooLarge)
 
 // aligned returns b, or a copy if b does not start where Arrow needs buffers to.
 func aligned(b []byte) []byte {
@@ -131,9 +127,9 @@ func finishMessage(b *flatbuffers.Builder, kind byte, header flatbuffers.UOffset
 	b.Finish(b.EndObject())
 
 	meta := b.FinishedBytes()
-	framed := make([]byte, 8+padded(len(meta)))
+	framed := make([]byte, prefixSize+padded(len(meta)))
 	copy(framed, marker)
-	binary.LittleEndian.PutUint32(framed[4:], uint32(len(framed)-8))
-	copy(framed[8:], meta)
+	binary.LittleEndian.PutUint32(framed[4:], uint32(len(framed)-prefixSize))
+	copy(framed[prefixSize:], meta)
 	return framed
 }

@@ -141,6 +141,12 @@ func (in *inspection) field(t table, depth int) error {
 	return nil
 }
 
+// SchemaMessage returns the message that begins a stream.
+func SchemaMessage(schema *arrow.Schema) ([]byte, error) {
+	framed, _, err := writeSchema(schema)
+	return framed, err
+}
+
 // writeSchema has the Arrow library write a schema's message.
 func writeSchema(schema *arrow.Schema) (framed []byte, shapes []shape, err error) {
 	defer func() {
@@ -164,6 +170,6 @@ func writeSchema(schema *arrow.Schema) (framed []byte, shapes []shape, err error
 }
 
 func schemaTable(framed []byte) table {
-	t, _ := root(framed[8:]).child(messageHeader)
+	t, _ := root(framed[prefixSize:]).child(messageHeader)
 	return t
 }

@@ -79,9 +79,3 @@ func (s *StreamWriter) Close() error {
 	_, _ = s.w.Write(endOfStream[len(marker):])
 	return s.w.Flush()
 }
-
-// SchemaMessage returns the message that begins a stream.
-func SchemaMessage(schema *arrow.Schema) ([]byte, error) {
-	framed, _, err := writeSchema(schema)
-	return framed, err
-}
