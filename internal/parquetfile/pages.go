@@ -65,24 +65,34 @@ func (p *pages) decompress() bool {
 // checkLevels wants n levels of each sort, and returns the values that follow them.
 func (p *pages) checkLevels(n int) []byte {
 	data := slices.Clip(p.page.Data())
-	for i, most := range []int16{p.column.MaxRepetitionLevel(), p.column.MaxDefinitionLevel()} {
-		width, size := bits.Len16(uint16(most)), 0
-		switch page := p.page.(type) {
-		case *file.DataPageV2:
-			size = int([]int32{page.RepetitionLevelByteLen(), page.DefinitionLevelByteLen()}[i])
-		case *file.DataPageV1:
-			if width == 0 || []parquet.Encoding{page.RepetitionLevelEncoding(), page.DefinitionLevelEncoding()}[i] != parquet.Encodings.RLE {
-				data = data[(n*width+7)/8:] // packed, with no runs
-				continue
-			}
-			size, data = int(binary.LittleEndian.Uint32(data)), data[4:]
-		}
-		if width > 0 && countRuns(data[:size], width) < n {
-			fail(errShortPage)
-		}
-		data = data[size:]
+	repWidth := bits.Len16(uint16(p.column.MaxRepetitionLevel()))
+	defWidth := bits.Len16(uint16(p.column.MaxDefinitionLevel()))
+	switch page := p.page.(type) {
+	case *file.DataPageV1:
+		data = skipLevelsV1(data, page.RepetitionLevelEncoding(), repWidth, n)
+		data = skipLevelsV1(data, page.DefinitionLevelEncoding(), defWidth, n)
+	case *file.DataPageV2:
+		data = skipRuns(data, int(page.RepetitionLevelByteLen()), repWidth, n)
+		data = skipRuns(data, int(page.DefinitionLevelByteLen()), defWidth, n)
 	}
 	return data
+}
+
+// skipLevelsV1 passes n levels of so many bits in a page of version 1. They are
+// either runs after their size, or packed with no runs.
+func skipLevelsV1(data []byte, encoding parquet.Encoding, width, n int) []byte {
+	if width == 0 || encoding != parquet.Encodings.RLE {
+		return data[(n*width+7)/8:]
+	}
+	return skipRuns(data[4:], int(binary.LittleEndian.Uint32(data)), width, n)
+}
+
+// skipRuns passes size bytes of runs, which must hold n levels of so many bits.
+func skipRuns(data []byte, size, width, n int) []byte {
+	if width > 0 && countRuns(data[:size], width) < n {
+		fail(errShortPage)
+	}
+	return data[size:]
 }
 
 // countRuns returns how many values of so many bits are in runs, packed or repeated.
@@ -112,7 +122,8 @@ func (p *pages) checkDeltas(data []byte, n int) []byte {
 		return v
 	}
 	const maxBlock = 1 << 20
-	block, parts, count, _ := next(), next(), next(), next()
+	block, parts, count := next(), next(), next()
+	next() // the first value
 	if count > uint64(n) || count < uint64(n) && p.column.MaxDefinitionLevel() == 0 ||
 		block > maxBlock || parts > block || parts == 0 && count > 0 {
 		fail(corrupt("the header of a delta-encoded page does not match it"))

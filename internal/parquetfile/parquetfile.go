@@ -7,15 +7,11 @@ package parquetfile
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
 	"strings"
 	"unicode"
 
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/parquet/schema"
-
-	"github.com/weir/weir"
 )
 
 const (
@@ -36,50 +32,6 @@ func IsFile(head []byte) bool {
 	// A CSV header may begin with PAR1 or PARENT, but goes on with text.
 	binary := bytes.ContainsFunc(head, func(r rune) bool { return r < ' ' && !unicode.IsSpace(r) })
 	return string(head) == magic || binary && (bytes.HasPrefix(head, []byte(magic)) || bytes.HasPrefix(head, []byte(encryptedMagic)))
-}
-
-// A fault is an error on its way up as a panic, which is how the library reports
-// damage too.
-type fault struct{ error }
-
-func fail(err error) { panic(fault{err}) }
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		fail(err)
-	}
-	return v
-}
-
-// guard turns a panic into an error. One of the library's is described by other.
-func guard(err *error, other func(format string, args ...any) error) {
-	switch p := recover().(type) {
-	case nil:
-	case fault:
-		*err = p.error
-	default:
-		*err = other("%v", p)
-	}
-}
-
-// inColumn runs work, and names a column if that fails.
-func inColumn(name string, other func(string, ...any) error, work func()) (err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("column %q: %w", name, err)
-		}
-	}()
-	defer guard(&err, other)
-	work()
-	return nil
-}
-
-func corrupt(format string, args ...any) error {
-	return fmt.Errorf("%w: not valid Parquet: %s", weir.ErrCorrupt, fmt.Sprintf(format, args...))
-}
-
-func unsupported(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", errors.ErrUnsupported, fmt.Sprintf(format, args...))
 }
 
 // retyped gives a field another type. An extension is defined on one storage type,

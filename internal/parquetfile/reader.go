@@ -115,7 +115,8 @@ func (r *Reader) Read() (_ arrow.Record, err error) {
 			return nil, io.EOF
 		}
 		group := r.file.RowGroup(r.next)
-		if r.next, r.left = r.next+1, group.NumRows(); r.left < 0 || r.left > 0 && len(r.columns) == 0 {
+		r.next, r.left = r.next+1, group.NumRows()
+		if r.left < 0 || r.left > 0 && len(r.columns) == 0 {
 			return nil, corrupt("a row group has %d rows in %d columns", r.left, len(r.columns))
 		} else if r.left > 0 {
 			r.each(func(column *node) { column.open(group) })
@@ -126,7 +127,9 @@ func (r *Reader) Read() (_ arrow.Record, err error) {
 	rows, size := 0, 0
 	for r.left > 0 && rows < batchRows && size < batchBytes {
 		step := int(min(r.left, int64(max(rows, 1))))
-		rows, size, r.left = rows+step, 0, r.left-int64(step)
+		rows += step
+		r.left -= int64(step)
+		size = 0
 		r.each(func(column *node) {
 			column.readRows(step)
 			size += column.size()

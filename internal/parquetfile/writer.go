@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"unicode/utf8"
 
@@ -76,14 +75,6 @@ func properties(columns *schema.Schema) *parquet.WriterProperties {
 		}
 	}
 	return parquet.NewWriterProperties(options...)
-}
-
-func unwritable(format string, args ...any) error {
-	return fmt.Errorf("cannot write Parquet: %s", fmt.Sprintf(format, args...))
-}
-
-func cannotHold(format string, args ...any) error {
-	return unsupported("Parquet cannot hold %s; choose --format arrow", fmt.Sprintf(format, args...))
 }
 
 // Write adds rows.

@@ -92,7 +92,7 @@ func decimalLeaf(dt arrow.DecimalType) leafType {
 		fail(cannotHold("the scale of %s", dt))
 	}
 	length := int(math.Ceil((float64(precision)*math.Log2(10) + 1) / 8)) // with a bit for the sign
-	return leafType{parquet.Types.FixedLenByteArray, length, schema.NewDecimalLogicalType(precision, scale), func(dst, value []byte) []byte {
+	encode := func(dst, value []byte) []byte {
 		start := len(dst)
 		dst, ok := resize(append(dst, value...), start, length)
 		if !ok {
@@ -100,7 +100,11 @@ func decimalLeaf(dt arrow.DecimalType) leafType {
 		}
 		slices.Reverse(dst[start:])
 		return dst
-	}, dt}
+	}
+	return leafType{
+		physical: parquet.Types.FixedLenByteArray, length: length,
+		logical: schema.NewDecimalLogicalType(precision, scale), encode: encode, hint: dt,
+	}
 }
 
 func toDays(dst, value []byte) []byte {
