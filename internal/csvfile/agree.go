@@ -69,7 +69,8 @@ func (c *column) settle(i int, readers []*Reader, options Options) error {
 			declaring, c.kind, c.forced = r.scanner, k, true
 		}
 	}
-	if c.format.decimalComma = options.DecimalComma; !c.forced {
+	c.format.decimalComma = options.DecimalComma
+	if !c.forced {
 		c.kind = all.kind()
 	}
 	if !c.forced && c.kind == kindText && withComma.kind() == kindFloat {

@@ -67,7 +67,8 @@ func (p *points) add(cell string) {
 	if p.decimal || !strings.Contains(cell, ".") {
 		return
 	}
-	if p.decimal = !pointedThousands.MatchString(strings.TrimSpace(cell)); p.doubtful == "" {
+	p.decimal = !pointedThousands.MatchString(strings.TrimSpace(cell))
+	if p.doubtful == "" {
 		p.doubtful = strings.Clone(cell)
 	}
 }

@@ -195,7 +195,7 @@ func (r *Reader) misfit(column int, cell string) error {
 			cell, name, typeFlag(name, kindText))
 	}
 	if c.kind <= kindText {
-		g.ruledOut |= 1<<(c.kind+1) - 1
+		g.ruledOut |= 1<<(c.kind+1) - 1 // the column's kind, and all before it
 	}
 	g.add(cell, c.format)
 	fix := "--type " + typeFlag(name, g.kind())

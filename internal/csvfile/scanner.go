@@ -35,22 +35,9 @@ type scanner struct {
 func newScanner(name string, r io.Reader, options Options) (*scanner, error) {
 	s := &scanner{name: name}
 	lines := bufio.NewReaderSize(r, 64<<10)
-	var first []byte
-	for {
-		line, err := peekLine(lines)
-		if len(line) == 0 {
-			if errors.Is(err, io.EOF) {
-				return nil, fmt.Errorf("%s has no header row", name)
-			}
-			return nil, fmt.Errorf("%s: %w", name, err)
-		}
-		if separator, ok := bytes.CutPrefix(bytes.TrimRight(line, "\r\n"), []byte("sep=")); ok && len(separator) == 1 {
-			options.Delimiter = rune(separator[0]) // Excel's own hint
-		} else if first = line; s.skipped >= options.SkipRows && len(bytes.Trim(line, ",;| \t\r\n")) > 0 {
-			break
-		}
-		_, _ = lines.Discard(len(line))
-		s.skipped++
+	first, delimiter, err := s.findHeader(lines, options)
+	if err != nil {
+		return nil, err
 	}
 	if bytes.ContainsRune(unquoted(bytes.TrimRight(first, "\r\n")), '\r') {
 		return nil, fmt.Errorf("%s ends its lines with CR alone; save it with LF or CRLF", name)
@@ -59,26 +46,54 @@ func newScanner(name string, r io.Reader, options Options) (*scanner, error) {
 	s.limit.R = lines
 	s.csv = csv.NewReader(s)
 	s.csv.FieldsPerRecord, s.csv.ReuseRecord = -1, true
-	if s.csv.Comma = options.Delimiter; s.csv.Comma == 0 {
-		s.csv.Comma = delimiterOf(first)
-	}
+	s.csv.Comma = cmp.Or(delimiter, delimiterOf(first))
 	// A file that puts a space after each separator shows it in its header.
-	separators := bytes.Count(first, []byte(string(s.csv.Comma)))
-	s.csv.TrimLeadingSpace = s.csv.Comma != '\t' && separators > 0 && separators == bytes.Count(first, []byte(string(s.csv.Comma)+" "))
+	separator := string(s.csv.Comma)
+	separators, spaced := bytes.Count(first, []byte(separator)), bytes.Count(first, []byte(separator+" "))
+	s.csv.TrimLeadingSpace = separator != "\t" && separators > 0 && spaced == separators
+	s.lone = delimiter == 0 && separators == 0
+	if err := s.readHeader(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// findHeader passes the lines above the header, and returns its line unread. The
+// delimiter is the one that the file or else the user names, or 0.
+func (s *scanner) findHeader(lines *bufio.Reader, options Options) (line []byte, delimiter rune, err error) {
+	delimiter = options.Delimiter
+	for ; ; s.skipped++ {
+		line, err = peekLine(lines)
+		if len(line) == 0 {
+			if errors.Is(err, io.EOF) {
+				return nil, 0, fmt.Errorf("%s has no header row", s.name)
+			}
+			return nil, 0, fmt.Errorf("%s: %w", s.name, err)
+		}
+		if separator, ok := bytes.CutPrefix(bytes.TrimRight(line, "\r\n"), []byte("sep=")); ok && len(separator) == 1 {
+			delimiter = rune(separator[0]) // Excel's own hint
+		} else if s.skipped >= options.SkipRows && len(bytes.Trim(line, ",;| \t\r\n")) > 0 {
+			return line, delimiter, nil
+		}
+		_, _ = lines.Discard(len(line))
+	}
+}
+
+func (s *scanner) readHeader() error {
 	header, err := s.read()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for i, cell := range header {
 		name := strings.Clone(strings.TrimSpace(cell))
-		// pandas and R write their row labels first, with no name.
-		if s.named = append(s.named, name != "" || i == 0); s.named[i] {
+		named := name != "" || i == 0 // pandas and R write their row labels first, with no name
+		s.named = append(s.named, named)
+		if named {
 			s.header = append(s.header, name)
 		}
 	}
 	s.declared = cutDeclaredKinds(s.header)
-	s.lone = options.Delimiter == 0 && separators == 0
-	return s, nil
+	return nil
 }
 
 // peekLine returns the next line, or as much as the buffer holds, without
