@@ -189,7 +189,7 @@ func (s *scanner) read() ([]string, error) {
 	}
 	for _, cell := range row {
 		if !utf8.ValidString(cell) || strings.IndexByte(cell, 0) >= 0 {
-			return nil, s.errorf("this is not UTF-8 text, or has a NUL byte; give an Arrow file, or CSV saved as UTF-8")
+			return nil, s.errorf("this is not UTF-8 text, or has a NUL byte; give an Arrow or Parquet file, or CSV saved as UTF-8")
 		}
 	}
 	return row, nil
