@@ -49,7 +49,7 @@ func (p *Producer) Check() error {
 		return errors.New("--ttl and --replicas cannot be negative")
 	case p.force && p.ifAbsent:
 		return errors.New("choose --force or --if-absent, not both")
-	case p.Splits():
+	case p.splits():
 		return p.Routing.Check(4)
 	default:
 		return p.Routing.Check(1)

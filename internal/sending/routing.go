@@ -4,7 +4,6 @@ package sending
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -28,12 +27,16 @@ type Routing struct {
 
 	flags              *pflag.FlagSet
 	by, bounds         []string
-	kind, time         string
+	kind               sinks.RouteKind
+	time               string
 	seed               uint64
 	bucket             time.Duration
 	sorted, descending bool
 	compression        string
 }
+
+// routeKinds are those that --route takes, and routes spells them.
+var routeKinds = []sinks.RouteKind{sinks.KindHash, sinks.KindRange, sinks.KindTimeBucket, sinks.KindRoundRobin, sinks.KindBroadcast}
 
 const routes = "hash, range, time-bucket, round-robin or broadcast"
 
@@ -42,7 +45,7 @@ func (r *Routing) Register(flags *pflag.FlagSet, usual string) {
 	r.flags = flags
 	flags.StringSliceVar(&r.by, "by", nil, "key `columns`, with commas between them; equal keys meet in one partition")
 	flags.IntVar(&r.Partitions, "partitions", 0, "`number` of partitions (default "+usual+")")
-	flags.StringVar(&r.kind, "route", "", "`route`: "+routes+" (default from --bounds, --bucket or --by, else round-robin)")
+	flags.StringVar((*string)(&r.kind), "route", "", "`route`: "+routes+" (default from --bounds, --bucket or --by, else round-robin)")
 	flags.Uint64Var(&r.seed, "seed", 0, "`number` that varies the hash (default the number of partitions)")
 	flags.StringSliceVar(&r.bounds, "bounds", nil, "ascending `values` of the key, or else of the time, at which partitions 1 and on begin")
 	flags.DurationVar(&r.bucket, "bucket", 0, "deal stretches of this `time`, such as 1h, to the partitions in turn")
@@ -52,45 +55,61 @@ func (r *Routing) Register(flags *pflag.FlagSet, usual string) {
 	flags.StringVar(&r.compression, "compress", "", "compress rows on their way with this `codec`: lz4 or zstd")
 }
 
-// Splits reports whether the flags ask for a route.
-func (r *Routing) Splits() bool { return r.kind != "" || len(r.by)+len(r.bounds) > 0 || r.bucket != 0 }
+// splits reports whether the flags ask for a route.
+func (r *Routing) splits() bool { return r.kind != "" || len(r.by)+len(r.bounds) > 0 || r.bucket != 0 }
 
 // Check reports wrong usage, and fills in the route and the number of partitions
 // if they are not given.
 func (r *Routing) Check(partitions int) error {
-	implied := "round-robin"
+	implied := sinks.KindRoundRobin
 	switch {
 	case len(r.bounds) > 0:
-		implied, partitions = "range", len(r.bounds)+1
+		implied, partitions = sinks.KindRange, len(r.bounds)+1
 	case r.flags.Changed("bucket"):
-		implied = "time-bucket"
+		implied = sinks.KindTimeBucket
 	case r.flags.Changed("by") || r.flags.Changed("seed"):
-		implied = "hash"
+		implied = sinks.KindHash
 	}
-	if r.kind = cmp.Or(r.kind, implied); !r.flags.Changed("partitions") {
+	r.kind = cmp.Or(r.kind, implied)
+	if !r.flags.Changed("partitions") {
 		r.Partitions = partitions
 	}
-	for _, f := range [][]string{{"by", "hash", "range"}, {"seed", "hash"}, {"bounds", "range"}, {"bucket", "time-bucket"}} {
-		if r.flags.Changed(f[0]) && !slices.Contains(f[1:], r.kind) {
-			return fmt.Errorf("--%s goes with --route %s, not %s", f[0], strings.Join(f[1:], " or "), r.kind)
-		}
+	if err := cmp.Or(
+		r.onlyWith("by", sinks.KindHash, sinks.KindRange),
+		r.onlyWith("seed", sinks.KindHash),
+		r.onlyWith("bounds", sinks.KindRange),
+		r.onlyWith("bucket", sinks.KindTimeBucket),
+	); err != nil {
+		return err
 	}
 	switch {
 	case r.Partitions < 1 || r.Partitions > broker.MaxPartitions:
 		return fmt.Errorf("--partitions takes a number from 1 to %d", broker.MaxPartitions)
-	case !slices.Contains([]string{"hash", "range", "time-bucket", "round-robin", "broadcast"}, r.kind):
+	case !slices.Contains(routeKinds, r.kind):
 		return fmt.Errorf("there is no route %q; choose %s", r.kind, routes)
-	case r.kind == "hash" && len(r.by) == 0:
+	case r.kind == sinks.KindHash && len(r.by) == 0:
 		return errors.New("routing by hash needs --by with at least one column")
-	case r.kind == "range" && (len(r.bounds) != r.Partitions-1 || len(r.by) > 1):
+	case r.kind == sinks.KindRange && (len(r.bounds) != r.Partitions-1 || len(r.by) > 1):
 		return fmt.Errorf("routing by range into %d partitions needs %d --bounds, and takes one column at most", r.Partitions, r.Partitions-1)
-	case r.kind == "time-bucket" && r.bucket <= 0:
+	case r.kind == sinks.KindTimeBucket && r.bucket <= 0:
 		return errors.New("routing by time bucket needs --bucket with a time such as 1h")
 	case r.descending && !r.sorted:
 		return errors.New("--descending goes with --sorted")
 	default:
 		return arrowipc.Codec(r.compression).Validate()
 	}
+}
+
+// onlyWith refuses a flag that is given with a route of another kind.
+func (r *Routing) onlyWith(flag string, kinds ...sinks.RouteKind) error {
+	if !r.flags.Changed(flag) || slices.Contains(kinds, r.kind) {
+		return nil
+	}
+	var names []string
+	for _, kind := range kinds {
+		names = append(names, string(kind))
+	}
+	return fmt.Errorf("--%s goes with --route %s, not %s", flag, strings.Join(names, " or "), r.kind)
 }
 
 // spelling returns a column's name as the schema has it, whatever its letter case.
@@ -117,7 +136,7 @@ func (r *Routing) Schema(schema *arrow.Schema) *arrow.Schema {
 // Plan returns an Exchange with no ID or nodes yet, or says why the flags do not suit
 // the columns.
 func (r *Routing) Plan(schema *arrow.Schema) (broker.Exchange, error) {
-	ex := broker.Exchange{Route: sinks.Route{Kind: sinks.RouteKind(r.kind), Bounds: r.bounds, Bucket: r.bucket}, Compression: broker.Compression(r.compression)}
+	ex := broker.Exchange{Route: sinks.Route{Kind: r.kind, Bounds: r.bounds, Bucket: r.bucket}, Compression: broker.Compression(r.compression)}
 	for _, name := range r.by {
 		ex.Route.Columns = append(ex.Route.Columns, spelling(schema, name))
 	}
@@ -133,7 +152,8 @@ func (r *Routing) Plan(schema *arrow.Schema) (broker.Exchange, error) {
 	if _, err := layout.Column(schema, spelling(schema, r.time)); err != nil && r.time != "" {
 		return ex, fmt.Errorf("--time: %w", err)
 	}
-	if _, err := timeline.Column(r.Schema(schema)); err != nil && (r.sorted || r.kind == "time-bucket" || r.kind == "range" && len(r.by) == 0) {
+	needsTime := r.sorted || r.kind == sinks.KindTimeBucket || r.kind == sinks.KindRange && len(r.by) == 0
+	if _, err := timeline.Column(r.Schema(schema)); err != nil && needsTime {
 		return ex, fmt.Errorf("%w; name a column of times or whole numbers with --time", err)
 	}
 	if len(r.by) > 0 {
@@ -142,43 +162,4 @@ func (r *Routing) Plan(schema *arrow.Schema) (broker.Exchange, error) {
 		}
 	}
 	return ex, nil
-}
-
-// blockBytes is about the most that Send gives a sink at once.
-const blockBytes = 1 << 20
-
-// Send sends a batch of any size in slices, which keeps the sink's overdraft small.
-// Round-robin deals whole blocks, so it gets a slice for each partition.
-func Send(ctx context.Context, ex broker.Exchange, sink sinks.Sink, rec arrow.Record) error {
-	batch := arrowblock.New(rec)
-	defer batch.Release()
-	rows := batch.Len()
-	n := 1 + max(batch.Size(), rows)/blockBytes
-	if ex.Route.Kind == sinks.KindRoundRobin {
-		n = max(n, len(ex.Consumers))
-	}
-	n = min(n, rows)
-	for i := range n {
-		block := batch.Slice(i*rows/n, (i+1)*rows/n)
-		err := sink.Send(ctx, block)
-		if block.Release(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Rows counts the rows that sinks have accepted: those of a broadcast once.
-func Rows(route sinks.Route, all ...*sinks.Shuffle) (rows int64) {
-	for _, sink := range all {
-		var sum, most int64
-		for _, c := range sink.Stats().Channels {
-			sum, most = sum+c.Rows, max(most, c.Rows)
-		}
-		if route.Kind == sinks.KindBroadcast {
-			sum = most
-		}
-		rows += sum
-	}
-	return rows
 }
