@@ -3,15 +3,32 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/drivers"
 )
+
+// named makes sure that a command's first argument is the name of an exchange, and
+// that it has at most so many. Zero is no limit.
+func named(most int) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) == 0 || args[0] == "":
+			return errors.New("name the exchange")
+		case most > 0 && len(args) > most:
+			return fmt.Errorf("did not expect the argument %q", args[most])
+		default:
+			return broker.Exchange{ID: args[0], Producers: []string{"any"}, Consumers: []string{"any"}}.Validate()
+		}
+	}
+}
 
 // A size is a flag's value in bytes.
 type size int64

@@ -12,7 +12,6 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
-	"github.com/weir/weir/internal/english"
 	"github.com/weir/weir/internal/files"
 	"github.com/weir/weir/internal/sending"
 	"github.com/weir/weir/sinks"
@@ -144,27 +143,8 @@ func (s *send) openSink(ctx context.Context, node *broker.Node, name string, sch
 // produce sends every file, and returns how the sink ended.
 func (s *send) produce(ctx context.Context, ex broker.Exchange, sink *sinks.Shuffle, table *files.Table) error {
 	defer s.showProgress("sending", table.Size(), table.Progress)()
-	var blocked []weir.ChannelStats
-	var held, stuck int64
-	defer s.sayWaiting(func() string {
-		stats := sink.Stats()
-		before := blocked
-		blocked = stats.Channels
-		if stuck++; held == 0 || held != stats.Memory.Used {
-			held, stuck = stats.Memory.Used, 0
-		}
-		if _, partitions := unmatched(stats); len(partitions) > 0 && s.live {
-			return fmt.Sprintf("a reader of %s of exchange %q", english.Numbered("partition", partitions), ex.ID)
-		} else if len(partitions) > 0 || stuck > 4 && !s.live {
-			return "the store"
-		}
-		for i, c := range before {
-			if s.live && blocked[i].Blocked-c.Blocked > quietFor*9/10 {
-				return fmt.Sprintf("the reader of partition %d, which is slow or has stopped", c.Partition)
-			}
-		}
-		return ""
-	})()
+	watch := stallWatch{sink: sink, name: ex.ID, live: s.live}
+	defer s.sayWaiting(watch.look)()
 
 	for _, in := range table.Inputs {
 		if err := sendFile(ctx, ex, sink, in); err != nil {

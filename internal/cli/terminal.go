@@ -47,7 +47,7 @@ func printTable(w io.Writer, rows [][]string) error {
 	return table.Flush()
 }
 
-func printJSON[T any](w io.Writer, report T) error {
+func printJSON(w io.Writer, report any) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(report)
@@ -64,26 +64,18 @@ func (s Streams) showProgress(label string, total int64, done func() int64) (sto
 		progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true), progressbar.OptionShowCount(),
 		progressbar.OptionSetWidth(16), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish(),
 	)
-	stopped := make(chan struct{})
-	var drawing sync.WaitGroup
-	drawing.Go(func() {
-		for tick := time.Tick(100 * time.Millisecond); ; {
-			n := done()
-			if total > 0 {
-				n = min(n, total-1) // the bar would take itself away at the total
-			}
-			_ = bar.Set64(n) // a bar that cannot be drawn is no failure
-			select {
-			case <-tick:
-			case <-stopped:
-				_ = bar.Clear()
-				return
-			}
+	draw := func() {
+		n := done()
+		if total > 0 {
+			n = min(n, total-1) // the bar would take itself away at the total
 		}
-	})
+		_ = bar.Set64(n) // a bar that cannot be drawn is no failure
+	}
+	draw()
+	stopDrawing := every(100*time.Millisecond, draw)
 	return sync.OnceFunc(func() {
-		close(stopped)
-		drawing.Wait()
+		stopDrawing()
+		_ = bar.Clear()
 	})
 }
 
