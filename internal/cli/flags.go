@@ -33,8 +33,14 @@ func named(most int) cobra.PositionalArgs {
 // A size is a flag's value in bytes.
 type size int64
 
-func (s *size) Type() string   { return "size" }
-func (s *size) String() string { return strings.ReplaceAll(humanize.IBytes(uint64(*s)), " ", "") }
+func (s *size) Type() string { return "size" }
+
+func (s *size) String() string {
+	if *s == 0 {
+		return "0" // which help takes for no default
+	}
+	return strings.ReplaceAll(humanize.IBytes(uint64(*s)), " ", "")
+}
 
 func (s *size) Set(text string) error {
 	n, err := humanize.ParseBytes(text)
@@ -73,9 +79,15 @@ func (u *urlFlags) register(flags *pflag.FlagSet, otherwise string) {
 	u.plugins.register(flags)
 }
 
+// chosen returns the URL from the flag or else the environment, or "".
+func (u *urlFlags) chosen() string {
+	return cmp.Or(u.given, os.Getenv("WEIR_URL"), os.Getenv("NATS_URL"))
+}
+
 // apply gives config the URL, or else otherwise, and the plugins.
 func (u *urlFlags) apply(config *broker.Config, otherwise string) {
-	if config.URL = cmp.Or(u.given, os.Getenv("WEIR_URL"), os.Getenv("NATS_URL"), otherwise); config.URL != "" && !strings.Contains(config.URL, "://") {
+	config.URL = cmp.Or(u.chosen(), otherwise)
+	if config.URL != "" && !strings.Contains(config.URL, "://") {
 		config.URL = "nats://" + config.URL // as NATS's own tools allow
 	}
 	finder := u.plugins.finder(config.URL)

@@ -12,10 +12,3 @@ type outputFlags struct{ files.Writers }
 func (f *outputFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.CSV.Raw, "raw-csv", false, "in CSV output, put no ' before text that a spreadsheet would run as a formula")
 }
-
-// report tells the user what writing has changed.
-func (f *outputFlags) report(streams Streams) {
-	for _, notice := range f.CSV.Notices() {
-		streams.notice("%s", notice)
-	}
-}

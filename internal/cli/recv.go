@@ -122,7 +122,7 @@ func (r *recv) run(ctx context.Context, args []string) error {
 	}
 	if err == nil {
 		err = commit()
-		r.output.report(r.Streams)
+		r.notices(r.output.CSV.Notices())
 	}
 	if err == nil && r.toFile() {
 		r.notice("wrote %s to %s", count(r.rows.Load(), "row"), r.out)

@@ -58,6 +58,13 @@ func count(n int64, noun string) string {
 	return humanize.Comma(n) + " " + english.PluralWord(int(n), noun, "")
 }
 
+// notices tells the user each of several things.
+func (s Streams) notices(all []string) {
+	for _, text := range all {
+		s.notice("%s", text)
+	}
+}
+
 // noteSkew points out a key that a hash could not spread.
 func (s Streams) noteSkew(route sinks.Route, producers ...*sinks.Shuffle) {
 	var all weir.Stats

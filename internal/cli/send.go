@@ -107,9 +107,7 @@ func (s *send) run(ctx context.Context, args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	for _, notice := range table.Notices() {
-		s.notice("%s", notice)
-	}
+	s.notices(table.Notices())
 	s.noteSkew(ex.Route, sink)
 	return s.report(ex, sink, stored, time.Since(start))
 }

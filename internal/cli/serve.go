@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
-	"os"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
@@ -54,7 +52,6 @@ and for NATS and its cluster port whatever --config sets.`,
 	s.doors.register(s.flags)
 	s.flags.Var(&s.maxMemory, "max-memory", "memory that this process tries to stay within")
 	s.flags.Var(&s.maxStore, "max-store", "most that stored exchanges may take (default 3/4 of the free space)")
-	s.flags.Lookup("max-store").DefValue = "0"
 	s.flags.BoolVar(&s.server.Sync, "fsync", false, "flush every write to the disk before acknowledging it")
 	s.flags.StringVar(&s.server.ConfigFile, "config", "", "nats-server configuration `file`; flags take its place where given")
 	s.flags.StringVar(&s.url.given, "url", "", "`URL` of a server elsewhere, to run only the gateway (default, with no --data, $WEIR_URL, then $NATS_URL)")
@@ -65,7 +62,7 @@ and for NATS and its cluster port whatever --config sets.`,
 
 func (s *serve) check() error {
 	if s.server.Dir == "" { // a URL with a password is better kept off the command line
-		s.url.given = cmp.Or(s.url.given, os.Getenv("WEIR_URL"), os.Getenv("NATS_URL"))
+		s.url.given = s.url.chosen()
 	}
 	if s.url.given == "" && s.server.Dir == "" {
 		return usagef("name a folder for the data with --data, or a server elsewhere with --url")
@@ -115,7 +112,8 @@ func (s *serve) serve(ctx context.Context) (err error) {
 			return err
 		}
 		defer func() { err = errors.Join(err, server.Close()) }()
-		config.URL, config.Drivers, at.NATS, options.Ready = server.URL(), server.Drivers(), server.URL(), server.Ready
+		config.URL, config.Drivers = server.URL(), server.Drivers()
+		at.NATS, options.Ready = server.URL(), server.Ready
 	}
 	node, err := broker.Open(ctx, config)
 	if err != nil {

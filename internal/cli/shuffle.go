@@ -54,7 +54,6 @@ DIR/part-00000.arrow, ... appear only when all of them are complete.`,
 	flags.BoolVar(&s.force, "force", false, "replace the partitions of an earlier run")
 	flags.BoolVar(&s.json, "json", false, "report as JSON")
 	flags.Var(&s.memory, "memory", "budget for rows on their way, over both nodes (default 256KiB a partition, from 32MiB to 1GiB)")
-	flags.Lookup("memory").DefValue = "0"
 	s.url.register(flags, "a server in this process")
 	s.input.register(flags)
 	s.output.register(flags)
@@ -93,10 +92,8 @@ func (s *shuffle) run(ctx context.Context, paths []string) error {
 	if err := parts.Commit(); err != nil {
 		return err
 	}
-	for _, notice := range table.Notices() {
-		s.notice("%s", notice)
-	}
-	s.output.report(s.Streams)
+	s.notices(table.Notices())
+	s.notices(s.output.CSV.Notices())
 	s.noteSkew(ex.Route, producers...)
 	return s.report(newReport(ex.Route, time.Since(start), producers...))
 }
