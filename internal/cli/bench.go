@@ -23,16 +23,8 @@ type benchmark struct {
 
 func benchCommand(streams Streams) *cobra.Command {
 	b := &benchmark{Streams: streams}
-	var about strings.Builder
-	about.WriteString("Measure Weir beside its peers, on this machine. Run nothing else meanwhile. A ratio\nabove 1 means that Weir is better. Each case takes about 20 s.\n")
-	for i, c := range bench.Cases {
-		if i == 0 || c.Extra != bench.Cases[i-1].Extra {
-			about.WriteString(map[bool]string{false: "\nCases:\n", true: "\nWith --all or --case:\n"}[c.Extra])
-		}
-		fmt.Fprintf(&about, "  %-17s%s\n", c.Name, c.About)
-	}
 	cmd := &cobra.Command{
-		Use: "bench", Short: "Measure Weir beside its peers", Long: about.String(),
+		Use: "bench", Short: "Measure Weir beside its peers", Long: benchHelp(),
 		Example: "  weir bench --case tcp-128k\n  weir bench --all --json", Args: cobra.NoArgs, RunE: running(b.run),
 	}
 	flags := cmd.Flags()
@@ -46,16 +38,37 @@ func benchCommand(streams Streams) *cobra.Command {
 	return cmd
 }
 
+func benchHelp() string {
+	var usual, extra strings.Builder
+	for _, c := range bench.Cases {
+		list := &usual
+		if c.Extra {
+			list = &extra
+		}
+		fmt.Fprintf(list, "  %-17s%s\n", c.Name, c.About)
+	}
+	return `Measure Weir beside its peers, on this machine. Run nothing else meanwhile. A ratio
+above 1 means that Weir is better. Each case takes about 20 s.
+
+Cases:
+` + usual.String() + "\nWith --all or --case:\n" + extra.String()
+}
+
+// choose returns the cases to run, or reports wrong usage.
 func (b *benchmark) choose() (cases []bench.Case, err error) {
 	var known []string
 	for _, c := range bench.Cases {
-		if known = append(known, c.Name); slices.Contains(b.names, c.Name) || len(b.names) == 0 && (b.all || !c.Extra) {
+		known = append(known, c.Name)
+		if slices.Contains(b.names, c.Name) || len(b.names) == 0 && (b.all || !c.Extra) {
 			cases = append(cases, c)
 		}
 	}
-	switch i := slices.IndexFunc(b.names, func(name string) bool { return !slices.Contains(known, name) }); {
-	case i >= 0:
-		return nil, usagef("there is no case %q; choose from %s", b.names[i], strings.Join(known, ", "))
+	for _, name := range b.names {
+		if !slices.Contains(known, name) {
+			return nil, usagef("there is no case %q; choose from %s", name, strings.Join(known, ", "))
+		}
+	}
+	switch {
 	case b.options.Rounds < 1 || b.options.Time < time.Millisecond:
 		return nil, usagef("--rounds is at least 1, and --time at least 1ms")
 	case b.options.Profile != "" && len(cases) > 1:
@@ -95,15 +108,19 @@ func benchRow(r bench.Result) []string {
 		}
 		return fmt.Sprintf("%.3g", n)
 	}
-	row := []string{r.Case, r.Unit, fmt.Sprintf("%s ±%.0f%%", number(r.Weir), 100*r.WeirSpread), "", "", "", ""}
+	measured := func(n, spread float64) string { return fmt.Sprintf("%s ±%.0f%%", number(n), 100*spread) }
+	var peer, ratio, target, notes string
 	if r.Peer > 0 {
-		row[3], row[4] = fmt.Sprintf("%s ±%.0f%%", number(r.Peer), 100*r.PeerSpread), number(r.Ratio)
+		peer, ratio = measured(r.Peer, r.PeerSpread), number(r.Ratio)
 	}
-	if r.Target > 0 && r.Peer > 0 {
-		row[5] = number(r.Target) + map[bool]string{true: ", missed"}[r.Ratio < r.Target]
+	if r.Peer > 0 && r.Target > 0 {
+		target = number(r.Target)
+		if r.Ratio < r.Target {
+			target += ", missed"
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Notes)) {
-		row[6] += name + "=" + number(r.Notes[name]) + " "
+		notes += name + "=" + number(r.Notes[name]) + " "
 	}
-	return row
+	return []string{r.Case, r.Unit, measured(r.Weir, r.WeirSpread), peer, ratio, target, notes}
 }

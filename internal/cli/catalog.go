@@ -100,7 +100,7 @@ func lsCommand(s Streams) *cobra.Command {
 				humanize.Comma(r.Rows), humanize.IBytes(uint64(r.Bytes)), r.expiry(),
 			})
 			if r.Error != "" && !*json {
-				defer s.notice("exchange %q: %s", r.Name, r.Error)
+				defer s.notice("exchange %q: %s", r.Name, r.Error) // below the table
 			}
 		}
 		if *json {

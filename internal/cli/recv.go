@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,19 +70,24 @@ stored exchange to exist and for all its producers to commit.`,
 
 func (r *recv) toFile() bool { return r.out != "" && r.out != "-" }
 
-// check reports wrong usage, and settles the format.
-func (r *recv) check() error {
-	switch extension := strings.ToLower(strings.TrimPrefix(filepath.Ext(r.out), ".")); {
-	case r.format != "":
+// usualFormat returns the format for when --format is not given.
+func (r *recv) usualFormat() string {
+	switch {
 	case r.toFile():
-		if r.format = extension; extension == "" || extension == "feather" || extension == "ipc" {
-			r.format = string(files.ArrowFile)
+		extension := strings.ToLower(strings.TrimPrefix(filepath.Ext(r.out), "."))
+		if extension == "" || extension == "feather" || extension == "ipc" {
+			return string(files.ArrowFile)
 		}
+		return extension
 	case isTerminal(r.Out):
-		r.format = tableFormat
+		return tableFormat
 	default:
-		r.format = string(files.ArrowStream)
+		return string(files.ArrowStream)
 	}
+}
+
+// check reports wrong usage.
+func (r *recv) check() error {
 	switch {
 	case r.format != tableFormat && new(files.Format).Set(r.format) != nil:
 		return usagef("there is no format %q; choose arrow, arrows, parquet, csv or table with --format", r.format)
@@ -95,42 +101,60 @@ func (r *recv) check() error {
 }
 
 func (r *recv) run(ctx context.Context, args []string) error {
-	r.name = args[0]
+	r.name, r.format = args[0], cmp.Or(r.format, r.usualFormat())
 	if err := r.check(); err != nil {
 		return err
 	}
-	if !r.toFile() {
-		r.destination = interruptible{ctx, r.Out}
-	}
-	commit, stopProgress := func() error { return nil }, func() {}
 	if r.toFile() {
-		file, err := files.NewOutput(r.out, r.force)
-		if err != nil {
-			return err
-		}
-		defer file.Discard()
-		r.destination, commit = file, file.Commit
-		stopProgress = r.showProgress("receiving", -1, r.bytes.Load)
+		return r.save(ctx)
 	}
+	return r.stream(ctx)
+}
+
+// save writes the rows to the file of --out.
+func (r *recv) save(ctx context.Context) error {
+	file, err := files.NewOutput(r.out, r.force)
+	if err != nil {
+		return err
+	}
+	defer file.Discard()
+	stop := r.showProgress("receiving", -1, r.bytes.Load)
+	err = r.receive(ctx, file)
+	stop()
+	if err != nil {
+		return err
+	}
+	if err := file.Commit(); err != nil {
+		return err
+	}
+	r.notices(r.output.CSV.Notices())
+	r.notice("wrote %s to %s", count(r.rows.Load(), "row"), r.out)
+	return nil
+}
+
+// stream writes the rows to standard output.
+func (r *recv) stream(ctx context.Context) error {
+	err := r.receive(ctx, interruptible{ctx, r.Out})
+	if broken := new(os.PathError); errors.As(err, &broken) {
+		return fmt.Errorf("cannot write the rows: %w; to read only the first ones, pass --limit", broken.Err)
+	} else if err != nil {
+		return err
+	}
+	r.notices(r.output.CSV.Notices())
+	return nil
+}
+
+// receive writes the table, and completes it only if nothing has failed.
+func (r *recv) receive(ctx context.Context, destination io.Writer) error {
+	r.destination = destination
 	read := r.readStored
 	if r.live {
 		read = r.readLive
 	}
-	err := read(ctx)
-	if stopProgress(); err == nil {
-		err = r.writer.Close()
+	if err := read(ctx); err != nil {
+		return err
 	}
-	if err == nil {
-		err = commit()
-		r.notices(r.output.CSV.Notices())
-	}
-	if err == nil && r.toFile() {
-		r.notice("wrote %s to %s", count(r.rows.Load(), "row"), r.out)
-	}
-	if broken := new(os.PathError); errors.As(err, &broken) && !r.toFile() {
-		return fmt.Errorf("cannot write the rows: %w; to read only the first ones, pass --limit", broken.Err)
-	}
-	return err
+	return r.writer.Close()
 }
 
 // partitions returns those to read, of so many.

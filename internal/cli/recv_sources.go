@@ -129,15 +129,7 @@ func (r *recv) readLive(ctx context.Context) (err error) {
 		return err
 	}
 	nodes := []*broker.Node{first}
-	defer func() {
-		failures := make([]error, len(nodes))
-		var closing sync.WaitGroup // each may linger
-		for i, node := range nodes {
-			closing.Go(func() { failures[i] = node.Close() })
-		}
-		closing.Wait()
-		err = errors.Join(err, errors.Join(failures...))
-	}()
+	defer func() { err = errors.Join(err, closeTogether(nodes)) }()
 
 	what := fmt.Sprintf("'weir send --live' to start producer 0 of exchange %q", r.name)
 	if r.partition > 0 {
@@ -170,4 +162,15 @@ func (r *recv) readLive(ctx context.Context) (err error) {
 		all = append(all, source)
 	}
 	return r.drainWatching(ctx, join(ex, all), true)
+}
+
+// closeTogether closes nodes side by side, as each may linger.
+func closeTogether(nodes []*broker.Node) error {
+	failures := make([]error, len(nodes))
+	var closing sync.WaitGroup
+	for i, node := range nodes {
+		closing.Go(func() { failures[i] = node.Close() })
+	}
+	closing.Wait()
+	return errors.Join(failures...)
 }

@@ -128,7 +128,10 @@ func (s *send) openSink(ctx context.Context, node *broker.Node, name string, sch
 		sink, err := s.producer.Open(ctx, node, ex, schema)
 		return ex, sink, err
 	}
-	d := liveDefinition{len(ex.Producers), len(ex.Consumers), ex.Route, ex.Order, ex.Compression}
+	d := liveDefinition{
+		Producers: len(ex.Producers), Partitions: len(ex.Consumers),
+		Route: ex.Route, Order: ex.Order, Compression: ex.Compression,
+	}
 	if ex = d.exchange(name); s.producer.Index == 0 {
 		if err := announce(node, name, d); err != nil {
 			return ex, nil, err

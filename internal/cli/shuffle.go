@@ -159,6 +159,14 @@ func (s *shuffle) exchange(ctx context.Context, cancel context.CancelCauseFunc, 
 	return producers, nil
 }
 
+// budget returns --memory, or its default.
+func (s *shuffle) budget() int64 {
+	// With less for each partition, blocks get so small that their framing costs the most.
+	const perPartition, least, most = 256 << 10, 32 << 20, 1 << 30
+	usual := min(max(int64(s.routing.Partitions)*perPartition, least), most)
+	return cmp.Or(int64(s.memory), usual)
+}
+
 // openNodes opens two nodes, on a server of their own unless there is a URL.
 func (s *shuffle) openNodes(ctx context.Context) (nodes []*broker.Node, closeAll func() error, err error) {
 	var server *embedded.Server
@@ -174,8 +182,7 @@ func (s *shuffle) openNodes(ctx context.Context) (nodes []*broker.Node, closeAll
 		}
 		return err
 	}
-	// With less for each partition, blocks get so small that their framing costs the most.
-	budget := max(1, cmp.Or(int64(s.memory), min(max(32<<20, int64(s.routing.Partitions)<<18), 1<<30))/4)
+	budget := max(1, s.budget()/4) // each of two nodes sends and receives
 	config := broker.Config{SendMemory: budget, ReceiveMemory: budget, QueryShare: 1}
 	if s.url.apply(&config, ""); config.URL == "" {
 		if server, err = embedded.Start(ctx, embedded.Config{}); err != nil {
