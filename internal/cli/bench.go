@@ -32,9 +32,9 @@ func benchCommand(streams Streams) *cobra.Command {
 	flags.StringSliceVar(&b.names, "case", nil, "run only the cases with these `names`")
 	flags.BoolVar(&b.all, "all", false, "also run the cases that have no peer")
 	flags.BoolVar(&b.json, "json", false, "report as JSON")
-	flags.IntVar(&b.options.Rounds, "rounds", 7, "`number` of turns for each arm")
-	flags.DurationVar(&b.options.Time, "time", time.Second, "`time` of each turn")
-	flags.StringVar(&b.options.Profile, "profile", "", "run only Weir's arm of one case, and write CPU profiles into this `folder`")
+	flags.IntVar(&b.options.Rounds, "rounds", 7, "`number` of rounds, in each of which Weir and its peer run once")
+	flags.DurationVar(&b.options.Time, "time", time.Second, "`time` that each runs in a round")
+	flags.StringVar(&b.options.Profile, "profile", "", "run one case without its peer, and write CPU profiles into this `folder`")
 	return cmd
 }
 
