@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir/internal/drivers"
 	"github.com/weir/weir/plugins"
 	"github.com/weir/weir/plugins/channeltest"
 	"github.com/weir/weir/plugins/rpc"
@@ -50,15 +49,14 @@ type pluginReport struct {
 }
 
 func (p *plugin) list(ctx context.Context, _ []string) error {
-	finder := p.finder("")
-	schemes, failures := finder.Schemes()
+	schemes, failures := p.finder("").Schemes()
 	if failures != nil {
 		return failures
 	}
 	var reports []pluginReport
 	table := [][]string{{"SCHEME", "STORE", "FROM"}}
 	for _, scheme := range schemes {
-		report, err := describeScheme(ctx, finder, scheme)
+		report, err := p.describe(ctx, scheme)
 		row := []string{scheme, strconv.FormatBool(report.Store), report.Path}
 		if err != nil {
 			report.Error, row[1], failures = err.Error(), "?", errors.Join(failures, err)
@@ -73,9 +71,9 @@ func (p *plugin) list(ctx context.Context, _ []string) error {
 	return errors.Join(printTable(p.Out, table), failures)
 }
 
-func describeScheme(ctx context.Context, finder drivers.Finder, scheme string) (pluginReport, error) {
-	report := pluginReport{Scheme: scheme}
-	driver, _, err := finder.Find(scheme + "://")
+func (p *plugin) describe(ctx context.Context, scheme string) (pluginReport, error) {
+	report, url := pluginReport{Scheme: scheme}, scheme+"://"
+	driver, _, err := p.finder(url).Find(url)
 	if plugin, ok := driver.(rpc.Plugin); ok && err == nil {
 		description, err := plugin.Describe(ctx)
 		report.Path, report.Store = plugin.Path, description.Store
