@@ -30,7 +30,7 @@ func benchCommand(streams Streams) *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringSliceVar(&b.names, "case", nil, "run only the cases with these `names`")
-	flags.BoolVar(&b.all, "all", false, "also run the cases that have no peer")
+	flags.BoolVar(&b.all, "all", false, "run the second list of cases too")
 	flags.BoolVar(&b.json, "json", false, "report as JSON")
 	flags.IntVar(&b.options.Rounds, "rounds", 7, "`number` of rounds, in each of which Weir and its peer run once")
 	flags.DurationVar(&b.options.Time, "time", time.Second, "`time` that each runs in a round")
