@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
@@ -29,6 +32,41 @@ func readings(devices ...string) arrowblock.Block {
 	return builder.Build()
 }
 
+// Plain data: a planner sends the same value to every task.
+var byDevice = broker.Exchange{
+	Query: "q1", ID: "by-device",
+	Producers: []string{"a"},      // the node of each producer
+	Consumers: []string{"a", "b"}, // the node that reads each partition
+	Route:     sinks.Hash("device"),
+}
+
+func produce(ctx context.Context, node *broker.Node, block arrowblock.Block) error {
+	sink, err := node.Sink(byDevice, 0, block.Schema())
+	if err != nil {
+		return err
+	}
+	defer sink.Close()
+	if err := sink.Send(ctx, block); err != nil { // waits while the sink is full
+		return err
+	}
+	return sink.Finish(ctx) // waits until readers have taken everything
+}
+
+func consume(ctx context.Context, node *broker.Node, partition int) error {
+	source, err := node.Source(byDevice, partition)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	for block, err := range source.All(ctx) {
+		if err != nil {
+			return err // a failure never looks like the end
+		}
+		fmt.Println(node.Name(), block.Column(1))
+	}
+	return nil
+}
+
 // A producer on node a splits its rows between a local reader and a remote one.
 // The two nodes would usually be processes, with the URL of a NATS server.
 func Example() {
@@ -36,43 +74,23 @@ func Example() {
 	server, err := embedded.Start(ctx, embedded.Config{})
 	check(err)
 	defer func() { check(server.Close()) }()
-	var nodes []*broker.Node
-	for _, name := range []string{"a", "b"} {
-		node, err := broker.Open(ctx, broker.Config{Name: name, URL: server.URL(), Drivers: server.Drivers()})
-		check(err)
-		defer func() { check(node.Close()) }()
-		nodes = append(nodes, node)
-	}
-
-	ex := broker.Exchange{
-		Query: "q1", ID: "by-device",
-		Producers: []string{"a"},
-		Consumers: []string{"a", "b"},
-		Route:     sinks.Hash("device"),
-	}
+	a, err := broker.Open(ctx, broker.Config{Name: "a", URL: server.URL(), Drivers: server.Drivers()})
+	check(err)
+	defer func() { check(a.Close()) }()
+	b, err := broker.Open(ctx, broker.Config{Name: "b", URL: server.URL(), Drivers: server.Drivers()})
+	check(err)
+	defer func() { check(b.Close()) }()
 
 	block := readings("boiler", "chiller", "pump", "chiller")
 	defer block.Release()
-	sink, err := nodes[0].Sink(ex, 0, block.Schema())
-	check(err)
-	defer sink.Close()
-	check(sink.Send(ctx, block))
-	sink.CloseSend()
-
-	// So few rows fit the budget. With more, read partitions at the same time.
-	for partition, node := range nodes {
-		source, err := node.Source(ex, partition)
-		check(err)
-		for block, err := range source.All(ctx) {
-			check(err)
-			fmt.Println(source.Stats().Channels[0].Type, block.Column(1))
-		}
-		source.Close()
-	}
-	check(sink.Finish(ctx))
-	// Output:
-	// local ["boiler" "pump"]
-	// nats ["chiller" "chiller"]
+	var tasks errgroup.Group
+	tasks.Go(func() error { return produce(ctx, a, block) })
+	tasks.Go(func() error { return consume(ctx, a, 0) })
+	tasks.Go(func() error { return consume(ctx, b, 1) })
+	check(tasks.Wait())
+	// Unordered output:
+	// a ["boiler" "pump"]
+	// b ["chiller" "chiller"]
 }
 
 // A reader that has seen enough closes its source, and the producer stops.
@@ -102,4 +120,39 @@ func ExampleNode_Source_limit() {
 	}
 	fmt.Println(sink.State(), sink.Err())
 	// Output: finished <nil>
+}
+
+// The producer of a stored exchange finishes before there is any reader.
+func ExampleNode_Lookup() {
+	ctx := context.Background()
+	server, err := embedded.Start(ctx, embedded.Config{})
+	check(err)
+	defer func() { check(server.Close()) }()
+	node, err := broker.Open(ctx, broker.Config{URL: server.URL(), Drivers: server.Drivers()})
+	check(err)
+	defer func() { check(node.Close()) }()
+	block := readings("boiler", "chiller", "pump", "chiller")
+	defer block.Release()
+
+	ex := broker.Exchange{
+		ID: "readings", Stored: true, TTL: 24 * time.Hour,
+		Producers: make([]string, 1), Consumers: make([]string, 2), // only their number counts
+		Route: sinks.Hash("device"),
+	}
+	sink, err := node.Sink(ex, 0, block.Schema()) // an attempt
+	check(err)
+	defer sink.Close()
+	check(sink.Send(ctx, block))
+	check(sink.Finish(ctx)) // commits it
+
+	info, err := node.Lookup(ctx, "readings") // in any process, later
+	check(err)
+	source, err := node.Source(info.Exchange, 1)
+	check(err)
+	defer source.Close()
+	for block, err := range source.All(ctx) {
+		check(err)
+		fmt.Println(info.Rows, block.Column(1))
+	}
+	// Output: [2 2] ["chiller" "chiller"]
 }

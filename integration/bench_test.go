@@ -15,13 +15,13 @@ import (
 func TestEveryBenchmarkRuns(t *testing.T) {
 	sh := newShell(t)
 	var results []bench.Result
-	testkit.Check(t, json.Unmarshal([]byte(sh.ok(words("bench --all --json --rounds 1 --time 2ms")...)), &results))
+	testkit.Check(t, json.Unmarshal([]byte(sh.ok(words("bench --all --json --rounds 1 --round-time 2ms")...)), &results))
 	for i, c := range bench.Cases {
 		if r := results[i]; r.Case != c.Name || r.Weir <= 0 || !c.Extra && (r.Peer <= 0 || r.Ratio <= 0) {
 			t.Errorf("%s gave %+v", c.Name, r)
 		}
 	}
-	if table := sh.ok(words("bench --case merge --rounds 1 --time 2ms")...); !strings.Contains(table, "merge  M rows/s") {
+	if table := sh.ok(words("bench --case merge --rounds 1 --round-time 2ms")...); !strings.Contains(table, "merge  M rows/s") {
 		t.Errorf("it printed %s", table)
 	}
 	sh.fails(2, words("bench --case warp"), "nats-4k")

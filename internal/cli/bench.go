@@ -33,7 +33,7 @@ func benchCommand(streams Streams) *cobra.Command {
 	flags.BoolVar(&b.all, "all", false, "run the second list of cases too")
 	flags.BoolVar(&b.json, "json", false, "report as JSON")
 	flags.IntVar(&b.options.Rounds, "rounds", 7, "`number` of rounds, in each of which Weir and its peer run once")
-	flags.DurationVar(&b.options.Time, "time", time.Second, "`time` that each runs in a round")
+	flags.DurationVar(&b.options.Time, "round-time", time.Second, "`time` that each runs in a round")
 	flags.StringVar(&b.options.Profile, "profile", "", "run one case without its peer, and write CPU profiles into this `folder`")
 	return cmd
 }
@@ -70,7 +70,7 @@ func (b *benchmark) choose() (cases []bench.Case, err error) {
 	}
 	switch {
 	case b.options.Rounds < 1 || b.options.Time < time.Millisecond:
-		return nil, usagef("--rounds is at least 1, and --time at least 1ms")
+		return nil, usagef("--rounds is at least 1, and --round-time at least 1ms")
 	case b.options.Profile != "" && len(cases) > 1:
 		return nil, usagef("--profile takes one --case")
 	default:

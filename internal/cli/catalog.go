@@ -48,8 +48,8 @@ func newStoredReport(info broker.Info) storedReport {
 	ex := info.Exchange
 	r := storedReport{
 		Name: ex.Name(), State: "complete", Producers: len(ex.Producers), Pending: append([]int{}, info.Pending...),
-		Partitions: len(ex.Consumers), Route: ex.Route, Order: ex.Order, Rows: info.TotalRows(), PartitionRows: info.Rows,
-		Bytes: info.Bytes, Replicas: ex.Replicas, Created: info.Created, Expires: info.Expires,
+		Partitions: len(ex.Consumers), Route: ex.Route, Order: ex.Order, Rows: info.TotalRows(), PartitionRows: append([]int64{}, info.Rows...),
+		Bytes: info.Bytes, Replicas: ex.Replicas, Created: info.Created, Expires: info.Expires, Columns: []columnReport{},
 	}
 	if info.Err != nil {
 		r.State, r.Error = "unreadable", info.Err.Error()

@@ -1,0 +1,48 @@
+package integration
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/weir/weir/internal/testkit"
+)
+
+func page(path ...string) string {
+	return string(testkit.Must(os.ReadFile(filepath.Join(path...))))
+}
+
+func TestTheGoInTheDocsIsFromExamplesThatRun(t *testing.T) {
+	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
+	examples := squeeze(page(testkit.Root(), "broker", "example_test.go"))
+	for _, name := range []string{"README.md", "docs/stored.md"} {
+		code := regexp.MustCompile("(?s)```go(.*?)```").FindStringSubmatch(page(testkit.Root(), name))[1]
+		if !strings.Contains(examples, squeeze(code)) {
+			t.Errorf("the code in %s is not that of broker/example_test.go", name)
+		}
+	}
+}
+
+func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
+	link, heading := regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]+))?\)`), regexp.MustCompile(`(?m)^#+ (.*)`)
+	slug := strings.NewReplacer(" ", "-", ",", "", "`", "", ":", "", "'", "")
+	pages := append(testkit.Must(filepath.Glob("../*.md")), testkit.Must(filepath.Glob("../docs/*.md"))...)
+	for _, from := range pages {
+		for _, match := range link.FindAllStringSubmatch(page(from), -1) {
+			to, anchor := from, match[2]
+			if match[1] != "" {
+				to = filepath.Join(filepath.Dir(from), match[1])
+			}
+			content, err := os.ReadFile(to)
+			found := err == nil && anchor == ""
+			for _, h := range heading.FindAllStringSubmatch(string(content), -1) {
+				found = found || slug.Replace(strings.ToLower(strings.TrimSpace(h[1]))) == anchor
+			}
+			if !found {
+				t.Errorf("%s links to %s", from, match[0][1:])
+			}
+		}
+	}
+}
