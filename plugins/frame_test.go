@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/weir/weir/plugins"
@@ -23,6 +24,36 @@ func TestAFrameSurvivesItsBinaryForm(t *testing.T) {
 	for n := range head {
 		if got.UnmarshalBinary(b[:n]) == nil {
 			t.Errorf("%d bytes passed for a frame", n)
+		}
+	}
+}
+
+// Plugins, TCP peers and stored data of other releases depend on these bytes.
+func TestTheBinaryFormIsFixed(t *testing.T) {
+	for _, c := range []struct {
+		frame plugins.Frame
+		form  string
+	}{
+		{
+			plugins.Frame{Control: true, Payload: []byte{}},
+			"\x01\x00" + "\x00\x00" + "\x00\x00" + "\x00\x00",
+		},
+		{
+			plugins.Frame{Channel: "q.x.0.1", Headers: []plugins.Header{{"Seq", "7"}, {"Kind", ""}}, Payload: []byte("rows")},
+			"\x00\x00" + "\x02\x00" + "\x07\x00q.x.0.1" + "\x03\x00Seq" + "\x01\x007" + "\x04\x00Kind" + "\x00\x00" + "\x00\x00\x00" + "rows",
+		},
+		{ // a length of two bytes, and no padding
+			plugins.Frame{Channel: strings.Repeat("c", 258), Payload: []byte("rows")},
+			"\x00\x00" + "\x00\x00" + "\x02\x01" + strings.Repeat("c", 258) + "rows",
+		},
+	} {
+		// Padding counts from the start of the frame, not of the buffer.
+		if b, err := c.frame.AppendBinary([]byte("abc")); err != nil || string(b) != "abc"+c.form {
+			t.Errorf("%+v is written as %q, %v", c.frame, b, err)
+		}
+		var got plugins.Frame
+		if err := got.UnmarshalBinary([]byte(c.form)); err != nil || !reflect.DeepEqual(got, c.frame) {
+			t.Errorf("%q is read as %+v, %v", c.form, got, err)
 		}
 	}
 }

@@ -56,10 +56,16 @@ type node struct {
 func openDeaf(t *testing.T, d Driver, o plugins.Options) *node {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), giveUp)
-	t.Cleanup(cancel)
+	defer cancel()
 	tr, err := d.Open(ctx, o)
 	testkit.Check(t, err)
-	n := &node{transport: tr.(*transport), t: t, frames: make(chan plugins.Frame, 1<<12), ctx: ctx}
+	return newNode(t, tr.(*transport))
+}
+
+func newNode(t *testing.T, tr *transport) *node {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), giveUp)
+	n := &node{transport: tr, t: t, frames: make(chan plugins.Frame, 1<<12), ctx: ctx}
 	n.close = sync.OnceFunc(func() {
 		cancel()
 		n.receiving.Wait()
