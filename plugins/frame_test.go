@@ -64,3 +64,9 @@ func TestAPermanentErrorIsStillItself(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestNoErrorIsNotMadePermanent(t *testing.T) {
+	if err := plugins.Permanent(nil); err != nil {
+		t.Errorf("got %#v", err)
+	}
+}

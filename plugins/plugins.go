@@ -85,8 +85,13 @@ var (
 
 // Permanent marks an error that trying again cannot cure, such as a refused
 // permission. From Send, it fails the channels with that node. From Receive, it
-// fails all of this node's remote channels.
-func Permanent(err error) error { return permanent{err} }
+// fails all of this node's remote channels. Permanent(nil) is nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return permanent{err}
+}
 
 type permanent struct{ error }
 
