@@ -23,15 +23,12 @@ type Frame struct {
 	Payload []byte
 	// Recycle is for a transport that pools its buffers, and may be nil. The core calls it, at
 	// most once and from any goroutine, if it finds that a delivered frame's memory is free again.
+	// It may never do so.
 	Recycle func()
 }
 
 // A Header is a name, of ASCII letters and '-', with a value in printable ASCII.
 type Header struct{ Name, Value string }
-
-// The binary form is a control flag and a count of headers, then the channel and
-// each name and value after its length, all in 16 bits. The payload follows at
-// the next multiple of eight bytes, so that Arrow can use it where it lies.
 
 // Size returns the length of the Frame's binary form.
 func (f Frame) Size() int { return f.headSize() + len(f.Payload) }
@@ -46,7 +43,18 @@ func (f Frame) headSize() int {
 
 func aligned(n int) int { return (n + 7) &^ 7 }
 
-// AppendBinary appends the Frame's binary form to b.
+// AppendBinary appends the Frame's binary form to b. It fails only if what comes
+// before the payload would take 64 KiB or more.
+//
+// The form is the same in every release. Its numbers have 16 bits, little-endian,
+// and a text is its length followed by its bytes:
+//
+//	number   1 for a control frame, 0 for a data frame
+//	number   how many headers there are
+//	text     the channel
+//	texts    the name and the value of each header
+//	zeros    up to a multiple of eight bytes, so that Arrow can use the payload where it lies
+//	payload  all the rest
 func (f Frame) AppendBinary(b []byte) ([]byte, error) {
 	size := f.headSize()
 	if size >= 1<<16 {
@@ -72,7 +80,9 @@ func (f Frame) AppendBinary(b []byte) ([]byte, error) {
 	return append(b, f.Payload...), nil
 }
 
-// UnmarshalBinary is the reverse of AppendBinary. The payload points into b.
+// UnmarshalBinary is the reverse of AppendBinary. Unlike most methods of its name
+// it does not copy: the payload points into b, which must not change while the
+// Frame is in use. It clears Recycle.
 func (f *Frame) UnmarshalBinary(b []byte) error {
 	at := 0 // passes len(b) if b is too short
 	number := func() int {

@@ -16,7 +16,8 @@ import (
 	"time"
 )
 
-// A Driver opens transports of one channel type.
+// A Driver opens transports of one channel type. Nodes may share a Driver, and
+// then call it from several goroutines at once.
 type Driver interface {
 	// Open connects one node. Once it returns, frames sent to that node can
 	// reach it. ctx bounds the call, not the transport's life.
@@ -31,7 +32,8 @@ type Options struct {
 	// URL says where to connect. It may hold a password: keep it out of errors.
 	URL string
 	// Node is the name that other nodes send to. Like all node names at this
-	// seam, it is at most 64 ASCII letters, digits, '-' and '_'.
+	// seam, it is at most 64 ASCII letters, digits, '-' and '_'. For a store or a
+	// survey it is only a label, which several nodes may share.
 	Node string
 	// MaxAge is how long a frame is of use. A transport that stores frames
 	// discards older ones.
@@ -59,7 +61,8 @@ type Transport interface {
 	// Receive passes this node's frames to deliver until ctx ends or the
 	// transport fails, and does not call deliver after it returns. deliver may be
 	// called from several goroutines at once, never waits for a reader, and keeps
-	// the frame's memory, which the transport must not reuse.
+	// the frame's memory, which the transport must not reuse unless [Frame.Recycle]
+	// is called.
 	//
 	// Receive is not called again until it has returned.
 	Receive(ctx context.Context, deliver func(Frame)) error

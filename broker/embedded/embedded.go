@@ -64,7 +64,7 @@ type Server struct {
 }
 
 // Start returns once the server takes connections. In a cluster that is before it
-// is [Server.Ready].
+// is [Server.Ready]. ctx bounds the call, not the server's life.
 func Start(ctx context.Context, config Config) (*Server, error) {
 	settings, err := config.settings()
 	if err != nil {

@@ -52,15 +52,18 @@ type Config struct {
 	// TLS, if set, applies to both listeners.
 	TLS *tls.Config
 	// Ready, if set, is a further condition for /healthz, such as an embedded
-	// server's Ready. Its error is shown to anybody.
+	// server's Ready. It is called from any goroutine, and its error is shown to anybody.
 	Ready func() error
 	// Logger defaults to silence.
 	Logger *slog.Logger
 }
 
 // Serve serves the stored exchanges that node can reach, within node's budgets,
-// until ctx ends or a listener fails. It closes the listeners. Meanwhile it
-// deletes exchanges that have expired.
+// until ctx ends or a listener fails. Meanwhile it deletes exchanges that have
+// expired.
+//
+// Requests under way then get 2 s to finish. Serve closes the listeners, and leaves
+// node open. The end of ctx is not an error.
 func Serve(ctx context.Context, node *broker.Node, config Config) error {
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	g := &gateway{Config: config, node: node}

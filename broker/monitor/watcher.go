@@ -9,7 +9,8 @@ import (
 )
 
 // A Watcher reports on all the nodes that one node can survey. It is safe for
-// concurrent use, and callers that overlap share a report.
+// concurrent use, and callers that overlap share a report, so none may change what
+// its slices hold.
 type Watcher struct {
 	node     *broker.Node
 	interval time.Duration
@@ -26,7 +27,8 @@ func NewWatcher(node *broker.Node, interval time.Duration) *Watcher {
 	return &Watcher{node: node, interval: interval, turn: make(chan struct{}, 1)}
 }
 
-// Next waits for the interval under way to end, and reports on it.
+// Next waits for the interval under way to end, and reports on it. Its error is
+// that of ctx or of [broker.Node.Survey], and Next may be called again after one.
 func (w *Watcher) Next(ctx context.Context) (Report, error) {
 	called := time.Now()
 	select {

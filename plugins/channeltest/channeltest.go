@@ -74,7 +74,8 @@ func Check(ctx context.Context, config Config) iter.Seq[Result] {
 	}
 }
 
-// Run is Check in a test. It logs each result.
+// Run is Check in a test, which must not run in parallel with others. It logs each
+// result.
 func Run(t *testing.T, config Config) {
 	t.Helper()
 	for result := range Check(t.Context(), config) {

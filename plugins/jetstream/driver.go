@@ -23,7 +23,8 @@ import (
 	"github.com/weir/weir/plugins"
 )
 
-// Driver implements [plugins.Driver] and [plugins.StoreDriver]. The zero value works.
+// Driver implements [plugins.Driver], [plugins.StoreDriver] and
+// [plugins.SurveyDriver]. The zero value works.
 type Driver struct {
 	// Options apply to every connection, and the URL wins over them. The driver
 	// sets its own handlers for errors, disconnections and reconnections.
