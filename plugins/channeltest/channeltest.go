@@ -23,6 +23,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/plugins/internal/pause"
 )
 
 // Config says what to check.
@@ -138,15 +139,6 @@ func (t *trial) closing(what string, closeIt func() error) {
 	t.cleanups = append(t.cleanups, func() error { return within(t.Patience, what, closeIt) })
 }
 
-func (t *trial) pause(d time.Duration) error {
-	select {
-	case <-t.ctx.Done():
-		return t.ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}
-
 var errImpatient = errors.New("it did not happen in time")
 
 // until polls a condition, for as long as the trial has patience.
@@ -155,7 +147,7 @@ func (t *trial) until(holds func() (bool, error)) error {
 		if ok, err := holds(); ok || err != nil {
 			return err
 		}
-		if err := t.pause(20 * time.Millisecond); err != nil {
+		if err := pause.For(t.ctx, 20*time.Millisecond); err != nil {
 			return err
 		}
 	}

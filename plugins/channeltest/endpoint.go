@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir/weir/internal/wire"
 	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/plugins/internal/pause"
 )
 
 // An endpoint is a transport, and all that it has delivered.
@@ -78,7 +79,7 @@ func (e *endpoint) listen() {
 	go func() {
 		defer close(done)
 		for ctx.Err() == nil && e.receive(ctx) {
-			_ = e.pause(20 * time.Millisecond)
+			_ = pause.For(e.ctx, 20*time.Millisecond)
 		}
 	}()
 	e.stop = sync.OnceValue(func() error {

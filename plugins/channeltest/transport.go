@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir/internal/wire"
 	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/plugins/internal/pause"
 )
 
 // transportChecks has a check for each clause of [plugins.Transport].
@@ -133,7 +134,7 @@ func checkReceiveEnds(t *trial) error {
 	}
 	briefly, cancel := context.WithTimeout(t.ctx, 200*time.Millisecond)
 	defer cancel()
-	err = cmp.Or(a.send(briefly, b.name, newFrames(b.name, true, 5, 100)), t.pause(100*time.Millisecond), b.inspect(func() error {
+	err = cmp.Or(a.send(briefly, b.name, newFrames(b.name, true, 5, 100)), pause.For(t.ctx, 100*time.Millisecond), b.inspect(func() error {
 		if b.tooLate {
 			return errors.New("a frame was delivered after Receive had returned")
 		}

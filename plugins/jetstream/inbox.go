@@ -11,6 +11,7 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/plugins/internal/pause"
 )
 
 const (
@@ -51,7 +52,7 @@ func (t *transport) openInbox(ctx context.Context) error {
 		case isPermanent(err), time.Since(start) > openPatience:
 			return fmt.Errorf("cannot create this node's inbox, a memory stream of %d MiB: %w", inboxBytes>>20, err)
 		}
-		if err := sleep(ctx, retryAfter); err != nil {
+		if err := pause.For(ctx, retryAfter); err != nil {
 			return err
 		}
 	}
@@ -127,7 +128,7 @@ func (t *transport) receiveData(ctx context.Context, deliver func(plugins.Frame)
 			} else if errors.Is(err, plugins.ErrPermanent) {
 				return err
 			}
-			if err := sleep(ctx, retryAfter); err != nil {
+			if err := pause.For(ctx, retryAfter); err != nil {
 				return err
 			}
 			t.logger.Info("replacing the inbox", "reason", err)
@@ -178,7 +179,7 @@ func (t *transport) keepTidy(ctx context.Context) error {
 			own := len(info.Config.Subjects) == 1 && strings.HasPrefix(info.Config.Subjects[0], t.frames+t.node+".")
 			return own && info.Config.Name != current.Stream && info.Created.Before(current.Created)
 		})
-		if err := sleep(ctx, t.abandonedAfter); err != nil {
+		if err := pause.For(ctx, t.abandonedAfter); err != nil {
 			return err
 		}
 		t.mu.Lock()

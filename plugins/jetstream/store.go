@@ -11,6 +11,7 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/plugins/internal/pause"
 )
 
 const (
@@ -56,7 +57,7 @@ func (d Driver) OpenStore(ctx context.Context, options plugins.Options) (plugins
 	life, cancel := context.WithCancel(context.Background())
 	s.stopSweeping = cancel
 	s.sweeping.Go(func() {
-		for age := abandonedAfter(options); sleep(life, age) == nil; {
+		for age := abandonedAfter(options); pause.For(life, age) == nil; {
 			sweepInboxes(life, s.conn, s.names, age, func(*natsjs.StreamInfo) bool { return false })
 		}
 	})

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/plugins/internal/pause"
 )
 
 const (
@@ -72,7 +73,7 @@ func (s *store) reach(ctx context.Context, v plugins.Volume) (plugins.Volume, er
 			time.Since(start) > electionTime || v.Replicas == 1 && !s.hasServer(ctx, v) {
 			return found, err
 		}
-		if err := sleep(ctx, retryAfter); err != nil {
+		if err := pause.For(ctx, retryAfter); err != nil {
 			return v, err
 		}
 	}

@@ -36,12 +36,3 @@ func sweepInboxes(ctx context.Context, c *connection, n *names, age time.Duratio
 		_ = c.deleteStream(ctx, name, time.Second)
 	}
 }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}

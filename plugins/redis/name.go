@@ -10,6 +10,7 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/plugins/internal/pause"
 )
 
 // A name is claimed this many times before it counts as taken. Two nodes that
@@ -35,10 +36,8 @@ func claimName(ctx context.Context, p *pool, node string) (*claim, error) {
 		if !errors.Is(err, plugins.ErrNameTaken) || try == claimTries {
 			return c, err
 		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(rand.N(claimPause)):
+		if err := pause.For(ctx, rand.N(claimPause)); err != nil {
+			return nil, err
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/plugins/internal/pause"
 	pb "github.com/weir/weir/plugins/rpc/internal/channelv1"
 )
 
@@ -177,12 +178,8 @@ func (s *supervisor) restart(ctx context.Context, crashes int) (*process, error)
 
 // backOff waits after a number of failures in a row.
 func backOff(ctx context.Context, failures int) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(min(limits.MinBackoff<<min(failures-1, 16), limits.MaxBackoff)):
-		return nil
-	}
+	doublings := min(failures-1, 16) // more could overflow
+	return pause.For(ctx, min(limits.MinBackoff<<doublings, limits.MaxBackoff))
 }
 
 func (s *supervisor) set(proc *process, down error) {
