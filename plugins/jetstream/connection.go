@@ -2,12 +2,8 @@ package jetstream
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
-	"net"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -18,9 +14,6 @@ import (
 
 	"github.com/weir/weir/plugins"
 )
-
-// apiTimeout is how long JetStream may be silent before a request counts as lost.
-const apiTimeout = 5 * time.Second
 
 var (
 	errDown   = errors.New("the connection to NATS is down")
@@ -45,31 +38,6 @@ type connection struct {
 type wait struct {
 	subject string
 	cancel  context.CancelCauseFunc
-}
-
-// A refusal is a permission that the server denied.
-type refusal struct{ action, subject string }
-
-func (r *refusal) Error() string {
-	return fmt.Sprintf("NATS does not let this user %s to %q; add that to its permissions", r.action, r.subject)
-}
-
-func (r *refusal) Unwrap() []error { return []error{plugins.ErrPermanent, nats.ErrPermissionViolation} }
-
-const publishing, subscribing = "publish", "subscribe"
-
-var violation = regexp.MustCompile(`Violation for (Publish|Subscription) to "([^"]*)"`)
-
-// asRefusal returns nil for any other error.
-func asRefusal(err error) *refusal {
-	switch found := violation.FindStringSubmatch(fmt.Sprint(err)); {
-	case found == nil:
-		return nil
-	case found[1] == "Publish":
-		return &refusal{publishing, found[2]}
-	default:
-		return &refusal{subscribing, found[2]}
-	}
 }
 
 func (d Driver) connect(ctx context.Context, config *config, options plugins.Options, purpose string, refused func(*refusal), extra ...nats.Option) (*connection, error) {
@@ -109,27 +77,6 @@ func (d Driver) connect(ctx context.Context, config *config, options plugins.Opt
 		return c, err
 	case <-ctx.Done():
 		return nil, ctx.Err()
-	}
-}
-
-// explain adds the cure to a failure to connect.
-func explain(err error) error {
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return plugins.Permanent(fmt.Errorf("its certificate is not trusted; check the URL's ca and server-name: %w", err))
-	}
-	// This is the only form in which crypto/tls reports a peer's alert.
-	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
-		return plugins.Permanent(fmt.Errorf("it refused this node's certificate; check the URL's cert and key: %w", err))
-	}
-	switch {
-	case errors.Is(err, nats.ErrNoServers):
-		return errors.New("no server answers; start one there, as with 'weir serve', or correct the URL")
-	case errors.Is(err, nats.ErrTLS): // a server that refuses a certificate may hang up before its alert is read
-		return fmt.Errorf("%w; if the server wants a certificate, check the URL's cert and key", err)
-	case errors.Is(err, nats.ErrAuthorization):
-		return plugins.Permanent(fmt.Errorf("%w: the credentials are missing or wrong; give them in the URL, as user:password@, token-file, nkey or creds", err))
-	default:
-		return err
 	}
 }
 
@@ -190,59 +137,6 @@ func (c *connection) watch(ctx context.Context, subject string, call func(contex
 	}
 }
 
-// ask is watch for a request to JetStream's API, such as "STREAM.INFO.name".
-func (c *connection) ask(ctx context.Context, request string, timeout time.Duration, call func(context.Context) error) error {
-	return c.watch(ctx, natsjs.DefaultAPIPrefix+request, func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, timeout)
-		defer cancel()
-		return call(ctx)
-	})
-}
-
-// insist is ask for a request that changes nothing. One that finds a stream with no
-// leader is never answered, so it goes again each second, and the first answer counts.
-func insist[T any](ctx context.Context, c *connection, request string, timeout time.Duration, call func(context.Context) (T, error)) (T, error) {
-	type answer struct {
-		value T
-		err   error
-	}
-	var first answer
-	answers := make(chan answer, 1)
-	err := c.ask(ctx, request, timeout, func(ctx context.Context) error {
-		for {
-			go func() {
-				value, err := call(ctx)
-				select {
-				case answers <- answer{value, err}:
-				default:
-				}
-			}()
-			select {
-			case first = <-answers:
-				return first.err
-			case <-time.After(time.Second):
-			}
-		}
-	})
-	return first.value, err
-}
-
-func (c *connection) stream(ctx context.Context, name string, timeout time.Duration) (natsjs.Stream, error) {
-	return insist(ctx, c, "STREAM.INFO."+name, timeout, func(ctx context.Context) (natsjs.Stream, error) { return c.js.Stream(ctx, name) })
-}
-
-func (c *connection) createStream(ctx context.Context, config natsjs.StreamConfig, timeout time.Duration) (stream natsjs.Stream, err error) {
-	err = c.ask(ctx, "STREAM.CREATE."+config.Name, timeout, func(ctx context.Context) (err error) {
-		stream, err = c.js.CreateStream(ctx, config)
-		return err
-	})
-	return stream, err
-}
-
-func (c *connection) deleteStream(ctx context.Context, name string, timeout time.Duration) error {
-	return c.ask(ctx, "STREAM.DELETE."+name, timeout, func(ctx context.Context) error { return c.js.DeleteStream(ctx, name) })
-}
-
 // confirm returns once the server has taken, or refused, the subscriptions so far.
 func (c *connection) confirm(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
@@ -252,12 +146,4 @@ func (c *connection) confirm(ctx context.Context) error {
 		return r
 	}
 	return err
-}
-
-// nextReply bounds the silence between replies. A bound on them all would never
-// let a big batch through a slow link.
-func nextReply(ctx context.Context, replies *nats.Subscription, patience time.Duration) (*nats.Msg, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	return replies.NextMsgWithContext(ctx)
 }

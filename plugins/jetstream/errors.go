@@ -1,7 +1,11 @@
 package jetstream
 
 import (
+	"crypto/tls"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -69,6 +73,46 @@ func classify(err error) error {
 		return plugins.ErrStoreFull
 	case isPermanent(err) && !errors.Is(err, plugins.ErrPermanent):
 		return plugins.Permanent(err)
+	default:
+		return err
+	}
+}
+
+var errNoResponders = errors.New("no JetStream stream takes the message")
+
+func isUnheard(err error) bool {
+	return errors.Is(err, errNoResponders) || errors.Is(err, nats.ErrNoResponders)
+}
+
+// refusalIn returns what a publish ack refuses, or nil.
+func refusalIn(m *nats.Msg) error {
+	var ack struct {
+		Error *natsjs.APIError `json:"error"`
+	}
+	if json.Unmarshal(m.Data, &ack) != nil {
+		return errNoResponders
+	} else if ack.Error != nil {
+		return ack.Error
+	}
+	return nil
+}
+
+// explain adds the cure to a failure to connect.
+func explain(err error) error {
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return plugins.Permanent(fmt.Errorf("its certificate is not trusted; check the URL's ca and server-name: %w", err))
+	}
+	// This is the only form in which crypto/tls reports a peer's alert.
+	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
+		return plugins.Permanent(fmt.Errorf("it refused this node's certificate; check the URL's cert and key: %w", err))
+	}
+	switch {
+	case errors.Is(err, nats.ErrNoServers):
+		return errors.New("no server answers; start one there, as with 'weir serve', or correct the URL")
+	case errors.Is(err, nats.ErrTLS): // a server that refuses a certificate may hang up before its alert is read
+		return fmt.Errorf("%w; if the server wants a certificate, check the URL's cert and key", err)
+	case errors.Is(err, nats.ErrAuthorization):
+		return plugins.Permanent(fmt.Errorf("%w: the credentials are missing or wrong; give them in the URL, as user:password@, token-file, nkey or creds", err))
 	default:
 		return err
 	}

@@ -29,9 +29,8 @@ const (
 )
 
 // An inbox is a stream with one consumer, which drops each frame as it delivers it: the
-// core has acks of its own. Its name and subjects are never used
-// again: a deleted stream can revive when its server returns, and would then
-// acknowledge frames that nobody reads.
+// core has acks of its own. Its name and subjects are never used again: a deleted stream
+// can revive when its server returns, and would then acknowledge frames that nobody reads.
 type inbox struct {
 	generation, stream string
 	consumer           natsjs.Consumer
@@ -168,23 +167,5 @@ func (t *transport) consume(ctx context.Context, in *inbox, deliver func(plugins
 		return ctx.Err()
 	case err := <-t.distrust:
 		return err
-	}
-}
-
-// keepTidy sweeps inboxes, and forgets the nodes that have long been silent.
-func (t *transport) keepTidy(ctx context.Context) error {
-	for {
-		current := t.inbox.Load().consumer.CachedInfo()
-		sweepInboxes(ctx, t.data, t.names, t.abandonedAfter, func(info *natsjs.StreamInfo) bool {
-			own := len(info.Config.Subjects) == 1 && strings.HasPrefix(info.Config.Subjects[0], t.frames+t.node+".")
-			return own && info.Config.Name != current.Stream && info.Created.Before(current.Created)
-		})
-		if err := pause.For(ctx, t.abandonedAfter); err != nil {
-			return err
-		}
-		t.mu.Lock()
-		t.peers.Advance(t.abandonedAfter)
-		t.forbidden.Advance(t.abandonedAfter)
-		t.mu.Unlock()
 	}
 }

@@ -2,7 +2,6 @@ package jetstream
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 	"strconv"
@@ -17,27 +16,7 @@ import (
 // maxPublish is about the most that waits for its acks at once.
 const maxPublish = 16 << 20
 
-var (
-	errNoResponders = errors.New("no JetStream stream takes the message")
-	errUndecided    = errors.New("a claim is still being decided")
-)
-
-func isUnheard(err error) bool {
-	return errors.Is(err, errNoResponders) || errors.Is(err, nats.ErrNoResponders)
-}
-
-// refusalIn returns what a publish ack refuses, or nil.
-func refusalIn(m *nats.Msg) error {
-	var ack struct {
-		Error *natsjs.APIError `json:"error"`
-	}
-	if json.Unmarshal(m.Data, &ack) != nil {
-		return errNoResponders
-	} else if ack.Error != nil {
-		return ack.Error
-	}
-	return nil
-}
+var errUndecided = errors.New("a claim is still being decided")
 
 func (s *store) Append(ctx context.Context, v plugins.Volume, frames []plugins.Frame) error {
 	var batch []*nats.Msg

@@ -8,6 +8,7 @@ import (
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/plugins/internal/pause"
 )
 
 // abandonedAfter is how long an inbox may go without a pull. Then the server
@@ -34,5 +35,23 @@ func sweepInboxes(ctx context.Context, c *connection, n *names, age time.Duratio
 	})
 	for _, name := range stale {
 		_ = c.deleteStream(ctx, name, time.Second)
+	}
+}
+
+// keepTidy sweeps inboxes, and forgets the nodes that have long been silent.
+func (t *transport) keepTidy(ctx context.Context) error {
+	for {
+		current := t.inbox.Load().consumer.CachedInfo()
+		sweepInboxes(ctx, t.data, t.names, t.abandonedAfter, func(info *natsjs.StreamInfo) bool {
+			own := len(info.Config.Subjects) == 1 && strings.HasPrefix(info.Config.Subjects[0], t.frames+t.node+".")
+			return own && info.Config.Name != current.Stream && info.Created.Before(current.Created)
+		})
+		if err := pause.For(ctx, t.abandonedAfter); err != nil {
+			return err
+		}
+		t.mu.Lock()
+		t.peers.Advance(t.abandonedAfter)
+		t.forbidden.Advance(t.abandonedAfter)
+		t.mu.Unlock()
 	}
 }
