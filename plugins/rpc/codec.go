@@ -26,10 +26,16 @@ type batch struct {
 	owned bool
 }
 
+// The numbers of the field "frames" in channel.proto.
+const outgoingFrames, incomingFrames = 3, 2
+
 func outgoing(head *pb.Outgoing, frames []plugins.Frame) *batch {
-	return &batch{head, 3, frames, false}
+	return &batch{head: head, field: outgoingFrames, frames: frames}
 }
-func incoming(head *pb.Incoming, frames []plugins.Frame) *batch { return &batch{head, 2, frames, true} }
+
+func incoming(head *pb.Incoming, frames []plugins.Frame) *batch {
+	return &batch{head: head, field: incomingFrames, frames: frames, owned: true}
+}
 
 // A codec is gRPC's own for all but batches.
 type codec struct{ encoding.CodecV2 }
@@ -55,13 +61,19 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 		return c.CodecV2.Marshal(v)
 	}
 	head, err := proto.Marshal(b.head)
+	if err != nil {
+		return nil, err
+	}
 	out := mem.BufferSlice{mem.SliceBuffer(head)}
 	for _, f := range b.frames {
-		start, payload := protowire.AppendVarint(protowire.AppendTag(nil, b.field, protowire.BytesType), uint64(f.Size())), f.Payload
+		// All that comes before the payload is one buffer, and the payload another.
+		start := protowire.AppendVarint(protowire.AppendTag(nil, b.field, protowire.BytesType), uint64(f.Size()))
+		payload := f.Payload
 		f.Payload = nil
 		start, err := f.AppendBinary(start)
 		switch {
 		case err != nil:
+			continue
 		case !b.owned:
 			out = append(out, mem.SliceBuffer(start), mem.Copy(payload, pool{}))
 		case f.Recycle != nil:
@@ -70,7 +82,7 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 			out = append(out, mem.SliceBuffer(start), mem.SliceBuffer(payload))
 		}
 	}
-	return out, err
+	return out, nil
 }
 
 var errMalformed = errors.New("a batch is malformed")

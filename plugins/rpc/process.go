@@ -53,26 +53,7 @@ func launch(ctx context.Context, p Plugin, report reporter) (*process, error) {
 	c := newChild(path, report)
 	proc := &process{child: c, idle: make(chan sendStream, idleStreams)}
 	proc.relayed[0].emit, proc.relayed[1].emit = report.log, report.log
-	proc.client = plugin.NewClient(&plugin.ClientConfig{
-		HandshakeConfig:  handshake,
-		Plugins:          plugin.PluginSet{},
-		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
-		RunnerFunc: func(_ hclog.Logger, spec *exec.Cmd, socketDir string) (runner.Runner, error) {
-			c.cmd.Env, c.socketDir = append(allowed(p.Env), spec.Env...), socketDir
-			return c, nil
-		},
-		SkipHostEnv:      true,
-		AutoMTLS:         mutualTLS,
-		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: socketRoot()},
-		StartTimeout:     2 * limits.Start, // the timeout below comes first
-		Logger:           hclog.NewNullLogger(),
-		SyncStdout:       &proc.relayed[0],
-		SyncStderr:       &proc.relayed[1],
-		GRPCDialOptions: []grpc.DialOption{
-			grpc.WithContextDialer(c.dial), grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(4 * window),
-			grpc.WithReadBufferSize(socketBuffer), grpc.WithWriteBufferSize(socketBuffer), grpc.WithDefaultCallOptions(grpc.ForceCodecV2(newCodec())),
-		},
-	})
+	proc.client = plugin.NewClient(proc.clientConfig(p.Env))
 
 	starting, cancel := context.WithTimeout(ctx, limits.Start)
 	defer cancel()
@@ -96,6 +77,31 @@ func launch(ctx context.Context, p Plugin, report reporter) (*process, error) {
 	return nil, proc.explain(err)
 }
 
+// clientConfig has go-plugin run the child, which sees only the variables that env names.
+func (p *process) clientConfig(env []string) *plugin.ClientConfig {
+	c := p.child
+	return &plugin.ClientConfig{
+		HandshakeConfig:  handshake,
+		Plugins:          plugin.PluginSet{},
+		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
+		RunnerFunc: func(_ hclog.Logger, spec *exec.Cmd, socketDir string) (runner.Runner, error) {
+			c.cmd.Env, c.socketDir = append(allowed(env), spec.Env...), socketDir
+			return c, nil
+		},
+		SkipHostEnv:      true,
+		AutoMTLS:         mutualTLS,
+		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: socketRoot()},
+		StartTimeout:     2 * limits.Start, // launch's own timeout comes first
+		Logger:           hclog.NewNullLogger(),
+		SyncStdout:       &p.relayed[0],
+		SyncStderr:       &p.relayed[1],
+		GRPCDialOptions: []grpc.DialOption{
+			grpc.WithContextDialer(c.dial), grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(4 * window),
+			grpc.WithReadBufferSize(socketBuffer), grpc.WithWriteBufferSize(socketBuffer), grpc.WithDefaultCallOptions(grpc.ForceCodecV2(newCodec())),
+		},
+	}
+}
+
 func (p *process) connect() error {
 	client, err := p.client.Client()
 	if err != nil {
@@ -114,7 +120,7 @@ var handshakeLine = regexp.MustCompile(`^\d+\|(\d+)\|.*\|`)
 func (p *process) explain(err error) error {
 	c := p.child
 	switch line := handshakeLine.FindStringSubmatch(c.firstLine); {
-	case c.cmd.Process == nil:
+	case c.cmd.Process == nil: // it never ran, and err says why
 	case c.firstLine == "":
 		return fmt.Errorf("it ended before its handshake: %w", c.obituary())
 	case line == nil:

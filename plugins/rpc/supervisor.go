@@ -93,6 +93,7 @@ func (s *supervisor) open(ctx context.Context, proc *process, least int) (int, e
 	return int(min(opened.GetMaxFrame(), maxFrame)), nil
 }
 
+// run replaces each process that fails, until ctx ends or the failure is permanent.
 func (s *supervisor) run(ctx context.Context, proc *process) {
 	for crashes := 0; ; {
 		opened := time.Now()
@@ -101,22 +102,16 @@ func (s *supervisor) run(ctx context.Context, proc *process) {
 			return
 		}
 		s.set(nil, errors.New("it is being restarted"))
-		if proc.stop(); !errors.Is(err, plugins.ErrPermanent) {
+		proc.stop()
+		if !errors.Is(err, plugins.ErrPermanent) {
 			err = proc.child.obituary()
 		}
 		if time.Since(opened) >= limits.Steady {
 			crashes = 0
 		}
 		for err != nil {
-			if ctx.Err() != nil {
-				return
-			}
-			if crashes++; crashes >= limits.Crashes && !errors.Is(err, plugins.ErrPermanent) {
-				err = plugins.Permanent(fmt.Errorf("it keeps failing, %d times in a row: %w", crashes, err))
-			}
-			if errors.Is(err, plugins.ErrPermanent) {
-				s.logger.Error("the plugin failed for good", "error", s.mask(err.Error()))
-				s.set(nil, err)
+			crashes++
+			if ctx.Err() != nil || s.giveUp(err, crashes) {
 				return
 			}
 			s.logger.Warn("the plugin ended; restarting it", "error", s.mask(err.Error()))
@@ -124,6 +119,20 @@ func (s *supervisor) run(ctx context.Context, proc *process) {
 		}
 		s.set(proc, nil)
 	}
+}
+
+// giveUp fails all further calls if a failure is permanent or one too many, and
+// reports whether it did.
+func (s *supervisor) giveUp(err error, crashes int) bool {
+	if !errors.Is(err, plugins.ErrPermanent) {
+		if crashes < limits.Crashes {
+			return false
+		}
+		err = plugins.Permanent(fmt.Errorf("it keeps failing, %d times in a row: %w", crashes, err))
+	}
+	s.logger.Error("the plugin failed for good", "error", s.mask(err.Error()))
+	s.set(nil, err)
+	return true
 }
 
 // watch returns an error once a process is of no more use, or nil once ctx ends.

@@ -27,7 +27,7 @@ type sendStream struct {
 func (t transport) Send(ctx context.Context, node string, frames []plugins.Frame) error {
 	return t.do(ctx, func(ctx context.Context, proc *process) (err error) {
 		var stream sendStream
-		var streaming context.Context
+		var streaming context.Context // set for a new stream, which may outlast this call
 		select {
 		case stream = <-proc.idle:
 		default:
@@ -39,7 +39,8 @@ func (t transport) Send(ctx context.Context, node string, frames []plugins.Frame
 		}
 		for err == nil && len(frames) > 0 {
 			n := batchLen(frames)
-			err, frames = stream.send(node, frames[:n]), frames[n:]
+			err = stream.send(node, frames[:n])
+			frames = frames[n:]
 		}
 		if keep() && err == nil {
 			select {
