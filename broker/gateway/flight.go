@@ -60,15 +60,22 @@ func newFlags() *pflag.FlagSet {
 
 func (s *flightService) ListFlights(_ *flight.Criteria, stream flight.FlightService_ListFlightsServer) error {
 	all, err := s.node.List(stream.Context())
+	if err != nil {
+		return statusOf(err)
+	}
 	for _, info := range all {
-		var described *flight.FlightInfo
-		if err == nil && info.Err == nil {
-			if described, err = describe(info, false); err == nil {
-				err = stream.Send(described)
-			}
+		if info.Err != nil {
+			continue
+		}
+		described, err := describe(info, false)
+		if err == nil {
+			err = stream.Send(described)
+		}
+		if err != nil {
+			return statusOf(err)
 		}
 	}
-	return statusOf(err)
+	return nil
 }
 
 func (s *flightService) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor) (*flight.FlightInfo, error) {

@@ -11,26 +11,21 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"time"
 
-	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/flight"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/singleflight"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/remote"
 	"github.com/weir/weir/sinks"
-	"github.com/weir/weir/sources"
 )
 
 const (
@@ -69,41 +64,10 @@ func Serve(ctx context.Context, node *broker.Node, config Config) error {
 	g := &gateway{Config: config, node: node}
 	group, ctx := errgroup.WithContext(ctx)
 	if config.Flight != nil {
-		server := g.flightServer()
-		group.Go(func() error {
-			if err := server.Serve(config.Flight); !errors.Is(err, grpc.ErrServerStopped) {
-				return err
-			}
-			return nil
-		})
-		group.Go(func() error {
-			<-ctx.Done()
-			defer time.AfterFunc(drainFor, server.Stop).Stop()
-			server.GracefulStop()
-			return nil
-		})
+		g.startFlight(ctx, group)
 	}
 	if config.HTTP != nil {
-		server := g.httpServer()
-		serve := server.Serve
-		if config.TLS != nil {
-			serve = func(listener net.Listener) error { return server.ServeTLS(listener, "", "") }
-		}
-		group.Go(func() error {
-			if err := serve(config.HTTP); !errors.Is(err, http.ErrServerClosed) {
-				return err
-			}
-			return nil
-		})
-		group.Go(func() error {
-			<-ctx.Done()
-			draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainFor)
-			defer cancel()
-			if server.Shutdown(draining) != nil {
-				return server.Close()
-			}
-			return nil
-		})
+		g.startHTTP(ctx, group)
 	}
 	remote.Every(ctx, sweepEvery, func(time.Duration) {
 		if _, err := node.List(ctx); err != nil && ctx.Err() == nil {
@@ -117,6 +81,47 @@ type gateway struct {
 	Config
 	node    *broker.Node
 	probing singleflight.Group
+}
+
+// startFlight serves in group until ctx ends.
+func (g *gateway) startFlight(ctx context.Context, group *errgroup.Group) {
+	server := g.flightServer()
+	group.Go(func() error {
+		if err := server.Serve(g.Flight); !errors.Is(err, grpc.ErrServerStopped) {
+			return err
+		}
+		return nil
+	})
+	group.Go(func() error {
+		<-ctx.Done()
+		defer time.AfterFunc(drainFor, server.Stop).Stop()
+		server.GracefulStop()
+		return nil
+	})
+}
+
+// startHTTP serves in group until ctx ends.
+func (g *gateway) startHTTP(ctx context.Context, group *errgroup.Group) {
+	server := g.httpServer()
+	serve := server.Serve
+	if g.TLS != nil {
+		serve = func(listener net.Listener) error { return server.ServeTLS(listener, "", "") }
+	}
+	group.Go(func() error {
+		if err := serve(g.HTTP); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	})
+	group.Go(func() error {
+		<-ctx.Done()
+		draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainFor)
+		defer cancel()
+		if server.Shutdown(draining) != nil {
+			return server.Close()
+		}
+		return nil
+	})
 }
 
 func (g *gateway) flightServer() *grpc.Server {
@@ -142,62 +147,4 @@ func (g *gateway) httpServer() *http.Server {
 		Handler: mux, TLSConfig: g.TLS.Clone(), MaxHeaderBytes: maxRequest, ReadTimeout: greetWithin, IdleTimeout: time.Minute,
 		ErrorLog: slog.NewLogLogger(g.Logger.Handler(), slog.LevelWarn),
 	}
-}
-
-// A request names a partition. As JSON it is a Flight ticket.
-type request struct {
-	Name      string `json:"name"`
-	Partition int    `json:"partition"`
-	Follow    bool   `json:"follow,omitempty"`
-	// Start keeps the tickets of one exchange from reading another of that name.
-	Start sources.Cursor `json:"start,omitempty"`
-}
-
-var (
-	errIncomplete = errors.New("incomplete")
-	errBadRequest = errors.New("bad request")
-)
-
-// open returns a partition's source, which the caller closes.
-func (g *gateway) open(ctx context.Context, r request) (*sources.Source, *arrow.Schema, error) {
-	info, err := g.node.Lookup(ctx, r.Name)
-	if err != nil {
-		return nil, nil, err
-	}
-	options := []broker.SourceOption{broker.From(cmp.Or(r.Start, info.Start))}
-	switch n := len(info.Exchange.Consumers); {
-	case r.Partition < 0 || r.Partition >= n:
-		return nil, nil, fmt.Errorf("%w: exchange %q has no partition %d; they run from 0 to %d", errBadRequest, r.Name, r.Partition, n-1)
-	case r.Follow:
-		options = append(options, broker.Follow())
-	case len(info.Pending) > 0:
-		return nil, nil, fmt.Errorf("exchange %q is %w: producer %d has not committed; try later, or ask to follow it", r.Name, errIncomplete, info.Pending[0])
-	}
-	source, err := g.node.Source(info.Exchange, r.Partition, options...)
-	return source, info.Schema, err
-}
-
-// classify returns the gRPC code and the HTTP status of an error.
-func classify(err error) (codes.Code, int) {
-	for _, class := range []struct {
-		err    error
-		code   codes.Code
-		status int
-	}{
-		{weir.ErrNotFound, codes.NotFound, http.StatusNotFound},
-		{errBadRequest, codes.InvalidArgument, http.StatusBadRequest},
-		{errIncomplete, codes.FailedPrecondition, http.StatusConflict},
-		{weir.ErrMismatch, codes.FailedPrecondition, http.StatusConflict},
-		{weir.ErrSchema, codes.FailedPrecondition, http.StatusConflict},
-		{weir.ErrSuperseded, codes.AlreadyExists, http.StatusConflict},
-		{weir.ErrStoreFull, codes.ResourceExhausted, http.StatusInsufficientStorage},
-		{weir.ErrCorrupt, codes.DataLoss, http.StatusInternalServerError},
-		{weir.ErrDeliveryTimeout, codes.Unavailable, http.StatusServiceUnavailable},
-		{errors.ErrUnsupported, codes.Unimplemented, http.StatusNotImplemented},
-	} {
-		if errors.Is(err, class.err) {
-			return class.code, class.status
-		}
-	}
-	return codes.Aborted, http.StatusInternalServerError
 }

@@ -29,7 +29,7 @@ func (g *gateway) serveHealth(w http.ResponseWriter, _ *http.Request) {
 		answer = health{Status: "unavailable", Error: err.Error()}
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
-	_ = json.NewEncoder(w).Encode(answer) // the client has gone
+	_ = json.NewEncoder(w).Encode(answer) // fails only if the client has gone
 }
 
 // probe asks for an exchange that is not there, which only a working store can tell.

@@ -101,7 +101,10 @@ func (s *statusPage) list(ctx context.Context) listing {
 	}
 	for _, info := range all {
 		ex := info.Exchange
-		line := storedLine{ex.Name(), len(ex.Producers), len(info.Pending), len(ex.Consumers), info.TotalRows(), info.Bytes, ""}
+		line := storedLine{
+			Name: ex.Name(), Producers: len(ex.Producers), Pending: len(info.Pending), Partitions: len(ex.Consumers),
+			Rows: info.TotalRows(), Bytes: info.Bytes,
+		}
 		if info.Err != nil {
 			line.Error = info.Err.Error()
 		}
