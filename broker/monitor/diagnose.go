@@ -88,6 +88,14 @@ type suspicion struct {
 	ofProducer    bool
 }
 
+func blameProducer(kind Kind, before, after string) suspicion {
+	return suspicion{kind: kind, before: before, after: after, ofProducer: true}
+}
+
+func blamePartition(kind Kind, before, after string) suspicion {
+	return suspicion{kind: kind, before: before, after: after}
+}
+
 func (x *exchange) diagnose() []Finding {
 	blamed := map[suspicion][]int{}
 	fastest, ahead := x.pace()
@@ -96,7 +104,7 @@ func (x *exchange) diagnose() []Finding {
 		for _, l := range links {
 			s, found := p.suspect(l)
 			if !found && p.isSlow(l, fastest, ahead) {
-				s, found = suspicion{SlowProducer, "readers wait for ", "; its sink has room, so look at what feeds it", true}, true
+				s, found = blameProducer(SlowProducer, "readers wait for ", "; its sink has room, so look at what feeds it"), true
 			}
 			if found && s.ofProducer {
 				blamed[s] = append(blamed[s], l.Producer)
@@ -108,7 +116,8 @@ func (x *exchange) diagnose() []Finding {
 	findings := []Finding{}
 	for s, who := range blamed {
 		slices.Sort(who)
-		if who = slices.Compact(who); s.ofProducer {
+		who = slices.Compact(who)
+		if s.ofProducer {
 			findings = append(findings, Finding{Kind: s.kind, Producers: who, Text: s.before + english.Numbered("producer", who) + s.after})
 		} else {
 			findings = append(findings, Finding{Kind: s.kind, Partitions: who, Text: s.before + english.Numbered("partition", who) + s.after})
@@ -151,7 +160,9 @@ type producer struct {
 
 func newProducer(links []*link) (p producer) {
 	for _, l := range links {
-		p.rows, p.blocked, p.worst = p.rows+max(l.sink.rows, l.source.rows), p.blocked+l.sink.blocked, max(p.worst, l.sink.blocked)
+		p.rows += max(l.sink.rows, l.source.rows)
+		p.blocked += l.sink.blocked
+		p.worst = max(p.worst, l.sink.blocked)
 		p.most = max(p.most, l.sink.Held+l.source.Held)
 		p.running = p.running || l.channel().State == weir.Running
 		p.starving = p.starving || l.source.live() && l.source.starved >= nearlyAlways && l.sink.Held == 0
@@ -166,7 +177,8 @@ func onNode(name string) string {
 	return " on node " + strconv.Quote(name)
 }
 
-// suspect looks for why a channel has no other end, or holds its producer back.
+// suspect looks for why a channel has no other end, or holds its producer back. The
+// first case that applies decides, and one with no body clears the channel.
 func (p producer) suspect(l *link) (suspicion, bool) {
 	sink, source := l.sink, l.source
 	// A sink that has ended its blocks is never full, but still waits for its readers.
@@ -175,26 +187,26 @@ func (p producer) suspect(l *link) (suspicion, bool) {
 	holdsBack := p.blocked >= often && (sink.blocked >= p.worst/4 || p.rows == 0 && heavy) || flushing
 	switch {
 	case max(sink.interval, source.interval) < shortest:
-	case sink.live() && !sink.Matched && sink.Type == "stored":
-		return suspicion{MissingPeer, "the store has not answered ", "; check that its servers are up", true}, true
+	case sink.live() && !sink.Matched && sink.Type == storedType:
+		return blameProducer(MissingPeer, "the store has not answered ", "; check that its servers are up"), true
 	case sink.live() && !sink.Matched:
-		return suspicion{MissingPeer, "no reader of ", " has appeared; start it" + onNode(sink.Peer), false}, true
+		return blamePartition(MissingPeer, "no reader of ", " has appeared; start it"+onNode(sink.Peer)), true
 	case source.live() && !source.Matched && !sink.seen:
-		return suspicion{MissingPeer, "readers wait for ", " to appear; start it" + onNode(source.Peer), true}, true
+		return blameProducer(MissingPeer, "readers wait for ", " to appear; start it"+onNode(source.Peer)), true
 	case !sink.live() || !holdsBack:
 	case sink.exhausted != "" && !flushing:
-		return suspicion{BudgetUsedUp, "other exchanges have used up " + sink.exhausted + ", which holds back ", "; raise it, or see to their readers", true}, true
+		return blameProducer(BudgetUsedUp, "other exchanges have used up "+sink.exhausted+", which holds back ", "; raise it, or see to their readers"), true
 	case source.exhausted != "" && source.starved >= often && sink.onCredit >= often/2:
-		return suspicion{BudgetUsedUp, "other exchanges have used up " + source.exhausted + ", which starves ", "; raise it, or have them read", false}, true
-	case sink.onLink >= often && sink.Type == "stored":
-		return suspicion{SlowLink, "the store is slow to take the rows of ", "; look at its disks and its network", true}, true
+		return blamePartition(BudgetUsedUp, "other exchanges have used up "+source.exhausted+", which starves ", "; raise it, or have them read"), true
+	case sink.onLink >= often && sink.Type == storedType:
+		return blameProducer(SlowLink, "the store is slow to take the rows of ", "; look at its disks and its network"), true
 	case sink.onLink >= often && sink.onLink > sink.onCredit && (!source.seen || source.starved >= often):
-		return suspicion{SlowLink, "the " + sink.Type + " link to ", " is slow: rows are sent and the reader waits; look at the network and the broker", false}, true
-	case source.starved >= often || sink.Type == "stored":
+		return blamePartition(SlowLink, "the "+sink.Type+" link to ", " is slow: rows are sent and the reader waits; look at the network and the broker"), true
+	case source.starved >= often || sink.Type == storedType:
 	case p.rows == 0 && p.starving:
-		return suspicion{Stall, "nothing moves: producers wait for ", " to be read, while another reader waits for them; read all partitions at the same time, or use a stored exchange", false}, true
+		return blamePartition(Stall, "nothing moves: producers wait for ", " to be read, while another reader waits for them; read all partitions at the same time, or use a stored exchange"), true
 	default:
-		return suspicion{SlowReader, "the reader of ", " is slow, and holds producers back; speed it up, or add partitions", false}, true
+		return blamePartition(SlowReader, "the reader of ", " is slow, and holds producers back; speed it up, or add partitions"), true
 	}
 	return suspicion{}, false
 }

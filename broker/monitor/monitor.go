@@ -5,9 +5,7 @@ package monitor
 
 import (
 	"cmp"
-	"maps"
 	"slices"
-	"time"
 
 	"github.com/weir/weir"
 )
@@ -88,121 +86,15 @@ func Compare(before, after []weir.Snapshot) Report {
 	}
 	slices.SortStableFunc(report.Nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
 	slices.SortFunc(report.Exchanges, func(a, b Exchange) int {
-		return cmp.Or(min(len(b.Findings), 1)-min(len(a.Findings), 1), cmp.Compare(a.Name(), b.Name()))
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Name(), b.Name()))
 	})
 	return report
 }
 
-// A side is what one end saw of one channel in the interval. The zero side is an
-// end that is not in the snapshots.
-type side struct {
-	weir.ChannelStats
-	seen     bool
-	interval time.Duration
-	// Rates a second, and parts of the interval.
-	rows, bytes                        float64
-	blocked, starved, onLink, onCredit float64
-	// exhausted names a budget that others have used up, if there is one.
-	exhausted string
-}
-
-func (s side) live() bool { return s.seen && !s.State.Terminal() }
-
-type link struct {
-	weir.ChannelID
-	sink, source side
-}
-
-type exchange struct {
-	Exchange
-	links []*link // by producer and partition
-}
-
-type endID struct {
-	run    string
-	serial int64
-}
-
-func join(before, after []weir.Snapshot) (all []*exchange) {
-	type exchangeID struct {
-		query, id string
-		stored    bool
+// rank puts exchanges with findings before the healthy ones.
+func (x Exchange) rank() int {
+	if len(x.Findings) > 0 {
+		return 0
 	}
-	earlier, exchanges, links := map[endID]weir.EndStats{}, map[exchangeID]*exchange{}, map[*exchange]map[weir.ChannelID]*link{}
-	for _, s := range before {
-		for _, e := range s.Ends {
-			earlier[endID{s.Run, e.Serial}] = e
-		}
-	}
-	for _, s := range after {
-		exhausted := exhaustedBudgets(s)
-		for _, e := range s.Ends {
-			then := earlier[endID{s.Run, e.Serial}]
-			for i, c := range e.Channels {
-				id := exchangeID{c.Query, c.Exchange, c.Type == "stored"}
-				x := exchanges[id]
-				if x == nil {
-					x = &exchange{Exchange: Exchange{Query: id.query, ID: id.id, Stored: id.stored, Route: e.Route, Producers: e.Producers, Partitions: e.Partitions}}
-					exchanges[id], links[x], all = x, map[weir.ChannelID]*link{}, append(all, x)
-				}
-				l := cmp.Or(links[x][c.ChannelID], &link{ChannelID: c.ChannelID})
-				links[x][c.ChannelID] = l
-				own := &l.source
-				if e.Role == weir.RoleSink {
-					own = &l.sink
-				}
-				var old weir.ChannelStats
-				if i < len(then.Channels) {
-					old = then.Channels[i]
-				}
-				*own = measure(old, c, e.Age-then.Age)
-				own.exhausted = exhausted[holderOf(e)]
-			}
-		}
-	}
-	for x, byID := range links {
-		x.links = slices.SortedFunc(maps.Values(byID), func(a, b *link) int { return cmp.Or(a.Producer-b.Producer, a.Partition-b.Partition) })
-	}
-	return all
-}
-
-func measure(then, now weir.ChannelStats, interval time.Duration) side {
-	seconds := max(interval, time.Microsecond).Seconds()
-	part := func(d time.Duration) float64 { return min(1, max(0, d.Seconds()/seconds)) }
-	return side{
-		ChannelStats: now, seen: true, interval: interval,
-		rows: float64(now.Rows-then.Rows) / seconds, bytes: float64(now.Bytes-then.Bytes) / seconds,
-		blocked: part(now.Blocked - then.Blocked), starved: part(now.Starved - then.Starved),
-		onLink: part(now.AwaitingAck - then.AwaitingAck), onCredit: part(now.AwaitingCredit - then.AwaitingCredit),
-	}
-}
-
-func (l *link) channel() Channel {
-	flowing := l.source
-	if !flowing.seen {
-		flowing = l.sink
-	}
-	return Channel{l.Producer, l.Partition, flowing.Type, max(l.sink.State, l.source.State), Flow{
-		Rows: flowing.Rows, RowsPerSecond: flowing.rows, BytesPerSecond: flowing.bytes,
-		Held: l.sink.Held + l.source.Held, Blocked: l.sink.blocked, Starved: l.source.starved,
-	}}
-}
-
-func (x *exchange) summary() Exchange {
-	out, rows, most := x.Exchange, map[int]int64{}, int64(0)
-	for _, l := range x.links {
-		c := l.channel()
-		out.Channels = append(out.Channels, c)
-		out.Rows, out.Held = out.Rows+c.Rows, out.Held+c.Held
-		out.RowsPerSecond, out.BytesPerSecond = out.RowsPerSecond+c.RowsPerSecond, out.BytesPerSecond+c.BytesPerSecond
-		out.Blocked, out.Starved = max(out.Blocked, c.Blocked), max(out.Starved, c.Starved)
-		rows[c.Partition] += max(l.sink.Rows, l.source.Rows)
-		most = max(most, rows[c.Partition])
-	}
-	var total int64
-	for _, n := range rows {
-		total += n
-	}
-	out.Skew, out.Findings = float64(most)*float64(len(rows))/float64(max(total, 1)), x.diagnose()
-	return out
+	return 1
 }
