@@ -111,9 +111,11 @@ func (c Config) settings() (settings *server.Options, err error) {
 		}
 		settings.Host, settings.Port = cmp.Or(host, "0.0.0.0"), cmp.Or(settings.Port, server.RANDOM_PORT)
 	}
-	settings.Host, settings.DontListen = cmp.Or(settings.Host, "127.0.0.1"), c.Listen == "" && c.ConfigFile == ""
+	settings.Host = cmp.Or(settings.Host, "127.0.0.1")
+	settings.DontListen = c.Listen == "" && c.ConfigFile == ""
 	settings.JetStream, settings.NoSigs = true, true
-	settings.StoreDir, settings.SyncAlways = cmp.Or(c.Dir, settings.StoreDir), c.Sync || settings.SyncAlways
+	settings.StoreDir = cmp.Or(c.Dir, settings.StoreDir)
+	settings.SyncAlways = c.Sync || settings.SyncAlways
 	settings.JetStreamMaxStore = cmp.Or(c.MaxStore, settings.JetStreamMaxStore)
 	if settings.JetStreamMaxMemory <= 0 {
 		settings.JetStreamMaxMemory = maxInboxes
