@@ -43,8 +43,9 @@ func (w *Writer) run(ctx context.Context) {
 	if err == nil {
 		untidy = w.dropLosers(tidying, x)
 	}
+	w.stop(err)
 	// If the answer to a commit was lost, readers may be using this attempt.
-	if w.stop(err); !mayHaveWon {
+	if !mayHaveWon {
 		untidy = w.withdraw(tidying, x, context.Cause(ctx))
 	}
 	if untidy != nil {

@@ -119,7 +119,7 @@ func (in *inlet) step(ctx context.Context, x Exchange, idle bool) (bool, error) 
 		return false, nil
 	}
 	var blocks []fetched
-	var correction int64
+	var correction int64 // what was fetched, less what was reserved for it
 	if !in.hasAll() {
 		reserved, err := r.reserve(ctx)
 		if err != nil {
@@ -137,13 +137,21 @@ func (in *inlet) step(ctx context.Context, x Exchange, idle bool) (bool, error) 
 		}
 	}
 	if in.done = in.hasAll(); in.done {
-		at, c := in.at, in.commit
-		if p := at.Partition; at.Frames != c.Frames[p] || at.Rows != c.Rows[p] || at.Bytes != c.Bytes[p] || in.partial.Size > 0 {
-			return false, fmt.Errorf("%w: %d rows in %d bytes were committed, and %d in %d are stored", weir.ErrCorrupt, c.Rows[p], c.Bytes[p], at.Rows, at.Bytes)
+		if err := in.checkTotals(); err != nil {
+			return false, err
 		}
 	}
 	in.deliver(blocks, correction, in.done)
 	return true, nil
+}
+
+// checkTotals compares all that was fetched with the commit.
+func (in *inlet) checkTotals() error {
+	at, c, p := in.at, in.commit, in.at.Partition
+	if at.Frames != c.Frames[p] || at.Rows != c.Rows[p] || at.Bytes != c.Bytes[p] || in.partial.Size > 0 {
+		return fmt.Errorf("%w: %d rows in %d bytes were committed, and %d in %d are stored", weir.ErrCorrupt, c.Rows[p], c.Bytes[p], at.Rows, at.Bytes)
+	}
+	return nil
 }
 
 func (in *inlet) hasAll() bool {

@@ -40,15 +40,17 @@ type Exchange struct {
 
 // parseExchange sets the Name even if it returns an error.
 func parseExchange(v plugins.Volume) (Exchange, error) {
-	var head struct {
+	// These two are read first, since a newer format may have changed all the rest.
+	head := struct {
 		Format int
 		Name   string
-	}
-	head.Name = v.Name
-	x, err := Exchange{Volume: v}, json.Unmarshal([]byte(v.Label), &head)
-	if x.Name = head.Name; v.Label == "" {
+	}{Name: v.Name}
+	err := json.Unmarshal([]byte(v.Label), &head)
+	x := Exchange{Definition: Definition{Name: head.Name}, Volume: v}
+	switch {
+	case v.Label == "":
 		return x, fmt.Errorf("%w: the store cannot reach it; a server that holds it may be down", weir.ErrDeliveryTimeout)
-	} else if head.Format > Format {
+	case head.Format > Format:
 		return x, fmt.Errorf("%w: it is stored in format %d, and this version of Weir reads up to %d; upgrade Weir", errors.ErrUnsupported, head.Format, Format)
 	}
 	if err == nil {

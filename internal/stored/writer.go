@@ -110,7 +110,8 @@ func (w *Writer) stop(err error) {
 	if w.state.Terminal() {
 		return
 	}
-	if w.state, w.err = weir.Finished, err; err != nil {
+	w.state, w.err = weir.Finished, err
+	if err != nil {
 		w.state = weir.Failed
 	}
 	w.cancel(err)
@@ -133,8 +134,9 @@ func (w *Writer) take() (runs []run, done bool) {
 	defer w.mu.Unlock()
 	done = w.state == weir.Flushing && w.waiting.Len() == 0
 	for size := int64(0); size < 2*runBytes && w.waiting.Len() > 0; {
+		// The longest waiting goes next or, while blocks may be held back, one with a whole run.
 		i := 0
-		if !w.hurry && w.state == weir.Running && w.held-size <= w.output.Budget/2 {
+		if holdBack := !w.hurry && w.state == weir.Running && w.held-size <= w.output.Budget/2; holdBack {
 			if i = w.waiting.Index(func(o *outlet) bool { return o.held.Load() >= runBytes }); i < 0 {
 				break
 			}
