@@ -157,7 +157,8 @@ func (s *session) race(unit string, step float64, arms ...arm) (result Result, e
 		}
 	}
 	result.Unit = unit
-	if result.Weir, result.WeirSpread = middle(rates[0]); len(arms) > 1 {
+	result.Weir, result.WeirSpread = middle(rates[0])
+	if len(arms) > 1 {
 		result.Peer, result.PeerSpread = middle(rates[1])
 		result.Ratio = result.Weir / result.Peer
 	}

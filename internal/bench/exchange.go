@@ -54,7 +54,8 @@ func (s *session) openNode(config broker.Config, via string) (*broker.Node, erro
 
 // Serve starts a NATS server in this process, if there is none, and returns its URL.
 func (r *Receiver) Serve(_ bool, url *string) (err error) {
-	if r.raiseFloor(); r.server == nil {
+	r.raiseFloor()
+	if r.server == nil {
 		if r.server, err = embedded.Start(r.ctx, embedded.Config{Listen: "127.0.0.1:0"}); err != nil {
 			return err
 		}
@@ -67,7 +68,8 @@ func (r *Receiver) Serve(_ bool, url *string) (err error) {
 // Open opens the receiving node of a channel type, and returns the URL for the sending one.
 func (r *Receiver) Open(via string, address *string) (err error) {
 	config := broker.Config{Name: "receiver"}
-	if r.raiseFloor(); via == "nats" {
+	r.raiseFloor()
+	if via == "nats" {
 		if err := r.Serve(true, &config.URL); err != nil {
 			return err
 		}

@@ -13,7 +13,8 @@ import (
 func alone(j job) func(*session) (Result, error) {
 	return func(s *session) (Result, error) {
 		node, err := s.connect("tcp")
-		if j.Via = "tcp"; err != nil {
+		j.Via = "tcp"
+		if err != nil {
 			return Result{}, err
 		}
 		return s.race("MB/s", j.Shape.deck().megabytes(), s.weirArm(node, j))

@@ -59,7 +59,8 @@ func publish(ctx context.Context, js natsjs.JetStream, subject string, messages 
 			}
 		}
 		var err error
-		if window[i%bareWindow] = nil; i < n {
+		window[i%bareWindow] = nil
+		if i < n {
 			window[i%bareWindow], err = js.PublishAsync(subject, messages[i%len(messages)])
 		}
 		if err != nil {

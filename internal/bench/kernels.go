@@ -60,7 +60,8 @@ func local(s *session) (Result, error) {
 			sink.CloseSend()
 		}()
 		for block, err := range source.All(s.ctx) {
-			if rows += block.Len(); err != nil {
+			rows += block.Len()
+			if err != nil {
 				return err
 			}
 		}
@@ -118,7 +119,8 @@ func hashRouting(partitions int) func(*session) (Result, error) {
 			sink, err := node.Sink(ex, 0, blocks[0].Schema())
 			var got Tally
 			for i, source := 0, sources.Gather(all...); i < n && err == nil; i++ {
-				if err = sink.Send(s.ctx, blocks.at(i)); i == n-1 {
+				err = sink.Send(s.ctx, blocks.at(i))
+				if i == n-1 {
 					sink.CloseSend()
 				}
 				err = errors.Join(err, drain(source, got.add))

@@ -111,7 +111,8 @@ func together[A any](s *session, method string, args A, own func(context.Context
 	replied := make(chan outcome, 1)
 	go func() {
 		got, err := call[Tally](s, method, args)
-		if replied <- (outcome{got, err}); err != nil {
+		replied <- outcome{got, err}
+		if err != nil {
 			cancel(err)
 		}
 	}()

@@ -133,7 +133,8 @@ func (w *Writer) write(ctx context.Context, x Exchange) error {
 			w.idle.Set(false)
 			err := w.append(ctx, x, w.framesOf(runs)...)
 			w.idle.Set(true)
-			if w.settle(runs); err != nil {
+			w.settle(runs)
+			if err != nil {
 				return err
 			}
 			signal(w.kick)

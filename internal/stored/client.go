@@ -169,7 +169,8 @@ func (c *Client) beats(ctx context.Context, x Exchange, producer int, after stri
 		}
 		for _, entry := range entries {
 			var b beat
-			if after = entry.Position; wire.Intact(entry.Frame) && json.Unmarshal(entry.Payload, &b) == nil && wire.IsToken(b.Attempt) {
+			after = entry.Position
+			if wire.Intact(entry.Frame) && json.Unmarshal(entry.Payload, &b) == nil && wire.IsToken(b.Attempt) {
 				visit(b)
 			}
 		}

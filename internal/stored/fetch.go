@@ -89,7 +89,8 @@ func (r *Reader) fetchAll(ctx context.Context, x Exchange) error {
 			}
 			moved = moved || more
 		}
-		if left = slices.DeleteFunc(left, func(in *inlet) bool { return in.done }); moved {
+		left = slices.DeleteFunc(left, func(in *inlet) bool { return in.done })
+		if moved {
 			wait = 0
 			continue
 		}
@@ -131,7 +132,8 @@ func (in *inlet) step(ctx context.Context, x Exchange, idle bool) (bool, error) 
 		}
 		before := in.at.Bytes
 		blocks = in.accept(entries)
-		if correction = int64(in.at.Bytes-before) - reserved; len(entries) == 0 {
+		correction = int64(in.at.Bytes-before) - reserved
+		if len(entries) == 0 {
 			in.deliver(nil, correction, false)
 			return false, in.missing(ctx, x)
 		}

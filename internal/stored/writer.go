@@ -162,7 +162,8 @@ func (w *Writer) settle(runs []run) {
 		}
 		if o := r.outlet; !w.state.Terminal() {
 			o.acked = o.frames
-			if o.release(len(r.blocks)); o.blocks.Len() > 0 {
+			o.release(len(r.blocks))
+			if o.blocks.Len() > 0 {
 				w.waiting.PushBack(o)
 			}
 		}
@@ -218,7 +219,8 @@ func (o *outlet) Promise(int64) {}
 func (o *outlet) Watch(notify func()) {
 	o.w.mu.Lock()
 	defer o.w.mu.Unlock()
-	if o.notify = notify; o.w.state.Terminal() {
+	o.notify = notify
+	if o.w.state.Terminal() {
 		notify()
 	}
 }

@@ -68,7 +68,8 @@ func Check(ctx context.Context, config Config) iter.Seq[Result] {
 			if skipped := new(skip); errors.As(result.Err, skipped) {
 				result.Err, result.Skipped = nil, skipped.Error()
 			}
-			if result.Took = time.Since(start); !yield(result) || result.Err != nil {
+			result.Took = time.Since(start)
+			if !yield(result) || result.Err != nil {
 				return
 			}
 		}

@@ -97,7 +97,8 @@ func (e *endpoint) receive(ctx context.Context) bool {
 	})
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if returned = true; errors.Is(err, plugins.ErrPermanent) && ctx.Err() == nil {
+	returned = true
+	if errors.Is(err, plugins.ErrPermanent) && ctx.Err() == nil {
 		e.failed = fmt.Errorf("receiving failed for good: %w", err)
 	}
 	return e.failed == nil

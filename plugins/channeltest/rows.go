@@ -50,7 +50,8 @@ func (tb table) send(ctx context.Context, sink sinks.Sink, first, blocks, rows i
 	for i := range blocks {
 		block := tb.block(first+i*rows, rows)
 		err := sink.Send(ctx, block)
-		if block.Release(); err != nil {
+		block.Release()
+		if err != nil {
 			return err
 		}
 	}
@@ -65,7 +66,8 @@ func (tb table) read(ctx context.Context, source *sources.Source) (ids []int64, 
 		}
 		last := block.Column(tb.schema.NumFields() - 1).(*array.String)
 		for i, id := range block.Column(0).(*array.Int64).Int64Values() {
-			if ids = append(ids, id); last.Value(i) != tb.text(id) {
+			ids = append(ids, id)
+			if last.Value(i) != tb.text(id) {
 				return ids, fmt.Errorf("row %d has the wrong text", id)
 			}
 		}

@@ -94,7 +94,8 @@ func (s *shelf) read(v plugins.Volume, log, after string, maxBytes int) (all []p
 		if size >= maxBytes {
 			return nil, fmt.Errorf("a Read of %d bytes went on after %d", maxBytes, size)
 		}
-		if all, after = append(all, entries...), entries[len(entries)-1].Position; len(all) > 10000 {
+		all, after = append(all, entries...), entries[len(entries)-1].Position
+		if len(all) > 10000 {
 			return nil, errors.New("a Read from a position returns what came before it")
 		}
 	}

@@ -183,7 +183,8 @@ func checkAttempts(s *shelf) error {
 		return err
 	}
 	block, err := follower.Next(s.ctx)
-	if block.Release(); err != nil {
+	block.Release()
+	if err != nil {
 		return err
 	}
 	if err := c.shuffle(ex, tb, 2, 10); err != nil {

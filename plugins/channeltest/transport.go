@@ -170,7 +170,8 @@ func checkSendEnds(t *trial) error {
 			}
 			return err
 		})
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return err
 		}
 	}

@@ -91,7 +91,8 @@ func (c *connection) hear(err error) {
 		c.deaf = r
 		c.mu.Unlock()
 	}
-	if c.interrupt(r.subject, r); c.refused != nil {
+	c.interrupt(r.subject, r)
+	if c.refused != nil {
 		c.refused(r)
 	}
 }
@@ -114,7 +115,8 @@ func (c *connection) watch(ctx context.Context, subject string, call func(contex
 	defer cancel(nil)
 	w := &wait{subject, cancel}
 	c.mu.Lock()
-	if c.waits[w] = struct{}{}; c.deaf != nil {
+	c.waits[w] = struct{}{}
+	if c.deaf != nil {
 		cancel(c.deaf)
 	}
 	c.mu.Unlock()

@@ -50,7 +50,8 @@ func (s *store) askLeader(ctx context.Context, stream string, request getRequest
 	if err == nil {
 		err = json.Unmarshal(m.Data, &reply)
 	}
-	if s.noteSilence(err); err == nil && reply.Error != nil && reply.Error.ErrorCode != natsjs.JSErrCodeMessageNotFound {
+	s.noteSilence(err)
+	if err == nil && reply.Error != nil && reply.Error.ErrorCode != natsjs.JSErrCodeMessageNotFound {
 		err = reply.Error
 	}
 	return reply.Message, classify(err)
@@ -108,7 +109,8 @@ func (s *store) readAny(ctx context.Context, v plugins.Volume, request getReques
 		return first, nil
 	}
 	batch, err := s.getBatch(ctx, v, request, maxBytes, apiTimeout)
-	switch s.noteSilence(err); {
+	s.noteSilence(err)
+	switch {
 	case errors.Is(err, nats.ErrNoResponders):
 		return nil, s.unheard(ctx, v)
 	case err == nil && len(batch) == 0 && v.Replicas > 1:

@@ -93,7 +93,8 @@ func collect(ctx context.Context, replies *nats.Subscription) (answers [][]byte,
 		}
 		waiting, cancel := context.WithDeadline(ctx, start.Add(limit))
 		m, err := replies.NextMsgWithContext(waiting)
-		if cancel(); errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		cancel()
+		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 			return answers, nil
 		} else if err != nil {
 			return nil, err

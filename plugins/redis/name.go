@@ -86,7 +86,8 @@ func subscribe(ctx context.Context, client *goredis.Client, channel string) (*cl
 		if err == nil {
 			_, err = subscription.ReceiveTimeout(life, ioTimeout)
 		}
-		for confirmed <- err; err == nil; {
+		confirmed <- err
+		for err == nil { // until the connection ends
 			_, err = subscription.Receive(life)
 		}
 	}()

@@ -76,7 +76,8 @@ func (c *child) Start(context.Context) (err error) {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		err := c.cmd.Start()
-		if started <- err; err != nil {
+		started <- err
+		if err != nil {
 			return
 		}
 		_ = c.cmd.Wait()             // the outcome is in ProcessState

@@ -130,7 +130,8 @@ func readField(r io.ByteReader, others *[]byte, frames protowire.Number) (tag, l
 		left = 8
 	default:
 		left, err = binary.ReadUvarint(r)
-		if read = protowire.AppendVarint(read, left); kind != protowire.BytesType {
+		read = protowire.AppendVarint(read, left)
+		if kind != protowire.BytesType {
 			left = 0
 		}
 	}

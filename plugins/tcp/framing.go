@@ -73,7 +73,8 @@ func readFrame(r *bufio.Reader) (f plugins.Frame, err error) {
 	if _, err := io.ReadFull(r, b); err != nil {
 		return f, fmt.Errorf("a frame is cut off: %s", err.Error())
 	}
-	if err = f.UnmarshalBinary(b); !f.Control {
+	err = f.UnmarshalBinary(b)
+	if !f.Control {
 		f.Recycle = recycle.Once(b)
 	}
 	return f, err

@@ -66,7 +66,8 @@ func (t *transport) Send(ctx context.Context, node string, frames []plugins.Fram
 			return fmt.Errorf("connecting to node %q: %w", node, err)
 		}
 		taken, err := c.out.send(ctx, frames)
-		if frames = frames[taken:]; err == nil {
+		frames = frames[taken:]
+		if err == nil {
 			continue
 		}
 		if failures++; failures == sendTries || ctx.Err() != nil || errors.Is(err, plugins.ErrPermanent) {
