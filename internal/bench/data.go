@@ -64,7 +64,7 @@ func (d deck) at(i int) arrowblock.Block { return d[i%len(d)] }
 
 func (d deck) megabytes() float64 { return float64(d[0].Size()) / 1e6 }
 
-// A Tally counts rows, and sums their first column.
+// A Tally counts rows, and sums their first column. It is exported for net/rpc.
 type Tally struct{ Rows, Sum int64 }
 
 func (t *Tally) add(rec arrow.Record) { t.addValues(rec.Column(0).(*array.Int64).Int64Values()) }

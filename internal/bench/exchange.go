@@ -18,7 +18,8 @@ import (
 	"github.com/weir/weir/sinks"
 )
 
-// A job is one exchange from this process to the other.
+// A job is one exchange from this process to the other. It is an alias because net/rpc
+// takes only types that are exported or have no name.
 type job = struct {
 	// Via is the channel type: nats, tcp, or plugin for TCP in a process of its own.
 	Via, ID                       string

@@ -57,7 +57,7 @@ func (in input) Read(b []byte) (int, error) {
 	return n, err
 }
 
-// A Receiver is the second process. The first calls its exported methods.
+// A Receiver is the second process. The first calls its exported methods, through net/rpc.
 type Receiver struct {
 	session
 	floor  []byte

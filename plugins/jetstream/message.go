@@ -24,7 +24,8 @@ func toMessage(subject string, f plugins.Frame) *nats.Msg {
 	size := len("NATS/1.0\r\n\r\n")
 	values := make([]string, len(f.Headers))
 	for i, h := range f.Headers {
-		values[i], m.Header[headerPrefix+h.Name] = h.Value, values[i:i+1]
+		values[i] = h.Value
+		m.Header[headerPrefix+h.Name] = values[i : i+1] // one allocation serves all headers
 		size += len(headerPrefix) + len(h.Name) + len(": \r\n") + len(h.Value)
 	}
 	// The client reads headers and payload into one buffer. If the headers fill

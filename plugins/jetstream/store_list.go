@@ -69,8 +69,8 @@ func (s *store) readRegister(ctx context.Context) (entries []plugins.Volume, err
 func (s *store) reach(ctx context.Context, v plugins.Volume) (plugins.Volume, error) {
 	for start := time.Now(); ; {
 		found, err := s.describe(ctx, v, time.Second+time.Since(start)/4)
-		if err == nil || errors.Is(err, plugins.ErrNotFound) || errors.Is(err, plugins.ErrPermanent) ||
-			time.Since(start) > electionTime || v.Replicas == 1 && !s.hasServer(ctx, v) {
+		answered := err == nil || errors.Is(err, plugins.ErrNotFound) || errors.Is(err, plugins.ErrPermanent)
+		if answered || time.Since(start) > electionTime || v.Replicas == 1 && !s.hasServer(ctx, v) {
 			return found, err
 		}
 		if err := pause.For(ctx, retryAfter); err != nil {

@@ -55,7 +55,7 @@ func (e *encoder) reset() {
 }
 
 // readFrame returns the next frame, in memory of its own. It returns io.EOF only
-// between frames.
+// between frames, or within the length of the next.
 func readFrame(r *bufio.Reader) (f plugins.Frame, err error) {
 	var size uint32
 	for size == 0 {
@@ -71,7 +71,7 @@ func readFrame(r *bufio.Reader) (f plugins.Frame, err error) {
 	}
 	b := recycle.Allocator{}.Allocate(int(size))
 	if _, err := io.ReadFull(r, b); err != nil {
-		return f, fmt.Errorf("a frame is cut off: %s", err.Error())
+		return f, fmt.Errorf("a frame is cut off: %s", err.Error()) // wrapped, io.EOF would pass for a clean end
 	}
 	err = f.UnmarshalBinary(b)
 	if !f.Control {
