@@ -10,7 +10,7 @@ import (
 // fields, though the headers may come in another order.
 //
 // A transport with no use for the fields can move a Frame as opaque bytes, with
-// [Frame.AppendBinary] and [Frame.UnmarshalBinary].
+// [Frame.AppendBinary] and [ParseFrame].
 type Frame struct {
 	// Control is set on the small frames that steer channels, and clear on those
 	// that carry their rows.
@@ -80,10 +80,9 @@ func (f Frame) AppendBinary(b []byte) ([]byte, error) {
 	return append(b, f.Payload...), nil
 }
 
-// UnmarshalBinary is the reverse of AppendBinary. Unlike most methods of its name
-// it does not copy: the payload points into b, which must not change while the
-// Frame is in use. It clears Recycle.
-func (f *Frame) UnmarshalBinary(b []byte) error {
+// ParseFrame is the reverse of [Frame.AppendBinary]. It does not copy: the payload
+// points into b, which must not change while the Frame is in use.
+func ParseFrame(b []byte) (Frame, error) {
 	at := 0 // passes len(b) if b is too short
 	number := func() int {
 		if at += 2; at > len(b) {
@@ -91,7 +90,7 @@ func (f *Frame) UnmarshalBinary(b []byte) error {
 		}
 		return int(binary.LittleEndian.Uint16(b[at-2:]))
 	}
-	*f = Frame{Control: number() == 1}
+	f := Frame{Control: number() == 1}
 	headers := number()
 	// The texts are measured first, so that they can share one string.
 	for range 1 + 2*headers {
@@ -99,7 +98,7 @@ func (f *Frame) UnmarshalBinary(b []byte) error {
 		at += size
 	}
 	if aligned(at) > len(b) {
-		return errors.New("a frame is cut off")
+		return Frame{}, errors.New("a frame is cut off")
 	}
 	head := string(b[:at])
 	text := func() string {
@@ -113,5 +112,5 @@ func (f *Frame) UnmarshalBinary(b []byte) error {
 		f.Headers = append(f.Headers, Header{text(), text()})
 	}
 	f.Payload = b[aligned(at):]
-	return nil
+	return f, nil
 }

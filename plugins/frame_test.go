@@ -13,8 +13,8 @@ import (
 func TestAFrameSurvivesItsBinaryForm(t *testing.T) {
 	want := plugins.Frame{Control: true, Channel: "q.x.0.1", Headers: []plugins.Header{{"Seq", "7"}, {"Kind", ""}}, Payload: []byte("rows")}
 	b, err := want.AppendBinary(nil)
-	var got plugins.Frame
-	if err := errors.Join(err, got.UnmarshalBinary(b)); err != nil || !reflect.DeepEqual(got, want) {
+	got, parseErr := plugins.ParseFrame(b)
+	if err := errors.Join(err, parseErr); err != nil || !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %+v, %v", got, err)
 	}
 	head := len(b) - len(want.Payload)
@@ -22,7 +22,7 @@ func TestAFrameSurvivesItsBinaryForm(t *testing.T) {
 		t.Errorf("%d bytes, with the payload at %d; Size says %d", len(b), head, want.Size())
 	}
 	for n := range head {
-		if got.UnmarshalBinary(b[:n]) == nil {
+		if _, err := plugins.ParseFrame(b[:n]); err == nil {
 			t.Errorf("%d bytes passed for a frame", n)
 		}
 	}
@@ -51,8 +51,7 @@ func TestTheBinaryFormIsFixed(t *testing.T) {
 		if b, err := c.frame.AppendBinary([]byte("abc")); err != nil || string(b) != "abc"+c.form {
 			t.Errorf("%+v is written as %q, %v", c.frame, b, err)
 		}
-		var got plugins.Frame
-		if err := got.UnmarshalBinary([]byte(c.form)); err != nil || !reflect.DeepEqual(got, c.frame) {
+		if got, err := plugins.ParseFrame([]byte(c.form)); err != nil || !reflect.DeepEqual(got, c.frame) {
 			t.Errorf("%q is read as %+v, %v", c.form, got, err)
 		}
 	}

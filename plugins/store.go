@@ -7,6 +7,7 @@ import (
 
 // A StoreDriver is a [Driver] whose channel type can also hold stored exchanges.
 type StoreDriver interface {
+	Driver
 	// OpenStore connects to the store. ctx bounds the call, not the store's life.
 	// A driver that turns out to have none returns [errors.ErrUnsupported].
 	OpenStore(ctx context.Context, options Options) (Store, error)

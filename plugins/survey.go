@@ -5,6 +5,7 @@ import "context"
 // A SurveyDriver is a [Driver] whose nodes can all be asked for their numbers, as
 // "weir top" does. It works only compiled in.
 type SurveyDriver interface {
+	Driver
 	// OpenSurvey has answer called, from any goroutine, whenever a node asks.
 	// ctx bounds the call, not the survey's life. An error does not keep the node
 	// from opening.

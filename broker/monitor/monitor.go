@@ -60,8 +60,8 @@ type Flow struct {
 	Held int64 `json:"held"`
 	// Blocked is the part of the time, from 0 to 1, that a producer was held back, and
 	// Starved that a reader had nothing. An exchange has the worst of its channels.
-	Blocked float64 `json:"blocked"`
-	Starved float64 `json:"starved"`
+	Blocked float64 `json:"blocked_share"`
+	Starved float64 `json:"starved_share"`
 }
 
 // A Channel is one cell of an Exchange.

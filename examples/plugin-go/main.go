@@ -128,8 +128,7 @@ func (t *transport) take(path string, deliver func(plugins.Frame)) error {
 	if err != nil {
 		return err
 	}
-	var frame plugins.Frame
-	if err := frame.UnmarshalBinary(b); err != nil {
+	if frame, err := plugins.ParseFrame(b); err != nil {
 		t.Logger.Warn("dropped a damaged frame", "file", path, "error", err)
 	} else {
 		deliver(frame)

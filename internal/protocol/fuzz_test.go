@@ -42,7 +42,6 @@ func FuzzFrame(f *testing.F) {
 		f.Add("", "", binary)
 	})
 	f.Fuzz(func(t *testing.T, channel, headers string, payload []byte) {
-		var parsed plugins.Frame
 		p, sealed := busyPair(func(plugins.Frame) {}), plugins.Frame{Control: channel == "", Channel: channel, Payload: payload}
 		for line := range strings.Lines(headers) {
 			name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ":")
@@ -50,7 +49,7 @@ func FuzzFrame(f *testing.F) {
 		}
 		wire.Seal(&sealed)
 		for _, nd := range p.nodes {
-			if parsed.UnmarshalBinary(payload) == nil {
+			if parsed, err := plugins.ParseFrame(payload); err == nil {
 				nd.Receive(parsed)
 			}
 			nd.Receive(sealed)

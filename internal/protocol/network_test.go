@@ -84,8 +84,10 @@ func (n *network) step() {
 	})
 	for _, nd := range n.nodes {
 		for _, f := range due {
-			var frame plugins.Frame
-			if f.to == nd.name && frame.UnmarshalBinary(f.bytes) == nil {
+			if f.to != nd.name {
+				continue
+			}
+			if frame, err := plugins.ParseFrame(f.bytes); err == nil {
 				nd.Receive(frame)
 			}
 		}

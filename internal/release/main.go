@@ -86,7 +86,7 @@ func build(platform string) (name string, archive []byte, err error) {
 
 // fill puts the commands in a folder, with the manual and the licences that they need.
 func fill(folder string, tool toolchain) (version string, err error) {
-	if _, err := tool.run("build", "-trimpath", "-ldflags=-s", "-o", folder+string(filepath.Separator), "./cmd/..."); err != nil {
+	if _, err := tool.run("build", "-buildvcs=true", "-trimpath", "-ldflags=-s", "-o", folder+string(filepath.Separator), "./cmd/..."); err != nil {
 		return "", err
 	}
 	commands, err := os.ReadDir(folder)

@@ -30,8 +30,9 @@ func FuzzRecords(f *testing.F) {
 		}
 		var in inlet
 		var b beat
-		var entry plugins.Entry
-		if json.Unmarshal([]byte(cursor), &in.at) != nil || json.Unmarshal([]byte(status), &b) != nil || entry.UnmarshalBinary(binary) != nil {
+		frame, frameErr := plugins.ParseFrame(binary)
+		entry := plugins.Entry{Frame: frame}
+		if json.Unmarshal([]byte(cursor), &in.at) != nil || json.Unmarshal([]byte(status), &b) != nil || frameErr != nil {
 			return
 		}
 		in.at.Partition = x.Partitions - 1

@@ -91,8 +91,7 @@ func (e *wireEnd) Receive(ctx context.Context, deliver func(plugins.Frame)) erro
 		e.frames = nil
 		e.wire.mu.Unlock()
 		for _, b := range frames {
-			var f plugins.Frame
-			if f.UnmarshalBinary(b) == nil {
+			if f, err := plugins.ParseFrame(b); err == nil {
 				deliver(f)
 			}
 		}

@@ -78,13 +78,13 @@ func Check(ctx context.Context, config Config) iter.Seq[Result] {
 
 // Run is Check in a test, which must not run in parallel with others. It logs each
 // result.
-func Run(t *testing.T, config Config) {
-	t.Helper()
-	for result := range Check(t.Context(), config) {
+func Run(tb testing.TB, config Config) {
+	tb.Helper()
+	for result := range Check(tb.Context(), config) {
 		if result.Err != nil {
-			t.Fatalf("%s: %v", result.Name, result.Err)
+			tb.Fatalf("%s: %v", result.Name, result.Err)
 		}
-		t.Logf("%s: %s", result.Name, cmp.Or(result.Skipped, "ok"))
+		tb.Logf("%s: %s", result.Name, cmp.Or(result.Skipped, "ok"))
 	}
 }
 

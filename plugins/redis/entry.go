@@ -28,9 +28,8 @@ func encode(f plugins.Frame) ([]byte, error) {
 }
 
 // decode returns an entry's frame in memory of its own.
-func decode(entry goredis.XMessage) (f plugins.Frame, err error) {
+func decode(entry goredis.XMessage) (plugins.Frame, error) {
 	text, _ := entry.Values[frameField].(string)
 	// Go aligns an allocation to eight bytes if its size is a multiple of that.
-	err = f.UnmarshalBinary(append(make([]byte, 0, (len(text)+7)&^7), text...))
-	return f, err
+	return plugins.ParseFrame(append(make([]byte, 0, (len(text)+7)&^7), text...))
 }

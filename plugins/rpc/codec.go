@@ -105,10 +105,9 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 		if _, err := io.ReadFull(r, content); err != nil {
 			return err
 		}
-		var f plugins.Frame
 		if tag != protowire.EncodeTag(b.field, protowire.BytesType) {
 			others = append(others, content...)
-		} else if f.UnmarshalBinary(content) == nil {
+		} else if f, err := plugins.ParseFrame(content); err == nil {
 			f.Recycle = recycle.Once(content)
 			b.frames = append(b.frames, f)
 		}

@@ -70,7 +70,7 @@ func (s store) Read(ctx context.Context, volume plugins.Volume, log, after strin
 	entries := make([]plugins.Entry, len(read.GetEntries()))
 	for i, e := range read.GetEntries() {
 		entries[i].Position = string(e.GetPosition())
-		if err := entries[i].UnmarshalBinary(e.GetFrame()); err != nil {
+		if entries[i].Frame, err = plugins.ParseFrame(e.GetFrame()); err != nil {
 			return nil, s.named(plugins.Permanent(err))
 		}
 	}

@@ -36,10 +36,10 @@ func encodeFrames(frames []plugins.Frame) ([][]byte, error) {
 	return encoded, nil
 }
 
-func decodeFrames(encoded [][]byte) ([]plugins.Frame, error) {
-	frames := make([]plugins.Frame, len(encoded))
+func decodeFrames(encoded [][]byte) (frames []plugins.Frame, err error) {
+	frames = make([]plugins.Frame, len(encoded))
 	for i, b := range encoded {
-		if err := frames[i].UnmarshalBinary(b); err != nil {
+		if frames[i], err = plugins.ParseFrame(b); err != nil {
 			return nil, err
 		}
 	}

@@ -73,7 +73,7 @@ func readFrame(r *bufio.Reader) (f plugins.Frame, err error) {
 	if _, err := io.ReadFull(r, b); err != nil {
 		return f, fmt.Errorf("a frame is cut off: %s", err.Error()) // wrapped, io.EOF would pass for a clean end
 	}
-	err = f.UnmarshalBinary(b)
+	f, err = plugins.ParseFrame(b)
 	if !f.Control {
 		f.Recycle = recycle.Once(b)
 	}

@@ -40,18 +40,18 @@ function labels(of, gap) {
 function drawCell(pen, c, x, y, width, height) {
   const roomy = width >= 100 && height >= 60, plot = roomy ? 22 : width;
   box(pen, calm, x, y, width, height);
-  box(pen, blocked, x, y + height * (1 - c.blocked), plot, height * c.blocked);
+  box(pen, blocked, x, y + height * (1 - c.blocked_share), plot, height * c.blocked_share);
   pen.beginPath();
   if (c.state !== "running" && c.state !== "flushing") {
     pen.moveTo(x, y + height);
     pen.lineTo(x + plot, y);
     Object.assign(pen, { strokeStyle: faint }).stroke();
-  } else if (c.starved >= 0.5) {
+  } else if (c.starved_share >= 0.5) {
     pen.arc(x + plot / 2, y + height / 2, Math.min(4, plot / 4, height / 4), 0, 2 * Math.PI);
     Object.assign(pen, { fillStyle: starved }).fill();
   }
   if (roomy) {
-    [`${count(c.rows_per_second)} rows/s`, `blocked ${percent(c.blocked)}`, `starved ${percent(c.starved)}`]
+    [`${count(c.rows_per_second)} rows/s`, `blocked ${percent(c.blocked_share)}`, `starved ${percent(c.starved_share)}`]
       .forEach((text, i) => write(pen, ink, text, x + plot + 8, y + height / 2 + 16 * (i - 1), "left"));
   }
 }
@@ -65,7 +65,7 @@ export function drawGrid(canvas, x, caption) {
   const worst = new Map(), rows = new Array(across.cells).fill(0);
   for (const c of x.channels) {
     const place = down.cell(c.producer) * across.cells + across.cell(c.partition);
-    if (!(worst.get(place)?.blocked >= c.blocked)) worst.set(place, c);
+    if (!(worst.get(place)?.blocked_share >= c.blocked_share)) worst.set(place, c);
     rows[across.cell(c.partition)] += c.rows;
   }
   for (const c of worst.values()) {
@@ -85,7 +85,7 @@ export function drawGrid(canvas, x, caption) {
     const column = Math.floor((offsetX - left) / across.size);
     const c = column >= 0 && column < across.cells && worst.get(Math.floor((offsetY - top) / down.size) * across.cells + column);
     caption.textContent = c ? `Producer ${c.producer} to partition ${c.partition}, ${c.type}, ${c.state}: ${count(c.rows_per_second)} rows/s, `
-      + `${bytes(c.held)} held, blocked ${percent(c.blocked)}, starved ${percent(c.starved)}` : "";
+      + `${bytes(c.held)} held, blocked ${percent(c.blocked_share)}, starved ${percent(c.starved_share)}` : "";
   };
 }
 

@@ -27,7 +27,7 @@ function showTables(status) {
     status.exchanges.map((x) => [
       element("a", { href: `#${new URLSearchParams({ exchange: nameOf(x) })}` }, nameOf(x)),
       x.stored ? "stored" : "live", `${x.producers} × ${x.partitions}`, count(x.rows), count(x.rows_per_second),
-      bytes(x.bytes_per_second), bytes(x.held), percent(x.blocked), percent(x.starved), x.skew.toFixed(1),
+      bytes(x.bytes_per_second), bytes(x.held), percent(x.blocked_share), percent(x.starved_share), x.skew.toFixed(1),
       [...new Set(x.findings.map((f) => f.kind.replaceAll("-", " ")))].join(", ") || "healthy",
     ]), "None is running.");
   fill("nodes", ["Node", "Sinks", "Sources", "Send memory", "Receive memory", "Rejected frames"],
