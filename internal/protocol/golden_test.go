@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/hex"
 	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/weir/weir"
@@ -71,7 +72,8 @@ func TestADataFrameKeepsItsHeaders(t *testing.T) {
 	}
 
 	later := frame
-	later.Headers = append(frame.Headers[:5:5], plugins.Header{Name: "State", Value: "1 2 3 4 5 6 9 8 7 1 99"}, frame.Headers[6])
+	later.Headers = slices.Clone(frame.Headers[:7]) // all but the checksum
+	later.Headers[5].Value += " 99"
 	wire.Add(&later, "Unheard-Of", "text")
 	wire.Seal(&later)
 	for _, f := range []plugins.Frame{frame, later} {
