@@ -21,8 +21,8 @@ func TestEveryBenchmarkRuns(t *testing.T) {
 			t.Errorf("%s gave %+v", c.Name, r)
 		}
 	}
-	if table := sh.ok(words("bench --case merge --rounds 1 --round-time 2ms")...); !strings.Contains(table, "merge  M rows/s") {
-		t.Errorf("it printed %s", table)
+	if table := sh.ok(words("bench --case merge --rounds 1 --round-time 2ms --profile new")...); !strings.Contains(table, "merge  M rows/s") || len(sh.list("new")) != 1 {
+		t.Errorf("it printed %s, and wrote %v", table, sh.list("new"))
 	}
 	sh.fails(2, words("bench --case warp"), "nats-4k")
 }

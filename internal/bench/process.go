@@ -134,6 +134,9 @@ func (s *session) startProfile() error {
 	if s.Profile == "" {
 		return nil
 	}
+	if err := os.MkdirAll(s.Profile, 0o777); err != nil {
+		return err
+	}
 	if s.other != nil {
 		if _, err := call[bool](s, "StartProfile", s.Profile); err != nil {
 			return err
