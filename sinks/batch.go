@@ -106,7 +106,9 @@ func (b *batch) addWhole(block arrowblock.Block) {
 	default:
 		b.add(block, gather.All(block.Record()))
 	}
-	b.flushIfIdle()
+	if b.size() > 0 { // one that has just been filled keeps its memory for the next rows
+		b.flushIfIdle()
+	}
 }
 
 // seal passes the rows on, and keeps their memory for the next ones.

@@ -82,7 +82,7 @@ type Message struct {
 	Pieces arrowipc.Pieces
 	Rows   int64
 	// Sums has the wire.Sum of each frame that Data makes.
-	Sums   []uint32
+	Sums   []uint64
 	Charge budget.Charge
 }
 

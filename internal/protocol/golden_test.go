@@ -61,7 +61,7 @@ func TestADataFrameKeepsItsHeaders(t *testing.T) {
 	frame := plugins.Frame{Channel: "q.x.0.1", Payload: payload}
 	for _, h := range [][2]string{
 		{"Version", "1"}, {"From", "a"}, {"Kind", "block"}, {"Seq", "10"}, {"Rows", "11"},
-		{"State", "1 2 3 4 5 6 9 8 7 1"}, {"End", "12 13"}, {"Checksum", "826733627"},
+		{"State", "1 2 3 4 5 6 9 8 7 1"}, {"End", "12 13"}, {"Checksum", "7923180620875569426"},
 	} {
 		wire.Add(&frame, h[0], h[1])
 	}

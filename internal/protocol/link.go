@@ -180,7 +180,6 @@ func (l *link) pollControl() []packet {
 	emit := func(n int) {
 		p := l.packet()
 		p.control, p.segment.payload, payload = true, payload[:n:n], payload[n:]
-		p.segment.sum = wire.Sum(p.segment.payload)
 		packets, l.told = append(packets, p), l.e.now
 	}
 	add := func(r *report) {

@@ -47,7 +47,7 @@ type segment struct {
 	payload []byte
 	pieces  arrowipc.Pieces
 	recycle func() // of a payload that came in
-	sum     uint32 // of a payload on its way out
+	sum     uint64 // of a block's payload on its way out, unless that is in pieces
 }
 
 // A Batch is frames on their way to a transport.
@@ -72,8 +72,11 @@ func seal(packets []packet) Batch {
 	b := Batch{make([]plugins.Frame, len(packets)), packets}
 	for i := range packets {
 		p := &packets[i]
-		if s := &p.segment; s.pieces != nil {
+		s := &p.segment
+		if s.pieces != nil {
 			s.payload = s.pieces.Append(recycle.Allocator{}.Allocate(s.size)[:0])
+		}
+		if s.pieces != nil || p.control || s.kind == wire.KindEnd {
 			s.sum = wire.Sum(s.payload)
 		}
 		b.Frames[i] = p.frame()
