@@ -24,6 +24,7 @@ func onAWire(t *testing.T, test func(*rig, *testkit.Wire, sinks.Sink, *sources.S
 		sink, source := r.pipe()
 		r.check(r.send(sink, 0, 1, 1))
 		r.next(source)
+		synctest.Wait() // for its ack, by which the sink meets the source
 		test(r, wire, sink, source)
 	})
 }
