@@ -62,6 +62,8 @@ func TestASinkThatNeverHearsDoneIsUnconfirmed(t *testing.T) {
 		r.check(r.send(sink, 0, 7, 1))
 		sink.CloseSend()
 		synctest.Wait()
+		// The last ack of a short channel may wait a tick for the reader's "done".
+		r.eventually("all is acknowledged", func() bool { c := sink.Stats().Channels[0]; return c.Acked == c.Sent })
 		wire.Fail(errBoom)
 		if r.wantErr(sink.Finish(r.ctx), weir.ErrUnconfirmed); sink.State() != weir.Unconfirmed {
 			r.Errorf("the sink is %s", sink.State())
