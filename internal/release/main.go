@@ -99,12 +99,16 @@ func fill(folder string, tool toolchain) (version string, err error) {
 	}
 	err = errors.Join(
 		os.CopyFS(filepath.Join(folder, "docs"), os.DirFS("docs")),
-		copyFiles(folder, ".", "README.md", "LICENSE", "examples/sensors.csv"),
+		copyFiles(folder, ".", "README.md", "CONTRIBUTING.md", "LICENSE", "examples/sensors.csv"),
 	)
 	modules, listErr := tool.run("list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}", "./cmd/...")
 	for _, module := range slices.Compact(slices.Sorted(strings.Lines(modules))) {
 		path, dir, _ := strings.Cut(strings.TrimSpace(module), " ")
-		err = errors.Join(err, copyFiles(filepath.Join(folder, "licenses", path), dir, "LICEN*", "NOTICE*"))
+		patterns := []string{"LICEN*", "NOTICE*"}
+		if path == "github.com/JohnCGriffin/overflow" {
+			patterns = []string{"README.md"} // which is where its licence is
+		}
+		err = errors.Join(err, copyFiles(filepath.Join(folder, "licenses", path), dir, patterns...))
 	}
 	return info.Main.Version, errors.Join(err, listErr)
 }
