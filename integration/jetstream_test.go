@@ -208,6 +208,9 @@ func TestChannelsLeaveNothingBehind(t *testing.T) {
 		wantObjects, goroutines, heap := objects(), runtime.NumGoroutine(), liveHeap()
 
 		width := scale(30, 100)
+		if inBubble(r.kind) {
+			width = 100 // enough for a table that keeps its peak size to show
+		}
 		ex := r.exchange(width, width, sinks.Broadcast())
 		readers := r.sources(ex)
 		var sent sync.WaitGroup

@@ -188,8 +188,9 @@ func (e *Endpoint) Tick(elapsed time.Duration) {
 			c.tick(elapsed)
 		}
 	}
-	if e.order = slices.DeleteFunc(e.order, func(c *end) bool { return c.buried }); len(e.order) == 0 {
-		e.order = nil
+	e.order = slices.DeleteFunc(e.order, func(c *end) bool { return c.buried })
+	if len(e.order) == 0 && cap(e.order) > 0 {
+		e.order, e.ends = nil, map[key]*end{} // both would keep the room of their peak
 	}
 }
 
