@@ -186,6 +186,32 @@ func TestAWideTableSpreadsOverManyPartitionsWithinBudget(t *testing.T) {
 	}
 }
 
+// Nothing is read until all has been sent, so the peak does not depend on the reader's pace.
+func TestAFewWideRowsInEachOfManyLocalChannelsStayWithinBudget(t *testing.T) {
+	const rows = 2000
+	block := table(rows, func(row, column int) string { return fmt.Sprint(row + column) }, slices.Repeat([]arrow.DataType{arrowblock.Int64}, 50)...)[0]
+	r := newRig(t, "local", broker.Config{SendMemory: 8 * miB}, nil)
+	ex := r.exchange(1, 1024, sinks.Hash("c0"))
+	sink := testkit.Must(r.from.Sink(ex, 0, block.Schema()))
+	r.check(sink.TrySend(block))
+	sink.CloseSend()
+	r.wantWithinBudget(0)
+
+	var got []string
+	all := sources.Gather(r.sources(ex)...)
+	for part, err := range all.All(r.ctx) {
+		r.check(err)
+		got = append(got, testkit.Rows(part.Record())...)
+	}
+	r.check(sink.Finish(r.ctx))
+	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(testkit.Rows(block.Record())))) {
+		t.Errorf("the %d rows that came differ from the %d sent", len(got), rows)
+	}
+	if sent, read := wireBytes(sink.Stats()), wireBytes(all.Stats()); sent != read {
+		t.Errorf("the sink counted %d bytes, and the source %d", sent, read)
+	}
+}
+
 func TestNarrowDictionariesOfSeveralProducersKeepEveryValue(t *testing.T) {
 	narrow := &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int8, ValueType: arrowblock.Text}
 	var inputs [][]arrowblock.Block

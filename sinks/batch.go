@@ -121,18 +121,28 @@ func (b *batch) seal() {
 		s.framer.sendTrain(&b.train, b.channels)
 		return
 	}
-	if c := b.channels[0]; c.remote == nil {
+	switch c := b.channels[0]; {
+	case c.remote != nil:
+		rec := b.rows.View()
+		s.framer.send(rec, b.channels)
+		rec.Release()
+	case b.sliver():
+		c.pushPacked(b.rows)
+	default:
 		rec := b.record()
 		block := arrowblock.New(rec)
 		c.pushLocal(block, s.account.Charge(s.footprint(block), 1))
 		block.Release()
 		rec.Release()
-	} else {
-		rec := b.rows.View()
-		s.framer.send(rec, b.channels)
-		rec.Release()
 	}
 	b.rows.Reset()
+}
+
+// sliver reports whether a block's objects would outweigh the rows, in a sink with so
+// many channels that a flush of such blocks could burst its budget.
+func (b *batch) sliver() bool {
+	s := b.shuffle
+	return b.rows.Size() < s.slack && int64(len(s.channels))*int64(s.slack) > s.account.Limit()/4
 }
 
 // record gives the batch's own memory away, unless too much of that is spare.

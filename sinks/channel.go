@@ -8,6 +8,8 @@ import (
 	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/gate"
+	"github.com/weir/weir/internal/gather"
+	"github.com/weir/weir/internal/layout"
 	"github.com/weir/weir/internal/queue"
 )
 
@@ -64,6 +66,20 @@ func (c *Channel) pushLocal(block arrowblock.Block, charge budget.Charge) {
 	c.stats.Bytes += int64(block.Size())
 	block.Retain()
 	c.local.Push(block, charge)
+}
+
+// pushPacked is pushLocal for rows that wait packed, and that the reader makes a block of.
+func (c *Channel) pushPacked(rows *gather.Buffer) {
+	const objects = 128 // about what the closure and the place in the queue take
+	view := rows.View()
+	c.stats.Bytes += int64(layout.Size(view))
+	view.Release()
+	packed, mem := rows.Pack(), c.shuffle.blockMemory
+	c.local.PushPacked(func() arrowblock.Block {
+		rec := packed.Record(mem)
+		defer rec.Release()
+		return arrowblock.New(rec)
+	}, c.shuffle.account.Charge(int64(packed.Held()+objects), 1))
 }
 
 func (c *Channel) held() int64 {

@@ -130,6 +130,8 @@ func (c *column) data(wrap func([]byte) *memory.Buffer) *array.Data {
 	return data
 }
 
+func (c *column) vectors() [3]*vector { return [3]*vector{&c.validity, &c.first, &c.second} }
+
 type keeping uint8
 
 const (
@@ -141,7 +143,7 @@ const (
 
 func (c *column) clear(keep keeping) {
 	c.n, c.nulls = 0, 0
-	for _, v := range []*vector{&c.validity, &c.first, &c.second} {
+	for _, v := range c.vectors() {
 		c.arena.clear(v, keep)
 	}
 	for i := range c.children {

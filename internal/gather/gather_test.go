@@ -49,12 +49,14 @@ func TestGatherAgreesWithPickingRowsOneByOne(t *testing.T) {
 			rec.Release()
 			whole.Release()
 		}
-		got := buffer.Record(mem)
+		direct, packed := buffer.Record(mem), buffer.Pack()
 		buffer.Reset()
-		if rows := testkit.Rows(got); !slices.Equal(rows, want) {
-			t.Fatalf("seed %d:\n got %q\nwant %q", seed, rows, want)
+		for how, got := range map[string]arrow.Record{"direct": direct, "packed": packed.Record(mem)} {
+			if rows := testkit.Rows(got); !slices.Equal(rows, want) {
+				t.Fatalf("seed %d, %s:\n got %q\nwant %q", seed, how, rows, want)
+			}
+			got.Release()
 		}
-		got.Release()
 	}
 }
 

@@ -40,6 +40,7 @@ type Queue struct {
 
 type item struct {
 	block  arrowblock.Block
+	unpack func() arrowblock.Block // if set, it makes the block as that is taken
 	charge budget.Charge
 }
 
@@ -131,17 +132,27 @@ func (w Writer) Watch(watcher func()) {
 
 // Push queues a block. It takes over one reference to the block and the charge.
 func (w Writer) Push(block arrowblock.Block, charge budget.Charge) {
+	w.push(item{block: block, charge: charge})
+}
+
+// PushPacked queues rows that become a block only when they are taken. If they never
+// are, unpack is not called.
+func (w Writer) PushPacked(unpack func() arrowblock.Block, charge budget.Charge) {
+	w.push(item{unpack: unpack, charge: charge})
+}
+
+func (w Writer) push(it item) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.status.State != weir.Running {
-		item{block, charge}.release()
+		it.release()
 		return
 	}
 	if w.empty() {
 		notify(w.notifySource)
 	}
-	w.items, w.promised = append(w.items, item{block, charge}), false
-	w.status.Held += charge.Bytes()
+	w.items, w.promised = append(w.items, it), false
+	w.status.Held += it.charge.Bytes()
 }
 
 // Promise sends a watermark, which holds after the blocks so far.
@@ -206,6 +217,9 @@ func (r Reader) Take() (arrowblock.Block, error) {
 	}
 	it := r.drawn[r.next]
 	r.drawn[r.next] = item{}
+	if it.unpack != nil {
+		it.block = it.unpack()
+	}
 	r.taken += it.charge.Bytes()
 	it.charge.ReleaseInto(&r.pile)
 	if r.next++; r.next == len(r.drawn) {
