@@ -2,8 +2,12 @@ package integration
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -157,5 +161,52 @@ func (sh *shell) partitions(dir string) (all [][]string) {
 		rows := readArrow(sh, testkit.Must(os.ReadFile(sh.path(filepath.Join(dir, name)))))
 		all = append(all, rows)
 	}
+	return all
+}
+
+var sensors = filepath.Join(testkit.Root(), "examples", "sensors.csv")
+
+func words(line string) []string { return strings.Fields(line) }
+
+func closedPort(t *testing.T) string {
+	t.Helper()
+	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
+	defer func() { testkit.Check(t, listener.Close()) }()
+	return listener.Addr().String()
+}
+
+// received returns the rows that weir recv writes into a pipe.
+func (sh *shell) received(args ...string) []string {
+	sh.Helper()
+	return readArrow(sh, []byte(sh.ok(append([]string{"recv"}, args...)...)))
+}
+
+func (sh *shell) receivedParts(name string, n int) (partitions [][]string) {
+	sh.Helper()
+	for p := range n {
+		partitions = append(partitions, sh.received(name, "--partition", fmt.Sprint(p)))
+	}
+	return partitions
+}
+
+func (sh *shell) get(url string) (status int, body []byte) {
+	sh.Helper()
+	request := testkit.Must(http.NewRequestWithContext(sh.Context(), http.MethodGet, url, nil))
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	testkit.Check(sh, err)
+	defer func() { testkit.Check(sh, response.Body.Close()) }()
+	return response.StatusCode, testkit.Must(io.ReadAll(response.Body))
+}
+
+type listing struct {
+	Name, State string
+	Rows        int
+	Pending     []int
+}
+
+func (sh *shell) listed() (all []listing) {
+	sh.Helper()
+	testkit.Check(sh, json.Unmarshal([]byte(sh.ok("ls", "--json")), &all))
 	return all
 }

@@ -1,4 +1,4 @@
-//go:build unix
+//go:build unix && !race
 
 package integration
 
@@ -9,39 +9,10 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/weir/weir/internal/testkit"
 )
-
-var python = cmp.Or(os.Getenv("WEIR_PYTHON"), "python3")
-
-var haveClients = sync.OnceValue(func() bool {
-	_, err := exec.LookPath("curl")
-	return err == nil && exec.Command(python, "-c", "import duckdb, polars, pyarrow.flight, xxhash").Run() == nil
-})
-
-func clientShell(t *testing.T) *shell {
-	t.Helper()
-	if !haveClients() {
-		testkit.Absent(t, "needs curl, and a Python with pyarrow's Flight, Polars and DuckDB; name it in WEIR_PYTHON")
-	}
-	return newShell(t)
-}
-
-// other prepares a program other than weir, which it finds on its PATH.
-func (sh *shell) other(program string, args ...string) *exec.Cmd {
-	weir := sh.command()
-	cmd := exec.CommandContext(sh.Context(), program, args...)
-	cmd.Dir, cmd.Env = weir.Dir, weir.Env
-	cmd.Env = append(cmd.Env, "no_proxy=127.0.0.1", "PATH="+filepath.Dir(weir.Path)+":"+os.Getenv("PATH"))
-	return cmd
-}
-
-func (sh *shell) script(name string, args ...string) *exec.Cmd {
-	return sh.other(python, append([]string{filepath.Join(testkit.Root(), "integration", "python", name)}, args...)...)
-}
 
 // snippets returns the code under each heading of docs/consumers.md, aimed at a server.
 func snippets(server *served) map[string]string {

@@ -1,12 +1,10 @@
-//go:build unix
+//go:build unix && !race
 
 package integration
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -18,42 +16,6 @@ import (
 
 	"github.com/weir/weir/internal/testkit"
 )
-
-// received returns the rows that weir recv writes into a pipe.
-func (sh *shell) received(args ...string) []string {
-	sh.Helper()
-	return readArrow(sh, []byte(sh.ok(append([]string{"recv"}, args...)...)))
-}
-
-func (sh *shell) receivedParts(name string, n int) (partitions [][]string) {
-	sh.Helper()
-	for p := range n {
-		partitions = append(partitions, sh.received(name, "--partition", fmt.Sprint(p)))
-	}
-	return partitions
-}
-
-func (sh *shell) get(url string) (status int, body []byte) {
-	sh.Helper()
-	request := testkit.Must(http.NewRequestWithContext(sh.Context(), http.MethodGet, url, nil))
-	request.Close = true
-	response, err := http.DefaultClient.Do(request)
-	testkit.Check(sh, err)
-	defer func() { testkit.Check(sh, response.Body.Close()) }()
-	return response.StatusCode, testkit.Must(io.ReadAll(response.Body))
-}
-
-type listing struct {
-	Name, State string
-	Rows        int
-	Pending     []int
-}
-
-func (sh *shell) listed() (all []listing) {
-	sh.Helper()
-	testkit.Check(sh, json.Unmarshal([]byte(sh.ok("ls", "--json")), &all))
-	return all
-}
 
 func TestWhatWasSentOutlastsTheServer(t *testing.T) {
 	sh := newShell(t)

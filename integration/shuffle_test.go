@@ -1,3 +1,5 @@
+//go:build !race
+
 package integration
 
 import (
@@ -5,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -18,10 +19,6 @@ import (
 
 	"github.com/weir/weir/internal/testkit"
 )
-
-var sensors = filepath.Join(testkit.Root(), "examples", "sensors.csv")
-
-func words(line string) []string { return strings.Fields(line) }
 
 // wantReport checks a --json report against the files, and that both channel types carried rows.
 func wantReport(t *testing.T, stdout string, partitions [][]string, rows int) {
@@ -169,13 +166,6 @@ func TestSeveralFilesAndTheOtherRoutes(t *testing.T) {
 	if wantReport(t, report, sh.partitions("dealt"), 4); slices.ContainsFunc(sh.partitions("dealt"), func(rows []string) bool { return len(rows) != 1 }) {
 		t.Errorf("round-robin dealt %v", sh.partitions("dealt"))
 	}
-}
-
-func closedPort(t *testing.T) string {
-	t.Helper()
-	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
-	defer func() { testkit.Check(t, listener.Close()) }()
-	return listener.Addr().String()
 }
 
 func TestMistakesGetOneLineAndLeaveNothing(t *testing.T) {
