@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -170,9 +169,7 @@ func words(line string) []string { return strings.Fields(line) }
 
 func closedPort(t *testing.T) string {
 	t.Helper()
-	listener := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
-	defer func() { testkit.Check(t, listener.Close()) }()
-	return listener.Addr().String()
+	return "127.0.0.1:" + testkit.UnusedPort(t)
 }
 
 // received returns the rows that weir recv writes into a pipe.
@@ -191,8 +188,13 @@ func (sh *shell) receivedParts(name string, n int) (partitions [][]string) {
 
 func (sh *shell) get(url string) (status int, body []byte) {
 	sh.Helper()
-	request := testkit.Must(http.NewRequestWithContext(sh.Context(), http.MethodGet, url, nil))
-	request.Close = true
+	return sh.ask(http.MethodGet, url, http.Header{})
+}
+
+func (sh *shell) ask(method, url string, header http.Header) (status int, body []byte) {
+	sh.Helper()
+	request := testkit.Must(http.NewRequestWithContext(sh.Context(), method, url, nil))
+	request.Close, request.Header = true, header
 	response, err := http.DefaultClient.Do(request)
 	testkit.Check(sh, err)
 	defer func() { testkit.Check(sh, response.Body.Close()) }()

@@ -41,12 +41,7 @@ func (sh *shell) selfSign() {
 
 func (sh *shell) askBearing(method, url, authorization string) (status int, body []byte) {
 	sh.Helper()
-	request := testkit.Must(http.NewRequestWithContext(sh.Context(), method, url, nil))
-	request.Close, request.Header = true, http.Header{"Authorization": {authorization}}
-	response, err := http.DefaultClient.Do(request)
-	testkit.Check(sh, err)
-	defer func() { testkit.Check(sh, response.Body.Close()) }()
-	return response.StatusCode, testkit.Must(io.ReadAll(response.Body))
+	return sh.ask(method, url, http.Header{"Authorization": {authorization}})
 }
 
 func (p *process) neverSaid(secrets ...string) {

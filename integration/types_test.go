@@ -172,8 +172,12 @@ func TestViewsAndDictionariesAreCutDownToEachPartition(t *testing.T) {
 	}
 }
 
+func wideTable(rows int) []arrowblock.Block {
+	return table(rows, func(row, column int) string { return fmt.Sprint(row + column) }, slices.Repeat([]arrow.DataType{arrowblock.Int64}, 50)...)
+}
+
 func TestAWideTableSpreadsOverManyPartitionsWithinBudget(t *testing.T) {
-	blocks := table(10_000, func(row, column int) string { return fmt.Sprint(row + column) }, slices.Repeat([]arrow.DataType{arrowblock.Int64}, 50)...)
+	blocks := wideTable(10_000)
 	config := broker.Config{SendMemory: 32 * miB, ReceiveMemory: 32 * miB, URL: "tcp://"}
 	for _, kind := range []string{"local", "tcp"} {
 		t.Run(kind, func(t *testing.T) {
@@ -189,7 +193,7 @@ func TestAWideTableSpreadsOverManyPartitionsWithinBudget(t *testing.T) {
 // Nothing is read until all has been sent, so the peak does not depend on the reader's pace.
 func TestAFewWideRowsInEachOfManyLocalChannelsStayWithinBudget(t *testing.T) {
 	const rows = 2000
-	block := table(rows, func(row, column int) string { return fmt.Sprint(row + column) }, slices.Repeat([]arrow.DataType{arrowblock.Int64}, 50)...)[0]
+	block := wideTable(rows)[0]
 	r := newRig(t, "local", broker.Config{SendMemory: 8 * miB}, nil)
 	ex := r.exchange(1, 1024, sinks.Hash("c0"))
 	sink := testkit.Must(r.from.Sink(ex, 0, block.Schema()))

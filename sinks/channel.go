@@ -71,6 +71,7 @@ func (c *Channel) pushLocal(block arrowblock.Block, charge budget.Charge) {
 // pushPacked is pushLocal for rows that wait packed, and that the reader makes a block of.
 func (c *Channel) pushPacked(rows *gather.Buffer) {
 	const objects = 128 // about what the closure and the place in the queue take
+	// The reader counts its block's Size, which rows.Size does not equal.
 	view := rows.View()
 	c.stats.Bytes += int64(layout.Size(view))
 	view.Release()

@@ -23,7 +23,7 @@ func Redis(tb testing.TB, args ...string) (url string) {
 	}
 	var log []byte
 	for range 3 { // another process may take the port first
-		port := unusedPort(tb)
+		port := UnusedPort(tb)
 		if i := slices.Index(args, "--port"); i >= 0 && i+1 < len(args) {
 			port = args[i+1]
 		}
@@ -56,7 +56,8 @@ func Redis(tb testing.TB, args ...string) (url string) {
 	return ""
 }
 
-func unusedPort(tb testing.TB) string {
+// UnusedPort returns a loopback port that was free a moment ago.
+func UnusedPort(tb testing.TB) string {
 	tb.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	Check(tb, err)
