@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/weir/weir/internal/arrowipc"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/stored"
+	"github.com/weir/weir/plugins"
 	"github.com/weir/weir/sources"
 )
 
@@ -31,6 +31,9 @@ type Info struct {
 	Created, Expires time.Time
 	// Bytes is what the store holds, attempts under way included.
 	Bytes int64
+	// Copies is how many of the Exchange's Replicas are up and current, as far as the
+	// store can tell.
+	Copies int
 	// Rows has the committed rows of each partition.
 	Rows []int64
 	// Pending has the producers that have not committed. With none, the exchange is complete.
@@ -52,39 +55,35 @@ func (info Info) TotalRows() (rows int64) {
 // If there is none, it returns [weir.ErrNotFound]. Like List and Delete, it uses
 // the first of the node's channel types that has a store.
 func (n *Node) Lookup(ctx context.Context, name string) (info Info, err error) {
-	var x stored.Exchange
+	var summary stored.Summary
 	store, err := n.store("")
 	if err == nil {
-		x, err = store.Find(ctx, name)
+		summary, err = store.Lookup(ctx, name)
 	}
 	if err == nil {
-		info, err = describe(ctx, store, x)
+		info, err = describe(summary)
 	}
 	return info, Exchange{ID: name}.wrap(err)
 }
 
-// List describes all stored exchanges, by name. Like every use of the store, it
-// deletes those that it finds expired.
+// List describes all stored exchanges, by name, also those that cannot be read. Like
+// every use of the store, it deletes those that it finds expired.
 func (n *Node) List(ctx context.Context) ([]Info, error) {
 	store, err := n.store("")
 	if err != nil {
 		return nil, err
 	}
+	summaries, err := store.List(ctx)
 	var all []Info
-	err = store.Each(ctx, func(x stored.Exchange, err error) {
-		var info Info
-		if err == nil {
-			info, err = describe(ctx, store, x)
-		}
+	for _, summary := range summaries {
+		info, err := describe(summary)
 		if err != nil {
-			info = Info{Exchange: Exchange{ID: x.Name}, Err: err}
+			info = Info{Exchange: Exchange{ID: summary.Name}, Err: err}
 		}
-		if !errors.Is(err, weir.ErrNotFound) || errors.Is(err, errUnborn) {
-			all = append(all, info)
-		}
-	})
+		all = append(all, info)
+	}
 	slices.SortFunc(all, func(a, b Info) int { return strings.Compare(a.Exchange.Name(), b.Exchange.Name()) })
-	return all, errors.Join(err, ctx.Err())
+	return all, err
 }
 
 // Delete removes a stored exchange. Its sinks and sources, on any node, then fail
@@ -97,16 +96,28 @@ func (n *Node) Delete(ctx context.Context, name string) error {
 	return Exchange{ID: name}.wrap(err)
 }
 
-var errUnborn = fmt.Errorf("%w yet: its first producer has not finished creating it", weir.ErrNotFound)
+// StoreStatus returns an error unless the store that Lookup uses works. If it does, the
+// result tells which of its servers are missing all the same.
+func (n *Node) StoreStatus(ctx context.Context) (plugins.StoreStatus, error) {
+	store, err := n.store("")
+	if err != nil {
+		return plugins.StoreStatus{}, err
+	}
+	return store.Status(ctx)
+}
 
-func describe(ctx context.Context, store *stored.Client, x stored.Exchange) (Info, error) {
-	start, _ := json.Marshal([]channel.Mark{{Generation: x.Volume.Generation, Partition: anyPartition}}) // cannot fail
-	info := Info{
+func describe(x stored.Summary) (info Info, err error) {
+	if x.Err != nil {
+		return info, x.Err
+	}
+	start, _ := json.Marshal([]channel.Mark{{Generation: x.Volume.Generation, Partition: stored.AnyPartition}}) // cannot fail
+	info = Info{
 		Exchange: Exchange{
 			Query: x.Query, ID: x.ID, Producers: make([]string, x.Producers), Consumers: make([]string, x.Partitions),
 			Order: arrowblock.Order(x.Order), Stored: true, Replicas: x.Volume.Replicas,
 		},
-		Start: sources.Cursor(start), Created: x.Created, Expires: x.Expires, Bytes: x.Volume.Bytes, Rows: make([]int64, x.Partitions),
+		Start: sources.Cursor(start), Created: x.Created, Expires: x.Expires,
+		Bytes: x.Volume.Bytes, Copies: x.Volume.Replicas - x.Volume.Missing, Rows: x.Rows, Pending: x.Pending,
 	}
 	if !x.Expires.IsZero() {
 		info.Exchange.TTL = x.Expires.Sub(x.Created)
@@ -114,26 +125,6 @@ func describe(ctx context.Context, store *stored.Client, x stored.Exchange) (Inf
 	if err := json.Unmarshal(x.Route, &info.Exchange.Route); err != nil {
 		return info, fmt.Errorf("%w: its route cannot be read", weir.ErrCorrupt)
 	}
-	stream, err := store.Schema(ctx, x)
-	if err != nil {
-		return info, err
-	} else if stream == nil {
-		return info, errUnborn
-	}
-	if info.Schema, err = new(arrowipc.Decoder).Schema(stream); err != nil {
-		return info, err
-	}
-	for producer := range x.Producers {
-		commit, err := store.Commit(ctx, x, producer)
-		if err != nil {
-			return info, err
-		} else if commit == nil {
-			info.Pending = append(info.Pending, producer)
-			continue
-		}
-		for partition, rows := range commit.Rows {
-			info.Rows[partition] += int64(rows)
-		}
-	}
-	return info, nil
+	info.Schema, err = new(arrowipc.Decoder).Schema(x.Schema)
+	return info, err
 }

@@ -89,7 +89,7 @@ func (n *Node) disconnect() (err error) {
 			err = errors.Join(err, t.port.Close(n.errClosed()))
 		}
 		if t.store != nil {
-			err = errors.Join(err, t.store.Close())
+			err = errors.Join(err, t.store.Close(n.errClosed()))
 		}
 	}
 	return err

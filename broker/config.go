@@ -57,7 +57,8 @@ type Config struct {
 	// that time, and a reader whose stored exchange has not. It defaults to one minute.
 	OpenTimeout time.Duration
 	// DeliveryTimeout fails a channel whose frames go unacknowledged for that
-	// long. A slow reader does not cause it. It defaults to one minute.
+	// long. A slow reader does not cause it. It is also the deadline of each call to a
+	// store, with its retries. It defaults to one minute.
 	DeliveryTimeout time.Duration
 	// PeerTimeout fails the channels with a node that is silent for that long. It
 	// defaults to 30 s, and should be the same on all nodes.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/apache/arrow/go/v15/arrow"
 
@@ -111,7 +112,8 @@ func (n *Node) openSources(ex Exchange, partition, width int, share float64, opt
 	if err := n.admit(ex, id); err != nil {
 		return nil, err
 	}
-	q, all, fingerprint := n.query(ex.Query), make([]*sources.Source, len(ex.Producers)/width), ex.fingerprint()
+	q, all := n.query(ex.Query), make([]*sources.Source, len(ex.Producers)/width)
+	fingerprint := sync.OnceValue(ex.fingerprint) // which takes long for many partitions, and only a live exchange needs
 	peers := ex.nodes(ex.Producers)
 	for i := range all {
 		e := &end{id: id, account: q.receive.Child(share / float64(len(all)))}
@@ -125,7 +127,7 @@ func (n *Node) openSources(ex Exchange, partition, width int, share float64, opt
 		if ex.Stored {
 			n.wireStoredSource(&w, ex, reading)
 		} else {
-			n.wireLiveSource(&w, ex, fingerprint)
+			n.wireLiveSource(&w, ex, fingerprint())
 		}
 		all[i] = sources.New(w)
 		n.enlist(q, e, ex, all[i])

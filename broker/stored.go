@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
+	"sync"
 	"time"
 
 	"github.com/weir/weir"
@@ -21,7 +21,7 @@ type SourceOption func(*sourceOptions)
 
 type sourceOptions struct {
 	follow bool
-	from   sources.Cursor
+	from   func() (stored.Start, error) // nil for the beginning
 }
 
 // Follow reads a producer's rows while it writes them, instead of waiting for its
@@ -31,27 +31,38 @@ func Follow() SourceOption { return func(o *sourceOptions) { o.follow = true } }
 
 // From resumes at a cursor. If the exchange has been deleted or replaced since,
 // the source fails with [weir.ErrNotFound].
-func From(cursor sources.Cursor) SourceOption { return func(o *sourceOptions) { o.from = cursor } }
+//
+// To resume a [sources.Gather] or a [sources.Merge], give its cursor to each of its
+// sources. They can share one option, which then reads the cursor only once.
+func From(cursor sources.Cursor) SourceOption {
+	if cursor == "" {
+		return func(o *sourceOptions) { o.from = nil }
+	}
+	from := sync.OnceValues(func() (stored.Start, error) {
+		var marks []channel.Mark
+		err := json.Unmarshal([]byte(cursor), &marks)
+		return stored.NewStart(marks), err
+	})
+	return func(o *sourceOptions) { o.from = from }
+}
 
-// anyPartition marks a cursor that is at the beginning of them all.
-const anyPartition = -1
-
-func readingOf(ex Exchange, partition int, options []SourceOption) (stored.Reading, error) {
+func readingOf(ex Exchange, partition int, options []SourceOption) (reading stored.Reading, err error) {
 	var o sourceOptions
 	for _, option := range options {
 		option(&o)
 	}
-	reading := stored.Reading{Follow: o.follow}
-	if o.from == "" {
+	reading.Follow = o.follow
+	if o.from == nil {
 		return reading, nil
 	}
-	switch err := json.Unmarshal([]byte(o.from), &reading.From); {
+	reading.From, err = o.from()
+	switch {
 	case !ex.Stored:
 		return reading, errors.New("only a stored exchange can be read from a cursor")
 	case err != nil:
 		return reading, fmt.Errorf("%w: that is not a cursor", weir.ErrCorrupt)
-	case !slices.ContainsFunc(reading.From, func(m channel.Mark) bool { return m.Partition == partition || m.Partition == anyPartition }):
-		return reading, fmt.Errorf("the cursor is not one of partition %d", partition)
+	case !reading.From.Covers(ex.Name(), partition):
+		return reading, fmt.Errorf("the cursor is not one of partition %d of this exchange", partition)
 	default:
 		return reading, nil
 	}

@@ -19,11 +19,14 @@ type StoreDriver interface {
 //
 // Names of logs and keys of records are parts made like node names, with dots
 // between them. Methods may be called from several goroutines at once, and return
-// soon after ctx ends. An error is taken as passing, and the call is repeated,
-// unless it is marked with [Permanent] or wraps [ErrNotFound] or [ErrStoreFull].
+// soon after ctx ends, which always has a deadline. An error is taken as passing,
+// and the call is repeated, unless it is marked with [Permanent] or wraps
+// [ErrNotFound] or [ErrStoreFull].
 //
 // A method that takes a Volume acts on that generation only. If that is gone, it
 // returns ErrNotFound, or acts as on an empty volume if it writes nothing.
+//
+// A Store may also be a [LogCounter], a [RecordScanner] or a [StatusReporter].
 type Store interface {
 	// Create makes a volume unless one has the name, and returns the one that then
 	// does. Of several calls at once, all return the same generation.
@@ -77,6 +80,12 @@ type Volume struct {
 	Replicas int
 	// Bytes is how much the volume holds. Create ignores it.
 	Bytes int64
+	// Missing is how many of the Replicas are down or behind, as far as the store can
+	// tell. Create ignores it.
+	Missing int
+	// Fault says why the volume cannot be read, if the store has lost it or finds it
+	// damaged. Delete still removes it. Create ignores it.
+	Fault string
 }
 
 // An Entry is a frame in a log.

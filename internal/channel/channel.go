@@ -117,6 +117,9 @@ type Delivery struct {
 
 // A Mark is how far a stored channel has been read.
 type Mark struct {
+	// Exchange is the token of its name, which tells the marks of several exchanges in
+	// one cursor apart. A mark without it may be of any.
+	Exchange   string `json:"exchange,omitempty"`
 	Generation string `json:"generation,omitempty"` // of the exchange
 	Producer   int    `json:"producer"`
 	Partition  int    `json:"partition"`

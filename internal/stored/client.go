@@ -23,141 +23,150 @@ type Client struct {
 	timeouts   protocol.Timeouts
 	logger     *slog.Logger
 	maxPayload int
-	running    sync.WaitGroup // readers and writers
-	idle       atomic.Int64   // channels that wait for their next poll
+	idle       atomic.Int64 // channels that wait for their next poll
+	ledgers    ledgers
+
+	// life ends at Close. mu keeps a call from joining running after that.
+	mu      sync.Mutex
+	life    context.Context
+	end     context.CancelCauseFunc
+	running sync.WaitGroup // readers, writers and calls
 }
 
 // NewClient takes over a store.
 func NewClient(store plugins.Store, timeouts protocol.Timeouts, logger *slog.Logger) *Client {
-	return &Client{store: store, timeouts: timeouts, logger: logger, maxPayload: max(store.MaxFrame(), plugins.MinFrame) - wire.MaxHead}
+	c := &Client{store: store, timeouts: timeouts, logger: logger, maxPayload: max(store.MaxFrame(), plugins.MinFrame) - wire.MaxHead}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	return c
 }
 
 // MaxPayload returns the most bytes of a block that fit one frame.
 func (c *Client) MaxPayload() int { return c.maxPayload }
 
-// Close waits for readers and writers, which have all been stopped, to tidy up.
-func (c *Client) Close() error {
+// Close fails the calls under way, and all later ones, with cause. It waits for readers
+// and writers, which have all been stopped, to tidy up.
+func (c *Client) Close(cause error) error {
+	c.mu.Lock()
+	c.end(cause)
+	c.mu.Unlock()
 	c.running.Wait()
 	return c.store.Close()
 }
 
+// whileOpen runs a call that Close ends and waits for.
+func whileOpen[T any](ctx context.Context, c *Client, call func(context.Context) (T, error)) (result T, err error) {
+	c.mu.Lock()
+	if c.life.Err() != nil {
+		c.mu.Unlock()
+		return result, context.Cause(c.life)
+	}
+	c.running.Add(1)
+	c.mu.Unlock()
+	defer c.running.Done()
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.life, cancel)()
+	result, err = call(ctx)
+	if err != nil && c.life.Err() != nil {
+		err = context.Cause(c.life)
+	}
+	return result, err
+}
+
 func newID() string { return rand.Text()[:16] }
 
-// admit parses a volume. One that has expired is deleted, and not found.
-func (c *Client) admit(ctx context.Context, v plugins.Volume) (Exchange, error) {
+// unlessExpired parses a volume. One that has expired is deleted, and not found.
+func (c *Client) unlessExpired(ctx context.Context, v plugins.Volume) (Exchange, error) {
 	x, err := parseExchange(v)
-	if err == nil && x.expired() {
-		if err = c.delete(ctx, v); err == nil {
-			err = weir.ErrNotFound
-		}
+	if !x.expired() {
+		return x, err
 	}
-	return x, err
+	if err := c.delete(ctx, v); err != nil {
+		return x, err
+	}
+	return x, weir.ErrNotFound
 }
 
 func (c *Client) volume(ctx context.Context, name string) (plugins.Volume, error) {
-	return fetch(ctx, c, func() (plugins.Volume, error) { return c.store.Find(ctx, wire.Token(name)) })
+	return fetch(ctx, c, func(ctx context.Context) (plugins.Volume, error) { return c.store.Find(ctx, wire.Token(name)) })
 }
 
-// Find returns the exchange with a name, or weir.ErrNotFound.
-func (c *Client) Find(ctx context.Context, name string) (Exchange, error) {
+// find returns the exchange with a name, or weir.ErrNotFound.
+func (c *Client) find(ctx context.Context, name string) (Exchange, error) {
 	v, err := c.volume(ctx, name)
 	if err != nil {
 		return Exchange{}, err
 	}
-	return c.admit(ctx, v)
+	return c.unlessExpired(ctx, v)
 }
 
 // errGone is the error of an end whose exchange existed when it began.
 var errGone = fmt.Errorf("%w any more: it was deleted or replaced, or has expired", weir.ErrNotFound)
 
-// stillThere returns nil unless x has been deleted or replaced, or has expired.
+// stillThere returns nil unless x has been deleted, replaced or lost, or has expired.
 func (c *Client) stillThere(ctx context.Context, x Exchange) error {
-	now, err := c.Find(ctx, x.Name)
+	now, err := c.find(ctx, x.Name)
 	if err == nil && now.Volume.Generation != x.Volume.Generation {
 		return weir.ErrNotFound
 	}
 	return err
 }
 
-// Each visits every exchange, with the error if it cannot be read.
-func (c *Client) Each(ctx context.Context, visit func(Exchange, error)) error {
-	volumes, err := fetch(ctx, c, func() ([]plugins.Volume, error) { return c.store.List(ctx) })
-	for _, v := range volumes {
-		if x, err := c.admit(ctx, v); !errors.Is(err, weir.ErrNotFound) {
-			visit(x, err)
-		}
-	}
-	return err
-}
-
-// Delete removes an exchange, also one that cannot be read.
-func (c *Client) Delete(ctx context.Context, name string) error {
-	v, err := c.volume(ctx, name)
-	if err != nil {
-		return err
-	}
-	return c.delete(ctx, v)
-}
-
 func (c *Client) delete(ctx context.Context, v plugins.Volume) error {
-	if err := c.retry(ctx, func() error { return c.store.Delete(ctx, v) }); !errors.Is(err, weir.ErrNotFound) {
+	if err := c.retry(ctx, func(ctx context.Context) error { return c.store.Delete(ctx, v) }); !errors.Is(err, weir.ErrNotFound) {
 		return err
 	}
 	return nil
 }
 
 // create returns the exchange that want describes, and makes it if there is none.
-func (c *Client) create(ctx context.Context, want Definition, replicas int) (Exchange, error) {
-	for {
+func (c *Client) create(ctx context.Context, want Definition, replicas int) (x Exchange, err error) {
+	// A try fails only by finding an exchange that has expired, which it deletes.
+	for range 8 {
 		v := plugins.Volume{Name: wire.Token(want.Name), Generation: newID(), Label: string(encode(want)), Replicas: replicas}
-		found, err := fetch(ctx, c, func() (plugins.Volume, error) { return c.store.Create(ctx, v) })
+		found, err := fetch(ctx, c, func(ctx context.Context) (plugins.Volume, error) { return c.store.Create(ctx, v) })
 		if err != nil {
-			return Exchange{}, err
+			return x, err
 		}
-		x, err := c.admit(ctx, found)
+		x, err = c.unlessExpired(ctx, found)
 		if err == nil {
 			return x, x.agrees(want)
 		} else if !errors.Is(err, weir.ErrNotFound) || found.Generation == v.Generation {
 			return x, err
 		}
 	}
+	return x, fmt.Errorf("%w: the store keeps returning an exchange that has expired and was deleted", weir.ErrCorrupt)
 }
 
 func (c *Client) get(ctx context.Context, x Exchange, key string) ([]byte, error) {
-	return fetch(ctx, c, func() ([]byte, error) { return c.store.Get(ctx, x.Volume, key) })
+	return fetch(ctx, c, func(ctx context.Context) ([]byte, error) { return c.store.Get(ctx, x.Volume, key) })
 }
 
-func (c *Client) claim(ctx context.Context, x Exchange, key string, value []byte) ([]byte, error) {
+// fits refuses a record that is too large for the store.
+func (c *Client) fits(key string, value []byte) error {
 	if len(value) > c.maxPayload {
-		return nil, fmt.Errorf("%w: the record %q has %d bytes, and the store takes %d", weir.ErrTooLarge, key, len(value), c.maxPayload)
+		return fmt.Errorf("%w: the record %q has %d bytes, and the store takes %d", weir.ErrTooLarge, key, len(value), c.maxPayload)
 	}
-	winner, err := fetch(ctx, c, func() ([]byte, error) { return c.store.Claim(ctx, x.Volume, key, value) })
-	if errors.Is(err, weir.ErrStoreFull) {
-		// An earlier try, whose answer was lost, may have taken the last of the room.
-		if winner, failed := c.get(ctx, x, key); winner != nil || failed != nil {
-			return winner, failed
-		}
-	}
-	return winner, err
+	return nil
 }
 
 func (c *Client) read(ctx context.Context, x Exchange, log, after string, maxBytes int) ([]plugins.Entry, error) {
-	return fetch(ctx, c, func() ([]plugins.Entry, error) { return c.store.Read(ctx, x.Volume, log, after, maxBytes) })
+	return c.next(ctx, after, func(ctx context.Context) ([]plugins.Entry, error) {
+		return c.store.Read(ctx, x.Volume, log, after, maxBytes)
+	})
 }
 
-// Schema returns an exchange's schema as an IPC stream of no rows, or nil in the
-// moment before its first producer has written it.
-func (c *Client) Schema(ctx context.Context, x Exchange) ([]byte, error) {
-	return c.get(ctx, x, schemaKey)
-}
-
-// Commit returns a producer's commit, or nil if it has none.
-func (c *Client) Commit(ctx context.Context, x Exchange, producer int) (*Commit, error) {
-	value, err := c.get(ctx, x, commitKey(producer))
-	if value == nil || err != nil {
+// next fetches the entries after a position. A store that does not get past that would
+// keep its reader going for ever.
+func (c *Client) next(ctx context.Context, after string, read func(context.Context) ([]plugins.Entry, error)) ([]plugins.Entry, error) {
+	entries, err := fetch(ctx, c, read)
+	if err != nil {
 		return nil, err
+	} else if len(entries) > 0 && entries[len(entries)-1].Position == after {
+		return nil, fmt.Errorf("%w: the store does not read on from the position %q", weir.ErrCorrupt, after)
 	}
-	return parseCommit(value, x.Partitions)
+	return entries, nil
 }
 
 // beats visits a producer's status log after a position, and returns the new one.

@@ -15,11 +15,11 @@ import (
 
 // progress is how far one channel has been fetched.
 type progress struct {
-	at       channel.Mark
-	partial  channel.Delivery
-	commit   *Commit // nil until there is one
-	polledAt time.Time
-	done     bool
+	at        channel.Mark
+	partial   channel.Delivery
+	committed bool   // its attempt has
+	total     totals // of that commit
+	done      bool
 
 	// While following: the position in the status log, and the attempt's last beat.
 	status  string
@@ -31,8 +31,12 @@ type progress struct {
 func (r *Reader) run(ctx context.Context) {
 	x, err := r.find(ctx)
 	if err == nil {
-		if err = r.fetchAll(ctx, x); errors.Is(err, weir.ErrNotFound) {
+		r.commits = r.client.ledgerOf(x, r.inlets[0].at.Partition)
+		err = r.fetchAll(ctx, x)
+		if errors.Is(err, weir.ErrNotFound) {
 			err = errGone
+		} else if errors.Is(err, weir.ErrCorrupt) {
+			r.commits.distrust()
 		}
 	}
 	if err != nil {
@@ -45,15 +49,14 @@ func (r *Reader) find(ctx context.Context) (Exchange, error) {
 	c := r.client
 	for start, wait := time.Now(), longer(0); ; wait = longer(wait) {
 		var schema []byte
-		x, err := c.Find(ctx, r.want.Name)
+		x, err := c.find(ctx, r.want.Name)
 		if err == nil {
-			schema, err = c.Schema(ctx, x)
+			schema, err = c.get(ctx, x, schemaKey)
 		}
-		replaced := func(m channel.Mark) bool { return m.Generation != "" && m.Generation != x.Volume.Generation }
 		switch {
 		case err != nil && !errors.Is(err, weir.ErrNotFound):
 			return x, err
-		case slices.ContainsFunc(r.reading.From, replaced):
+		case !r.reading.From.fits(wire.Token(r.want.Name), x.Volume.Generation):
 			return x, errGone
 		case schema != nil:
 			return x, r.begin(x, schema)
@@ -71,7 +74,7 @@ func (r *Reader) begin(x Exchange, schema []byte) error {
 		return err
 	}
 	for _, in := range r.inlets {
-		in.at.Generation = x.Volume.Generation
+		in.startAt(r.reading.From.markOf(place{in.at.Exchange, in.at.Producer, in.at.Partition}, x.Volume.Generation))
 	}
 	first, size := r.inlets[0], int64(len(schema))
 	first.deliver([]fetched{{channel.Delivery{Parts: [][]byte{schema}, Size: size}, first.at}}, size, false)
@@ -79,11 +82,18 @@ func (r *Reader) begin(x Exchange, schema []byte) error {
 }
 
 func (r *Reader) fetchAll(ctx context.Context, x Exchange) error {
+	var polledAt time.Time
 	left, wait := slices.Clone(r.inlets), time.Duration(0)
 	for len(left) > 0 {
+		if wait > 0 || time.Since(polledAt) > tickEvery {
+			polledAt = time.Now()
+			if err := r.poll(ctx, x, left); err != nil {
+				return err
+			}
+		}
 		moved := false
 		for _, in := range left {
-			more, err := in.step(ctx, x, wait > 0)
+			more, err := in.step(ctx, x)
 			if err != nil {
 				return r.blame(in, err)
 			}
@@ -109,14 +119,9 @@ func (r *Reader) blame(in *inlet, err error) error {
 }
 
 // step fetches one batch, and reports whether that brought the channel further.
-func (in *inlet) step(ctx context.Context, x Exchange, idle bool) (bool, error) {
+func (in *inlet) step(ctx context.Context, x Exchange) (bool, error) {
 	r := in.r
-	if in.commit == nil && (idle || time.Since(in.polledAt) > tickEvery) {
-		if err := in.poll(ctx, x); err != nil {
-			return false, err
-		}
-	}
-	if in.commit == nil && (!r.reading.Follow || in.at.Attempt == "") {
+	if !in.committed && (!r.reading.Follow || in.at.Attempt == "") {
 		return false, nil
 	}
 	var blocks []fetched
@@ -126,7 +131,8 @@ func (in *inlet) step(ctx context.Context, x Exchange, idle bool) (bool, error) 
 		if err != nil {
 			return false, err
 		}
-		entries, err := r.client.read(ctx, x, dataLog(in.at.Producer, in.at.Attempt, in.at.Partition), in.at.Position, int(reserved))
+		log := logName(logPrefix(dataLogs, in.at.Producer, in.at.Attempt), in.at.Partition)
+		entries, err := r.client.read(ctx, x, log, in.at.Position, int(reserved))
 		if err != nil {
 			return false, err
 		}
@@ -138,7 +144,8 @@ func (in *inlet) step(ctx context.Context, x Exchange, idle bool) (bool, error) 
 			return false, in.missing(ctx, x)
 		}
 	}
-	if in.done = in.hasAll(); in.done {
+	in.done = in.hasAll()
+	if in.done {
 		if err := in.checkTotals(); err != nil {
 			return false, err
 		}
@@ -149,41 +156,38 @@ func (in *inlet) step(ctx context.Context, x Exchange, idle bool) (bool, error) 
 
 // checkTotals compares all that was fetched with the commit.
 func (in *inlet) checkTotals() error {
-	at, c, p := in.at, in.commit, in.at.Partition
-	if at.Frames != c.Frames[p] || at.Rows != c.Rows[p] || at.Bytes != c.Bytes[p] || in.partial.Size > 0 {
-		return fmt.Errorf("%w: %d rows in %d bytes were committed, and %d in %d are stored", weir.ErrCorrupt, c.Rows[p], c.Bytes[p], at.Rows, at.Bytes)
+	got, want := totals{in.at.Frames, in.at.Rows, in.at.Bytes}, in.total
+	if got != want || in.partial.Size > 0 {
+		return fmt.Errorf("%w: %d rows in %d bytes were committed, and %d in %d are stored", weir.ErrCorrupt, want.rows, want.bytes, got.rows, got.bytes)
 	}
 	return nil
 }
 
-func (in *inlet) hasAll() bool {
-	return in.commit != nil && in.at.Frames >= in.commit.Frames[in.at.Partition]
-}
+func (in *inlet) hasAll() bool { return in.committed && in.at.Frames >= in.total.frames }
 
 // missing explains a log that has nothing more. The commit came after every
 // frame, so with a commit that means loss.
 func (in *inlet) missing(ctx context.Context, x Exchange) error {
-	if in.commit == nil {
+	if !in.committed {
 		return nil
 	}
 	if err := in.r.client.stillThere(ctx, x); err != nil {
 		return err
 	}
-	p := in.at.Partition
 	return fmt.Errorf("%w: frame %d is missing from the store or damaged, so only %d of %d rows can be read",
-		weir.ErrCorrupt, in.at.Frames, in.at.Rows, in.commit.Rows[p])
+		weir.ErrCorrupt, in.at.Frames, in.at.Rows, in.total.rows)
 }
 
 // accept takes the frames that come next in sequence, and passes over repeats.
 func (in *inlet) accept(entries []plugins.Entry) (blocks []fetched) {
 	for _, entry := range entries {
 		in.at.Position = entry.Position
-		var seq, rows uint64
-		if !wire.Scan(entry.Frame, "Seq", &seq) || !wire.Scan(entry.Frame, "Rows", &rows) || seq != in.at.Frames || !wire.Intact(entry.Frame) {
+		var rows uint64
+		if !isFrame(entry.Frame, in.at.Frames) || !wire.Scan(entry.Frame, "Rows", &rows) {
 			continue
 		}
 		size := len(entry.Payload)
-		in.at.Frames, in.at.Rows, in.at.Bytes = seq+1, in.at.Rows+rows, in.at.Bytes+uint64(size)
+		in.at.Frames, in.at.Rows, in.at.Bytes = in.at.Frames+1, in.at.Rows+rows, in.at.Bytes+uint64(size)
 		in.partial.Parts, in.partial.Size = append(in.partial.Parts, entry.Payload), in.partial.Size+int64(size)
 		if wire.Get(entry.Frame, "Kind") == wire.KindBlock {
 			in.partial.Rows, in.partial.Skip, in.at.Skip = int64(rows), in.at.Skip, 0
@@ -191,47 +195,4 @@ func (in *inlet) accept(entries []plugins.Entry) (blocks []fetched) {
 		}
 	}
 	return blocks
-}
-
-// poll looks for the producer's commit and, when following, for how its attempt is doing.
-func (in *inlet) poll(ctx context.Context, x Exchange) (err error) {
-	c := in.r.client
-	in.polledAt = time.Now()
-	// Beats first: an attempt that gave up because another committed is then seen
-	// together with that commit.
-	if in.r.reading.Follow {
-		if in.status, err = c.beats(ctx, x, in.at.Producer, in.status, in.hear); err != nil {
-			return err
-		}
-	}
-	if in.commit, err = c.Commit(ctx, x, in.at.Producer); err != nil {
-		return err
-	}
-	switch {
-	case in.commit != nil && in.commit.Attempt != in.at.Attempt && in.at.Begun():
-		return fmt.Errorf("the rows read so far do not count: %w", weir.ErrSuperseded)
-	case in.commit != nil:
-		in.switchTo(in.commit.Attempt)
-	case in.beat.Failure != "":
-		return fmt.Errorf("%w: the producer gave up: %s", weir.ErrAborted, in.beat.Failure)
-	case in.beat.Timeout > 0 && in.polledAt.Sub(in.heardAt) > in.beat.Timeout:
-		return fmt.Errorf("%w: the producer was silent for %s", weir.ErrPeerLost, in.beat.Timeout)
-	}
-	return nil
-}
-
-// hear follows the attempt that was last alive, until it has read from one.
-func (in *inlet) hear(b beat) {
-	if !in.at.Begun() && (b.Failure == "" || in.at.Attempt == "") {
-		in.switchTo(b.Attempt)
-	}
-	if b.Attempt == in.at.Attempt {
-		in.beat, in.heardAt = b, time.Now()
-	}
-}
-
-func (in *inlet) switchTo(attempt string) {
-	if attempt != in.at.Attempt {
-		in.at.Attempt, in.at.Position = attempt, ""
-	}
 }

@@ -48,6 +48,8 @@ func parseExchange(v plugins.Volume) (Exchange, error) {
 	err := json.Unmarshal([]byte(v.Label), &head)
 	x := Exchange{Definition: Definition{Name: head.Name}, Volume: v}
 	switch {
+	case v.Fault != "":
+		return x, fmt.Errorf("%w: %s", weir.ErrCorrupt, v.Fault)
 	case v.Label == "":
 		return x, fmt.Errorf("%w: the store cannot reach it; a server that holds it may be down", weir.ErrDeliveryTimeout)
 	case head.Format > Format:
@@ -79,17 +81,17 @@ func (d Definition) agrees(want Definition) error {
 	}
 }
 
-// A Commit makes one attempt the producer's output. It has the totals of each
+// A commit makes one attempt the producer's output. It has the totals of each
 // channel, by partition.
-type Commit struct {
+type commit struct {
 	Attempt string   `json:"attempt"`
 	Frames  []uint64 `json:"frames"`
 	Rows    []uint64 `json:"rows"`
 	Bytes   []uint64 `json:"bytes"`
 }
 
-func parseCommit(value []byte, partitions int) (*Commit, error) {
-	c := new(Commit)
+func parseCommit(value []byte, partitions int) (*commit, error) {
+	c := new(commit)
 	if json.Unmarshal(value, c) != nil || !wire.IsToken(c.Attempt) ||
 		len(c.Frames) != partitions || len(c.Rows) != partitions || len(c.Bytes) != partitions {
 		return nil, fmt.Errorf("%w: a commit cannot be read", weir.ErrCorrupt)
@@ -98,28 +100,43 @@ func parseCommit(value []byte, partitions int) (*Commit, error) {
 }
 
 // A beat is an entry of a producer's status log. Attempts write one when they
-// start, regularly while they run, and when they give up.
+// start, regularly while they run, before they commit, and when they give up.
 type beat struct {
 	Attempt string `json:"attempt"`
 	// Timeout is how long without another beat means that the attempt is dead.
 	Timeout time.Duration `json:"timeout_ns,omitempty"`
-	Failure string        `json:"failure,omitempty"`
+	// Ticket says that the attempt commits only if it still has its ticket, and
+	// Committing that it is about to look. See [attempt.evictEarlier].
+	Ticket     bool   `json:"ticket,omitempty"`
+	Committing bool   `json:"committing,omitempty"`
+	Failure    string `json:"failure,omitempty"`
 }
 
-const schemaKey = "schema"
+// The kinds of record, and of log.
+const (
+	schemaKey  = "schema"
+	commitKeys = "commit"
+	dataLogs   = "data"
+	ticketLogs = "ticket"
+)
 
-func commitKey(producer int) string { return fmt.Sprint("commit.", producer) }
+func commitKey(producer int) string { return fmt.Sprint(commitKeys, ".", producer) }
 func statusLog(producer int) string { return fmt.Sprint("status.", producer) }
 
-func attemptPrefix(producer int, attempt string) string {
-	return fmt.Sprintf("data.%d.%s", producer, attempt)
+// logPrefix is what the names of an attempt's logs of one kind begin with.
+func logPrefix(kind string, producer int, attempt string) string {
+	return fmt.Sprintf("%s.%d.%s", kind, producer, attempt)
 }
 
-func dataLog(producer int, attempt string, partition int) string {
-	return fmt.Sprint(attemptPrefix(producer, attempt), ".", partition)
+func logName(prefix string, index int) string { return fmt.Sprint(prefix, ".", index) }
+
+// isFrame reports whether f is the frame with a sequence number, and undamaged.
+func isFrame(f plugins.Frame, seq uint64) bool {
+	var got uint64
+	return wire.Scan(f, "Seq", &got) && got == seq && wire.Intact(f)
 }
 
-func encode[T Definition | Commit | beat](value T) []byte {
+func encode[T Definition | commit | beat](value T) []byte {
 	text, _ := json.Marshal(value) // these types cannot fail
 	return text
 }

@@ -36,7 +36,9 @@ func FuzzRecords(f *testing.F) {
 			return
 		}
 		in.at.Partition = x.Partitions - 1
-		in.commit, _ = parseCommit([]byte(commit), x.Partitions)
+		commits := new(Client).ledgerOf(x, in.at.Partition)
+		in.committed = commits.enter(0, []byte(commit)) == nil
+		_, in.total = commits.channel(0, in.at.Partition)
 		in.hear(b)
 		wire.Seal(&entry.Frame)
 		before := in.at

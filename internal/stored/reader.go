@@ -10,6 +10,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/wire"
 )
 
 // Reading says how to read.
@@ -17,7 +18,7 @@ type Reading struct {
 	// Follow reads attempts that have not committed yet.
 	Follow bool
 	// From has where channels start. Those not in it start at the beginning.
-	From []channel.Mark
+	From Start
 }
 
 // A Reader is the stored channels of one source. From the reader's first look, one
@@ -29,6 +30,10 @@ type Reader struct {
 	account *budget.Account
 	inlets  []*inlet
 	room    chan struct{} // signals that memory may have been freed
+
+	// The fetching goroutine's own: the commits, and the last look for them that it has seen.
+	commits *ledger
+	look    uint64
 
 	mu      sync.Mutex
 	cancel  context.CancelFunc // nil until it has begun
@@ -62,14 +67,9 @@ func (c *Client) NewReader(want Definition, reading Reading, account *budget.Acc
 	return r
 }
 
-// Open adds a channel. All are added before any is read.
+// Open adds a channel. All are of one partition, and are added before any is read.
 func (r *Reader) Open(id weir.ChannelID) channel.Inlet {
-	mark := channel.Mark{Producer: id.Producer, Partition: id.Partition}
-	for _, from := range r.reading.From {
-		if from.Producer == id.Producer && from.Partition == id.Partition {
-			mark = from
-		}
-	}
+	mark := r.reading.From.markOf(place{wire.Token(r.want.Name), id.Producer, id.Partition}, "")
 	in := &inlet{r: r, taken: mark, progress: progress{at: mark}}
 	r.inlets = append(r.inlets, in)
 	return in
@@ -125,6 +125,13 @@ func (r *Reader) reserve(ctx context.Context) (int64, error) {
 	}
 }
 
+// startAt sets the channel's place, before anything is fetched.
+func (in *inlet) startAt(mark channel.Mark) {
+	in.r.mu.Lock()
+	defer in.r.mu.Unlock()
+	in.at, in.taken = mark, mark
+}
+
 // deliver queues blocks, and corrects the charge by so many bytes.
 func (in *inlet) deliver(blocks []fetched, correction int64, complete bool) {
 	r := in.r
@@ -138,7 +145,7 @@ func (in *inlet) deliver(blocks []fetched, correction int64, complete bool) {
 		in.blocks.PushBack(block)
 	}
 	r.blocks += len(blocks)
-	in.matched, in.complete, in.taken.Generation = in.at.Attempt != "", complete, in.at.Generation
+	in.matched, in.complete = in.at.Attempt != "", complete
 	if len(blocks) > 0 || complete {
 		in.notify()
 	}

@@ -39,34 +39,44 @@ func (c *Client) rest(ctx context.Context, channels int, wait time.Duration) err
 }
 
 // retry repeats a call while it fails in passing, and puts its error in Weir's terms.
-func (c *Client) retry(ctx context.Context, call func() error) error {
-	for start, wait := time.Now(), longer(0); ; wait = longer(wait) {
-		switch err := call(); {
+// Every call to the store goes through here, and all its tries share one deadline.
+func (c *Client) retry(ctx context.Context, call func(context.Context) error) error {
+	limited, cancel := context.WithTimeout(ctx, c.timeouts.Delivery)
+	defer cancel()
+	var last error // of the last try that was not just cut short
+	for wait := longer(0); limited.Err() == nil; wait = longer(wait) {
+		switch err := call(limited); {
 		case err == nil:
 			return nil
-		case ctx.Err() != nil:
-			return ctx.Err()
+		case limited.Err() != nil:
 		case errors.Is(err, plugins.ErrNotFound):
 			return weir.ErrNotFound
 		case errors.Is(err, plugins.ErrStoreFull):
-			return fmt.Errorf("%w; delete exchanges, or give the server more room", weir.ErrStoreFull)
+			return fmt.Errorf("%w (%s); delete exchanges, or give the server more room", weir.ErrStoreFull, err.Error())
 		case errors.Is(err, plugins.ErrPermanent):
 			return channel.Cause(err)
-		case time.Since(start) > c.timeouts.Delivery:
-			return fmt.Errorf("%w: the store did not work for %s: %s", weir.ErrDeliveryTimeout, c.timeouts.Delivery, err.Error())
 		default:
+			last = err
 			c.logger.Debug("the store failed; trying again", "error", err)
+			_ = sleep(limited, wait) // the loop's condition sees why it ended
 		}
-		if err := sleep(ctx, wait); err != nil {
-			return err
-		}
+	}
+	switch {
+	case ctx.Err() == nil && last == nil:
+		return fmt.Errorf("%w: the store did not answer for %s", weir.ErrDeliveryTimeout, c.timeouts.Delivery)
+	case ctx.Err() == nil:
+		return fmt.Errorf("%w: the store did not work for %s: %s", weir.ErrDeliveryTimeout, c.timeouts.Delivery, last.Error())
+	case last == nil:
+		return ctx.Err()
+	default:
+		return fmt.Errorf("%w, while the store did not work: %s", ctx.Err(), last.Error())
 	}
 }
 
 // fetch is retry for a call with a result.
-func fetch[T any](ctx context.Context, c *Client, call func() (T, error)) (result T, err error) {
-	err = c.retry(ctx, func() (err error) {
-		result, err = call()
+func fetch[T any](ctx context.Context, c *Client, call func(context.Context) (T, error)) (result T, err error) {
+	err = c.retry(ctx, func(ctx context.Context) (err error) {
+		result, err = call(ctx)
 		return err
 	})
 	return result, err

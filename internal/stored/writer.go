@@ -2,9 +2,11 @@ package stored
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/gammazero/deque"
@@ -16,9 +18,14 @@ import (
 	"github.com/weir/weir/plugins"
 )
 
-// runBytes is how much of one channel is worth writing at once. A store that
-// reads whole file blocks serves a partition best if it lies in long runs.
-const runBytes = 4 << 20
+const (
+	// runBytes is how much of one channel is worth writing at once. A store that
+	// reads whole file blocks serves a partition best if it lies in long runs.
+	runBytes  = 4 << 20
+	tickEvery = 200 * time.Millisecond
+	// tidyFor bounds the clean-up after an attempt, and with it Node.Close.
+	tidyFor = 3 * time.Second
+)
 
 // Output describes an attempt.
 type Output struct {
@@ -37,7 +44,7 @@ type Output struct {
 type Writer struct {
 	client  *Client
 	output  Output
-	attempt string
+	attempt *attempt
 	outlets []*outlet
 	kick    chan struct{}
 	cancel  context.CancelCauseFunc
@@ -67,14 +74,86 @@ type outlet struct {
 
 // StartWriter begins an attempt.
 func (c *Client) StartWriter(output Output) *Writer {
-	w := &Writer{client: c, output: output, attempt: newID(), open: output.Definition.Partitions, kick: make(chan struct{}, 1)}
+	w := &Writer{client: c, output: output, attempt: newAttempt(c, output.Producer), open: output.Definition.Partitions, kick: make(chan struct{}, 1)}
 	for p := range w.open {
-		w.outlets = append(w.outlets, &outlet{w: w, log: dataLog(output.Producer, w.attempt, p), notify: func() {}})
+		w.outlets = append(w.outlets, &outlet{w: w, log: logName(w.attempt.prefix(dataLogs), p), notify: func() {}})
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	w.cancel = cancel
 	c.running.Go(func() { w.run(ctx) })
 	return w
+}
+
+// run takes the attempt from its first beat to its commit, or to its clean-up.
+func (w *Writer) run(ctx context.Context) {
+	a := w.attempt
+	err := a.begin(ctx, w.output)
+	if err == nil {
+		err = w.write(ctx)
+	}
+	if err == nil {
+		err = a.commit(ctx, w.totals())
+	}
+	if err != nil {
+		err = a.explain(ctx, err)
+	}
+
+	tidying, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyFor)
+	defer cancel()
+	var untidy error
+	if err == nil {
+		untidy = a.dropLosers(tidying)
+	}
+	w.stop(err)
+	if err != nil && !errors.Is(err, weir.ErrNotFound) {
+		untidy = a.withdraw(tidying, context.Cause(ctx))
+	}
+	if untidy != nil {
+		w.client.logger.Warn("an attempt was not cleaned up", "exchange", w.output.Definition.Name, "error", untidy)
+	}
+}
+
+// write returns nil once the sink has ended and the store has every block.
+func (w *Writer) write(ctx context.Context) error {
+	w.mu.Lock()
+	w.matched = true
+	w.mu.Unlock()
+
+	ticks, beats := time.Tick(tickEvery), time.Tick(w.attempt.beatInterval())
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-w.kick:
+		case <-ticks:
+			w.tick()
+		case <-beats:
+			if err := w.attempt.keepAlive(ctx); err != nil {
+				return err
+			}
+		}
+		runs, done := w.take()
+		if done {
+			return nil
+		} else if len(runs) > 0 {
+			w.idle.Set(false)
+			err := w.attempt.write(ctx, w.framesOf(runs))
+			w.idle.Set(true)
+			w.settle(runs)
+			if err != nil {
+				return err
+			}
+			signal(w.kick)
+		}
+	}
+}
+
+func (w *Writer) totals() commit {
+	totals := commit{Attempt: w.attempt.id}
+	for _, o := range w.outlets {
+		totals.Frames, totals.Rows, totals.Bytes = append(totals.Frames, o.frames), append(totals.Rows, o.rows), append(totals.Bytes, o.bytes)
+	}
+	return totals
 }
 
 // Outlet returns the channel to a partition.

@@ -1,0 +1,227 @@
+package stored
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weir/weir/plugins"
+)
+
+const (
+	// ledgerChannels is how many channels a ledger has the totals of, which makes 4 MiB.
+	ledgerChannels = 4 << 20 / 24
+	keptLedgers    = 8
+	// trustFor is how long a ledger is given to new readers after it last learned anything.
+	// A commit never changes, but a store that was rolled back may have lost it.
+	trustFor = 10 * time.Second
+)
+
+// A ledger is what a node knows of the commits of one exchange.
+//
+// A commit lists every partition. If the reader of each fetched it for itself, reading
+// them all would take the square of their number. So they share a ledger, and also the
+// looks at the store that find new commits.
+type ledger struct {
+	client *Client
+	x      Exchange
+	// It keeps the totals of the partitions from first up to end.
+	first, end int
+
+	turn    chan struct{} // held during a look
+	scanned string        // the position of the looks so far; guarded by turn
+
+	mu          sync.Mutex
+	commits     []committed // by producer
+	pending     int         // how many of them have no attempt yet
+	rows        []int64     // of every partition
+	begun, done uint64      // the numbers of the last look to begin, and to succeed
+	learnedAt   time.Time
+}
+
+// committed is a producer's commit, cut down to a ledger's partitions.
+type committed struct {
+	attempt string
+	totals  []totals
+}
+
+// totals are the size of one channel.
+type totals struct{ frames, rows, bytes uint64 }
+
+// ledgers are those that a node has used lately, the latest last.
+type ledgers struct {
+	mu   sync.Mutex
+	kept []*ledger
+}
+
+// ledgerOf returns a ledger that has the totals of a partition.
+func (c *Client) ledgerOf(x Exchange, partition int) *ledger {
+	width := max(1, ledgerChannels/x.Producers)
+	first := partition - partition%width
+	serves := func(l *ledger) bool {
+		return l.x.Volume.Name == x.Volume.Name && l.x.Volume.Generation == x.Volume.Generation && l.first == first
+	}
+
+	all := &c.ledgers
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.kept = slices.DeleteFunc(all.kept, (*ledger).isStale)
+	var l *ledger
+	if i := slices.IndexFunc(all.kept, serves); i >= 0 {
+		l = all.kept[i]
+		all.kept = slices.Delete(all.kept, i, i+1)
+	} else {
+		l = &ledger{
+			client: c, x: x, first: first, end: min(first+width, x.Partitions), turn: make(chan struct{}, 1),
+			commits: make([]committed, x.Producers), pending: x.Producers, rows: make([]int64, x.Partitions), learnedAt: time.Now(),
+		}
+	}
+	if len(all.kept) == keptLedgers {
+		all.kept = slices.Delete(all.kept, 0, 1)
+	}
+	all.kept = append(all.kept, l)
+	return l
+}
+
+func (l *ledger) isStale() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return time.Since(l.learnedAt) > trustFor
+}
+
+// distrust has the next reader ask the store afresh.
+func (l *ledger) distrust() {
+	all := &l.client.ledgers
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.kept = slices.DeleteFunc(all.kept, func(other *ledger) bool { return other == l })
+}
+
+// lastBegun is the argument with which update finds every commit made before now.
+func (l *ledger) lastBegun() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.begun
+}
+
+// update returns the number of a successful look that came after the one given. It looks
+// itself only if nobody else has, and there is anything left to find.
+func (l *ledger) update(ctx context.Context, after uint64) (uint64, error) {
+	select {
+	case l.turn <- struct{}{}:
+		defer func() { <-l.turn }()
+	case <-ctx.Done():
+		return after, ctx.Err()
+	}
+	l.mu.Lock()
+	if l.done > after || l.pending == 0 {
+		defer l.mu.Unlock()
+		return l.done, nil
+	}
+	l.begun++
+	l.mu.Unlock()
+
+	if err := l.look(ctx); err != nil {
+		return after, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.done = l.begun
+	return l.done, nil
+}
+
+func (l *ledger) look(ctx context.Context) error {
+	if scanner, ok := l.client.store.(plugins.RecordScanner); ok {
+		return l.scan(ctx, scanner)
+	}
+	asking, ctx := errgroup.WithContext(ctx)
+	asking.SetLimit(16)
+	_, pending := l.summary()
+	for _, producer := range pending {
+		asking.Go(func() error {
+			value, err := l.client.get(ctx, l.x, commitKey(producer))
+			if value == nil || err != nil {
+				return err
+			}
+			return l.enter(producer, value)
+		})
+	}
+	return asking.Wait()
+}
+
+func (l *ledger) scan(ctx context.Context, scanner plugins.RecordScanner) error {
+	for !l.isComplete() {
+		entries, err := l.client.next(ctx, l.scanned, func(ctx context.Context) ([]plugins.Entry, error) {
+			return scanner.Scan(ctx, l.x.Volume, commitKeys, l.scanned, runBytes)
+		})
+		if len(entries) == 0 {
+			return err
+		}
+		for _, entry := range entries {
+			producer, err := strconv.Atoi(strings.TrimPrefix(entry.Channel, commitKeys+"."))
+			if err == nil && producer >= 0 && producer < l.x.Producers && entry.Channel == commitKey(producer) {
+				if err := l.enter(producer, entry.Payload); err != nil {
+					return err
+				}
+			}
+			l.scanned = entry.Position
+		}
+	}
+	return nil
+}
+
+// enter adds a producer's commit, unless it has one.
+func (l *ledger) enter(producer int, value []byte) error {
+	c, err := parseCommit(value, l.x.Partitions)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.commits[producer].attempt != "" {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("producer %d: %w", producer, err)
+	}
+	entry := committed{c.Attempt, make([]totals, 0, l.end-l.first)}
+	for p := l.first; p < l.end; p++ {
+		entry.totals = append(entry.totals, totals{c.Frames[p], c.Rows[p], c.Bytes[p]})
+	}
+	for p, rows := range c.Rows {
+		l.rows[p] += int64(rows)
+	}
+	l.commits[producer], l.learnedAt = entry, time.Now()
+	l.pending--
+	return nil
+}
+
+// channel returns the attempt that a producer has committed, or "", and what it wrote to a partition.
+func (l *ledger) channel(producer, partition int) (attempt string, size totals) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c := l.commits[producer]; c.attempt != "" {
+		return c.attempt, c.totals[partition-l.first]
+	}
+	return "", totals{}
+}
+
+// summary returns the committed rows of each partition, and the producers with no commit.
+func (l *ledger) summary() (rows []int64, pending []int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for producer, c := range l.commits {
+		if c.attempt == "" {
+			pending = append(pending, producer)
+		}
+	}
+	return slices.Clone(l.rows), pending
+}
+
+func (l *ledger) isComplete() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.pending == 0
+}
