@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/wiring"
 )
 
 // A Route says how rows find their partition. It is plain data, the same for
@@ -114,7 +115,7 @@ type Router func(block arrowblock.Block, partitions []int32) error
 // An Option adjusts one sink.
 type Option func(*options)
 
-type options struct{ router Router }
+type options = wiring.SinkOptions
 
 // WithRouter gives a sink the function for a [Custom] route.
-func WithRouter(router Router) Option { return func(o *options) { o.router = router } }
+func WithRouter(router Router) Option { return func(o *options) { o.Router = router } }

@@ -23,7 +23,10 @@ func NewShuffle(w wiring.Sink, route Route, opts ...Option) (*Shuffle, error) {
 	for _, opt := range opts {
 		opt(&o)
 	}
-	scatter, err := newScatter(route, o.router, w.Schema, len(w.Peers))
+	if o.Prerouted {
+		route, w.Order = Direct(), arrowblock.Unsorted
+	}
+	scatter, err := newScatter(route, o.Router, w.Schema, len(w.Peers))
 	if err != nil {
 		return nil, err
 	}

@@ -41,6 +41,17 @@ type Sink struct {
 	Ended func(last weir.Stats)
 }
 
+// SinkOptions is what a sinks.Option sets.
+type SinkOptions struct {
+	Router    func(block arrowblock.Block, partitions []int32) error
+	Prerouted bool
+}
+
+// Prerouted is a sinks.Option for copying a stored exchange, whose rows have their
+// partition and order already. The store records the exchange's route and order, and
+// the sink applies neither: it takes rows through its channels, as with the direct route.
+func Prerouted(o *SinkOptions) { o.Prerouted = true }
+
 // Source is for some or all channels of one partition.
 type Source struct {
 	Channels []weir.ChannelID
