@@ -71,11 +71,11 @@ func (r storedReport) expiry() string {
 }
 
 // catalogCommand makes a command that looks after stored exchanges.
-func catalogCommand(cmd *cobra.Command, run func(ctx context.Context, node *broker.Node, names []string) error) *cobra.Command {
+func catalogCommand(s Streams, cmd *cobra.Command, run func(ctx context.Context, node *broker.Node, names []string) error) *cobra.Command {
 	var c connection
-	c.register(cmd.Flags())
+	c.registerStore(cmd.Flags())
 	cmd.RunE = running(func(ctx context.Context, names []string) error {
-		err := c.with(ctx, func(node *broker.Node) error { return run(ctx, node, names) })
+		err := c.with(ctx, s, func(node *broker.Node) error { return run(ctx, node, names) })
 		if errors.Is(err, weir.ErrNotFound) {
 			return fmt.Errorf("%w; 'weir ls' lists those there are", err)
 		}
@@ -87,8 +87,10 @@ func catalogCommand(cmd *cobra.Command, run func(ctx context.Context, node *brok
 func lsCommand(s Streams) *cobra.Command {
 	cmd := &cobra.Command{Use: "ls", Short: "List the stored exchanges", Example: "  weir ls --json", Args: cobra.NoArgs}
 	json := cmd.Flags().Bool("json", false, "report as JSON")
-	return catalogCommand(cmd, func(ctx context.Context, node *broker.Node, _ []string) error {
+	return catalogCommand(s, cmd, func(ctx context.Context, node *broker.Node, _ []string) error {
+		quiet := s.sayIfSlow(theStore)
 		all, err := node.List(ctx)
+		quiet()
 		if err != nil {
 			return err
 		}
@@ -113,8 +115,10 @@ func lsCommand(s Streams) *cobra.Command {
 func infoCommand(s Streams) *cobra.Command {
 	cmd := &cobra.Command{Use: "info NAME", Short: "Describe a stored exchange", Example: "  weir info weather", Args: named(1)}
 	json := cmd.Flags().Bool("json", false, "report as JSON")
-	return catalogCommand(cmd, func(ctx context.Context, node *broker.Node, names []string) error {
+	return catalogCommand(s, cmd, func(ctx context.Context, node *broker.Node, names []string) error {
+		quiet := s.sayIfSlow(theStore)
 		info, err := node.Lookup(ctx, names[0])
+		quiet()
 		if err != nil {
 			return err
 		}
@@ -157,12 +161,15 @@ func (r storedReport) details() [][]string {
 	return table
 }
 
-func rmCommand() *cobra.Command {
+func rmCommand(s Streams) *cobra.Command {
 	cmd := &cobra.Command{Use: "rm NAME...", Short: "Delete stored exchanges", Example: "  weir rm weather logs --force", Args: named(0)}
 	force := cmd.Flags().Bool("force", false, "succeed also where there is no such exchange")
-	return catalogCommand(cmd, func(ctx context.Context, node *broker.Node, names []string) (failures error) {
+	return catalogCommand(s, cmd, func(ctx context.Context, node *broker.Node, names []string) (failures error) {
 		for _, name := range names {
-			if err := node.Delete(ctx, name); !*force || !errors.Is(err, weir.ErrNotFound) {
+			quiet := s.sayIfSlow(fmt.Sprintf("%s to delete exchange %q", theStore, name))
+			err := node.Delete(ctx, name)
+			quiet()
+			if !*force || !errors.Is(err, weir.ErrNotFound) {
 				failures = errors.Join(failures, err)
 			}
 		}

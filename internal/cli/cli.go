@@ -50,8 +50,8 @@ func rootCommand(streams Streams) *cobra.Command {
 	}
 	root.AddCommand(
 		shuffleCommand(streams), serveCommand(streams), sendCommand(streams), recvCommand(streams),
-		lsCommand(streams), infoCommand(streams), rmCommand(), healthCommand(streams), topCommand(streams),
-		benchCommand(streams), pluginCommand(streams), versionCommand(streams),
+		lsCommand(streams), infoCommand(streams), rmCommand(streams), backupCommand(streams), restoreCommand(streams),
+		healthCommand(streams), topCommand(streams), benchCommand(streams), pluginCommand(streams), versionCommand(streams),
 	)
 	return root
 }

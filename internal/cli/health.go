@@ -97,7 +97,7 @@ func (h *health) run(ctx context.Context, args []string) error {
 
 // askStore asks for an exchange that is not there, which only a working store can tell.
 func (h *health) askStore(ctx context.Context) error {
-	return h.store.with(ctx, func(node *broker.Node) error {
+	return h.store.with(ctx, silent{}, func(node *broker.Node) error {
 		if _, err := node.Lookup(ctx, rand.Text()); !errors.Is(err, weir.ErrNotFound) {
 			return errors.Unwrap(err) // without the made-up name
 		}

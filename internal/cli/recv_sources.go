@@ -16,7 +16,7 @@ import (
 )
 
 func (r *recv) readStored(ctx context.Context) error {
-	return r.with(ctx, func(node *broker.Node) error {
+	return r.with(ctx, r.Streams, func(node *broker.Node) error {
 		info, err := r.awaitStored(ctx, node)
 		if err != nil {
 			return err
@@ -65,7 +65,7 @@ func (r *recv) awaitStored(ctx context.Context, node *broker.Node) (broker.Info,
 	what.Store(new(string))
 	defer r.sayWaiting(func() string { return *what.Load() })()
 	for start := time.Now(); ; {
-		slow := time.AfterFunc(quietFor, func() { what.Store(new("the store")) })
+		slow := time.AfterFunc(quietFor, func() { what.Store(new(theStore)) })
 		info, err := node.Lookup(ctx, r.name)
 		slow.Stop()
 		waiting := fmt.Sprintf("the stored exchange %q to exist; see 'weir ls', or pass --live", r.name)
@@ -76,7 +76,7 @@ func (r *recv) awaitStored(ctx context.Context, node *broker.Node) (broker.Info,
 			return info, err
 		}
 		if what.Store(&waiting); r.timeout > 0 && time.Since(start) > r.timeout {
-			return info, r.gaveUp(waiting)
+			return info, gaveUp(r.timeout, waiting)
 		}
 		select {
 		case <-ctx.Done():
@@ -86,14 +86,11 @@ func (r *recv) awaitStored(ctx context.Context, node *broker.Node) (broker.Info,
 	}
 }
 
-func (r *recv) gaveUp(what string) error {
-	return fmt.Errorf("gave up after %s of waiting for %s", r.timeout, what)
-}
-
 // drainWatching is drain that, if producers may be missing, says which, and gives
 // up on them at the timeout.
 func (r *recv) drainWatching(ctx context.Context, source *sources.Source, mayLack bool) error {
-	if !mayLack {
+	if !mayLack { // so only the store can keep it waiting
+		defer r.sayIfStuck(theStore, starvation(source))()
 		return r.drain(ctx, source)
 	}
 	missing := func() string {
@@ -106,7 +103,7 @@ func (r *recv) drainWatching(ctx context.Context, source *sources.Source, mayLac
 	if r.timeout > 0 {
 		defer time.AfterFunc(r.timeout, func() {
 			if what := missing(); what != "" {
-				source.Abort(r.gaveUp(what))
+				source.Abort(gaveUp(r.timeout, what))
 			}
 		}).Stop()
 	}
@@ -124,7 +121,7 @@ func (r *recv) drainWatching(ctx context.Context, source *sources.Source, mayLac
 }
 
 func (r *recv) readLive(ctx context.Context) (err error) {
-	first, err := r.open(ctx, partitionNode(r.name, r.partition), 1)
+	first, err := r.open(ctx, r.Streams, partitionNode(r.name, r.partition), 1)
 	if err != nil {
 		return err
 	}
@@ -138,7 +135,7 @@ func (r *recv) readLive(ctx context.Context) (err error) {
 	quiet := r.sayWaiting(func() string { return what })
 	ex, err := adopt(ctx, first, r.name, r.partition)
 	if quiet(); errors.Is(err, weir.ErrOpenTimeout) {
-		return r.gaveUp(what)
+		return gaveUp(r.timeout, what)
 	} else if err != nil {
 		return err
 	}
@@ -149,7 +146,7 @@ func (r *recv) readLive(ctx context.Context) (err error) {
 	var all []*sources.Source
 	for partition := from; partition < to; partition++ {
 		if partition > from {
-			node, err := r.open(ctx, ex.Consumers[partition], to-from)
+			node, err := r.open(ctx, r.Streams, ex.Consumers[partition], to-from)
 			if err != nil {
 				return err
 			}

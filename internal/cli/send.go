@@ -74,7 +74,7 @@ func (s *send) run(ctx context.Context, args []string) (err error) {
 	if s.live {
 		nodeName = producerNode(name, s.producer.Index)
 	}
-	node, err := s.open(ctx, nodeName, 1)
+	node, err := s.open(ctx, s.Streams, nodeName, 1)
 	if err != nil {
 		return err
 	}
@@ -125,6 +125,7 @@ func (s *send) openSink(ctx context.Context, node *broker.Node, name string, sch
 		return ex, nil, err
 	}
 	if !s.live {
+		defer s.sayIfSlow(theStore)() // --force deletes first
 		sink, err := s.producer.Open(ctx, node, ex, schema)
 		return ex, sink, err
 	}

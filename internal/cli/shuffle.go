@@ -24,7 +24,7 @@ type shuffle struct {
 	input       inputFlags
 	output      outputFlags
 	routing     sending.Routing
-	url         urlFlags
+	server      connection
 	out         string
 	format      files.Format
 	memory      size
@@ -54,7 +54,8 @@ DIR/part-00000.arrow, ... appear only when all of them are complete.`,
 	flags.BoolVar(&s.force, "force", false, "replace the partitions of an earlier run")
 	flags.BoolVar(&s.json, "json", false, "report as JSON")
 	flags.Var(&s.memory, "memory", "budget for rows on their way, over both nodes (default 256KiB a partition, from 32MiB to 1GiB)")
-	s.url.register(flags, "a server in this process")
+	s.server.registerTimeout(flags)
+	s.server.url.register(flags, "a server in this process")
 	s.input.register(flags)
 	s.output.register(flags)
 	return cmd
@@ -116,6 +117,9 @@ func (s *shuffle) exchange(ctx context.Context, cancel context.CancelCauseFunc, 
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, closeNodes()) }()
+	if s.server.url.chosen() != "" {
+		defer s.sayIfStuck("the server", undelivered(nodes))()
+	}
 	ex.Query, ex.ID = "shuffle", "files"
 	for i := range table.Inputs {
 		ex.Producers = append(ex.Producers, nodes[i%2].Name())
@@ -184,7 +188,12 @@ func (s *shuffle) openNodes(ctx context.Context) (nodes []*broker.Node, closeAll
 	}
 	budget := max(1, s.budget()/4) // each of two nodes sends and receives
 	config := broker.Config{SendMemory: budget, ReceiveMemory: budget, QueryShare: 1}
-	if s.url.apply(&config, ""); config.URL == "" {
+	if s.server.timeout > 0 { // both nodes are in this process, so any of these waits is for the server
+		limit := s.server.serverTimeout()
+		config.OpenTimeout, config.DeliveryTimeout, config.PeerTimeout = limit, limit, limit
+	}
+	s.server.url.apply(&config, "")
+	if config.URL == "" {
 		if server, err = embedded.Start(ctx, embedded.Config{}); err != nil {
 			return nil, nil, err
 		}
@@ -193,7 +202,7 @@ func (s *shuffle) openNodes(ctx context.Context) (nodes []*broker.Node, closeAll
 	run := rand.Text()[:10] // others may use the same server
 	for i := range 2 {
 		config.Name = fmt.Sprintf("shuffle-%s-%d", run, i)
-		node, err := broker.Open(ctx, config)
+		node, err := s.server.connect(ctx, s.Streams, config)
 		if err != nil {
 			return nil, nil, errors.Join(err, closeAll())
 		}

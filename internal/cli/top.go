@@ -44,7 +44,7 @@ over the mean. Ctrl-C ends it.`,
 	flags.BoolVar(&t.once, "once", false, "print one report, and exit")
 	flags.BoolVar(&t.json, "json", false, "print each report as a line of JSON, with every channel")
 	flags.DurationVar(&t.interval, "interval", time.Second, "`time` that each report covers")
-	t.register(flags)
+	t.registerStore(flags)
 	return cmd
 }
 
@@ -52,9 +52,9 @@ func (t *top) run(ctx context.Context, _ []string) error {
 	if t.interval < 500*time.Millisecond {
 		return usagef("--interval is at least 500ms")
 	}
-	return t.with(ctx, func(node *broker.Node) error {
+	return t.with(ctx, t.Streams, func(node *broker.Node) error {
 		for watcher := monitor.NewWatcher(node, t.interval); ; {
-			report, err := watcher.Next(ctx)
+			report, err := t.next(ctx, watcher)
 			switch {
 			case err == nil:
 				err = t.show(report)
@@ -66,6 +66,20 @@ func (t *top) run(ctx context.Context, _ []string) error {
 			}
 		}
 	})
+}
+
+// next waits for a report, which takes an interval if all is well.
+func (t *top) next(ctx context.Context, watcher *monitor.Watcher) (monitor.Report, error) {
+	const what = "the nodes to answer"
+	defer time.AfterFunc(t.interval+patience, func() { t.notice("waiting for %s", what) }).Stop()
+	limit := t.serverTimeout()
+	asking, cancel := context.WithTimeout(ctx, t.interval+limit)
+	defer cancel()
+	report, err := watcher.Next(asking)
+	if err != nil && ctx.Err() == nil && asking.Err() != nil {
+		err = gaveUp(limit, what)
+	}
+	return report, err
 }
 
 func (t *top) show(report monitor.Report) error {

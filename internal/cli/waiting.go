@@ -7,12 +7,24 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/english"
 	"github.com/weir/weir/sinks"
+	"github.com/weir/weir/sources"
 )
 
-// quietFor is how long a command waits before it says what for.
-const quietFor = 500 * time.Millisecond
+const (
+	// quietFor is how long a command waits for another before it says so.
+	quietFor = 500 * time.Millisecond
+	// patience is how long a healthy server may take to answer, on a busy machine.
+	patience = 2 * time.Second
+
+	theStore = "the store"
+)
+
+func gaveUp(after time.Duration, what string) error {
+	return fmt.Errorf("gave up after %s of waiting for %s", after, what)
+}
 
 // every calls tick after each interval, until stop is called. Once stop has
 // returned, no tick is running.
@@ -47,6 +59,58 @@ func (s Streams) sayWaiting(what func() string) (stop func()) {
 	})
 }
 
+// sayIfSlow says what the command is waiting for, unless stop is called in the time
+// that a healthy server takes.
+func (s Streams) sayIfSlow(what string) (stop func()) {
+	return s.sayIfStuck(what, func() (int64, bool) { return 0, true })
+}
+
+// sayIfStuck is sayIfSlow for long work. It speaks once look has found the command
+// waiting, and with the same amount done, for that time.
+func (s Streams) sayIfStuck(what string, look func() (done int64, waiting bool)) (stop func()) {
+	last, since := int64(0), time.Now()
+	return s.sayWaiting(func() string {
+		done, waiting := look()
+		if done != last || !waiting {
+			last, since = done, time.Now()
+		}
+		if time.Since(since) < patience {
+			return ""
+		}
+		return what
+	})
+}
+
+// starvation is a look for sayIfStuck. A source is waiting only while its reader asks
+// in vain, and not while that is held up by its own output.
+func starvation(source *sources.Source) func() (int64, bool) {
+	var before time.Duration
+	return func() (rows int64, waiting bool) {
+		var starved time.Duration
+		for _, c := range source.Stats().Channels {
+			rows, starved = rows+c.Rows, starved+c.Starved
+		}
+		waiting, before = starved > before, starved
+		return rows, waiting
+	}
+}
+
+// undelivered is a look for sayIfStuck at nodes that send to each other. They are
+// waiting while a sink has not met its source, or has frames on their way.
+func undelivered(nodes []*broker.Node) func() (int64, bool) {
+	return func() (acked int64, waiting bool) {
+		for _, node := range nodes {
+			for _, end := range node.Snapshot().Ends {
+				for _, c := range end.Channels {
+					acked += c.Acked
+					waiting = waiting || !c.State.Terminal() && (!c.Matched || c.Sent > c.Acked)
+				}
+			}
+		}
+		return acked, waiting
+	}
+}
+
 // unmatched returns the producers and the partitions of the channels whose other
 // end has not appeared.
 func unmatched(stats weir.Stats) (producers, partitions []int) {
@@ -72,13 +136,14 @@ type stallWatch struct {
 }
 
 // patientLooks is how many looks a store may go without taking any bytes.
-const patientLooks = 4
+const patientLooks = int(patience / quietFor)
 
 // look returns what the producer is waiting for, or "".
 func (w *stallWatch) look() string {
 	before, now := w.last, w.sink.Stats()
 	w.last = now
-	if held := now.Memory.Used; held != 0 && held == before.Memory.Used {
+	// A sink that is flushing and holds nothing waits for its commit.
+	if held := now.Memory.Used; held == before.Memory.Used && (held != 0 || now.State == weir.Flushing) {
 		w.unchanged++
 	} else {
 		w.unchanged = 0
@@ -87,7 +152,7 @@ func (w *stallWatch) look() string {
 	_, partitions := unmatched(now)
 	if !w.live {
 		if len(partitions) > 0 || w.unchanged > patientLooks {
-			return "the store"
+			return theStore
 		}
 		return ""
 	}
