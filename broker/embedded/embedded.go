@@ -11,12 +11,10 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
-	"path/filepath"
-	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/gofrs/flock"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
@@ -31,10 +29,11 @@ type Config struct {
 	// [Server.Drivers] reaches it.
 	Listen string
 	// Dir keeps stored exchanges across restarts. One server at a time may use it.
-	// By default they go to a temporary folder, which Close removes.
+	// By default they go to a temporary folder, which Close removes. Start refuses
+	// settings under which NATS would delete or hide what the folder holds.
 	Dir string
 	// MaxStore caps the bytes of stored exchanges. At the limit their producers
-	// fail. It defaults to three quarters of the free space in Dir.
+	// fail. So they do, with or without it, while the disk is nearly full.
 	MaxStore int64
 	// Sync flushes every write to the disk before it is acknowledged. Without it a
 	// finished producer's rows outlast this process, but not a power cut in the
@@ -51,117 +50,142 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// maxInboxes caps the memory streams. Each named node reserves 64 MiB of it,
-// though its inbox is nearly empty.
-const maxInboxes = 1024 * 64 << 20
-
 // A Server is a running nats-server. It is safe for concurrent use.
 type Server struct {
-	server  *server.Server
+	config  Config
+	log     *slog.Logger
 	url     string
-	login   []nats.Option // from the configuration file
-	release func() error  // its folder
+	folder  folder
+	release func() error // the folder
+	login   login
+
+	// current is replaced by a restart, which is how NATS gets over a failed write.
+	current atomic.Pointer[instance]
+
+	// changing is held for a reload, a restart or a change of limits.
+	changing sync.Mutex
+	// settings are those in force. NATS writes into the ones that it is given, so it
+	// gets only copies.
+	settings *server.Options
+
+	stopWatching context.CancelFunc
+	watching     sync.WaitGroup
+}
+
+// An instance is one run of nats-server.
+type instance struct {
+	*server.Server
+	log *logger
 }
 
 // Start returns once the server takes connections. In a cluster that is before it
 // is [Server.Ready]. ctx bounds the call, not the server's life.
 func Start(ctx context.Context, config Config) (*Server, error) {
-	settings, err := config.settings()
-	if err != nil {
+	s := &Server{config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), url: "nats://in-process.invalid"}
+	var err error
+	if s.settings, err = config.settings(); err != nil {
 		return nil, err
 	}
-	s := &Server{url: "nats://in-process.invalid", login: login(settings)}
-	if s.release, err = claimDir(&settings.StoreDir); err != nil {
+	s.login.admit(s.settings)
+	s.login.use(s.settings)
+	if s.release, err = claimDir(&s.settings.StoreDir); err != nil {
 		return nil, err
 	}
-	if s.server, err = server.NewServer(settings); err != nil {
+	s.folder = folder(s.settings.StoreDir)
+	if err := s.run(ctx); err != nil {
 		return nil, errors.Join(err, s.release())
 	}
-	if !config.AllowUnauthenticated {
-		if err := checkDoors(settings); err != nil {
-			return nil, errors.Join(err, s.Close())
-		}
+	if !s.settings.DontListen {
+		s.url = "nats://" + s.current.Load().Addr().String()
 	}
-	log := &logger{cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), make(chan error, 1)}
-	s.server.SetLogger(log, false, false)
-	s.server.Start()
-	if err := s.await(ctx, log.fatal); err != nil {
-		return nil, errors.Join(fmt.Errorf("starting NATS: %w", err), s.Close())
-	}
-	if !settings.DontListen {
-		s.url = "nats://" + s.server.Addr().String()
+
+	life, stop := context.WithCancel(context.Background())
+	s.stopWatching = stop
+	disk := &diskGuard{Server: s}
+	pause := disk.look(life) // before the caller can write anything
+	s.watching.Go(func() { disk.watch(life, pause) })
+	if s.settings.Cluster.Port != 0 {
+		s.watching.Go(func() { s.watchPeers(life) })
 	}
 	return s, nil
 }
 
-func (c Config) settings() (settings *server.Options, err error) {
-	settings = new(server.Options)
-	if c.ConfigFile != "" {
-		if settings, err = readConfig(c.ConfigFile); err != nil {
-			return nil, err
-		}
+// run starts an instance, and makes it the current one.
+func (s *Server) run(ctx context.Context) error {
+	settings := s.settings.Clone()
+	natsServer, owner, err := s.prepare(settings)
+	if err != nil {
+		return err
 	}
-	if c.Listen != "" {
-		host, port, err := net.SplitHostPort(c.Listen)
-		if err == nil {
-			settings.Port, err = strconv.Atoi(port)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("cannot listen on %q; write it like 127.0.0.1:4222", c.Listen)
-		}
-		settings.Host, settings.Port = cmp.Or(host, "0.0.0.0"), cmp.Or(settings.Port, server.RANDOM_PORT)
+	next := &instance{natsServer, &logger{log: s.log, fatal: make(chan error, 1)}}
+	if err = s.folder.handTo(owner); err == nil {
+		err = s.folder.removeRemains(s.log)
 	}
-	settings.Host = cmp.Or(settings.Host, "127.0.0.1")
-	settings.DontListen = c.Listen == "" && c.ConfigFile == ""
-	settings.JetStream, settings.NoSigs = true, true
-	settings.StoreDir = cmp.Or(c.Dir, settings.StoreDir)
-	settings.SyncAlways = c.Sync || settings.SyncAlways
-	settings.JetStreamMaxStore = cmp.Or(c.MaxStore, settings.JetStreamMaxStore)
-	if settings.JetStreamMaxMemory <= 0 {
-		settings.JetStreamMaxMemory = maxInboxes
+	if err == nil {
+		err = next.start(ctx)
 	}
-	return settings, nil
+	if err != nil {
+		next.stop()
+		return err
+	}
+	keepPorts(s.settings, settings)
+	s.current.Store(next)
+	return nil
 }
 
-// claimDir locks a folder, since two servers would ruin each other's files. If
-// there is none it makes one, as JetStream's default is shared by all.
-func claimDir(dir *string) (release func() error, err error) {
-	if *dir == "" {
-		*dir, err = os.MkdirTemp("", "weir-nats-")
-		temporary := *dir
-		return func() error { return os.RemoveAll(temporary) }, err
+// prepare returns a server that has touched no file and opened no port, or why
+// these settings must not be used.
+func (s *Server) prepare(settings *server.Options) (*server.Server, owner, error) {
+	unstarted, err := server.NewServer(settings)
+	if err != nil {
+		return nil, owner{}, err
 	}
-	if err := os.MkdirAll(*dir, 0o750); err != nil {
-		return nil, err
+	next := ownerOf(settings)
+	if !s.config.AllowUnauthenticated {
+		err = checkDoors(settings)
 	}
-	lock := flock.New(filepath.Join(*dir, "weir.lock"))
-	locked, err := lock.TryLock()
-	if err == nil && !locked {
-		err = fmt.Errorf("another server is using %s; stop it, or choose another folder", *dir)
+	if err == nil {
+		err = s.folder.checkOwner(next, settings)
 	}
-	return lock.Unlock, err
+	if err != nil {
+		unstarted.Shutdown()
+		return nil, owner{}, err
+	}
+	return unstarted, next, nil
 }
 
-func (s *Server) await(ctx context.Context, fatal <-chan error) error {
+func (i *instance) start(ctx context.Context) error {
+	i.SetLogger(i.log, false, false)
+	i.Start()
 	for {
-		ready := s.server.ReadyForConnections(50 * time.Millisecond)
+		ready := i.ReadyForConnections(50 * time.Millisecond)
 		select {
-		case err := <-fatal:
-			return err
+		case err := <-i.log.fatal:
+			return fmt.Errorf("starting NATS: %w", err)
+		case <-ctx.Done():
+			return fmt.Errorf("starting NATS: %w", ctx.Err())
 		default:
 		}
-		if ready || ctx.Err() != nil {
-			return ctx.Err()
+		if ready {
+			return nil
 		}
 	}
+}
+
+func (i *instance) stop() {
+	i.Shutdown()
+	i.WaitForShutdown()
 }
 
 // Ready returns nil if JetStream has a leader, and this server has caught up with
 // it and with every stream that it holds. The error names no exchange.
 func (s *Server) Ready() error {
-	if meta := s.server.Healthz(&server.HealthzOptions{JSMetaOnly: true}); meta.Error != "" && s.server.JetStreamIsClustered() {
+	current := s.current.Load()
+	if current.log.writeFailed.Load() {
+		return errors.New("a write failed for lack of space, and the server waits for room on its disk")
+	} else if meta := current.Healthz(&server.HealthzOptions{JSMetaOnly: true}); meta.Error != "" && current.JetStreamIsClustered() {
 		return errors.New(meta.Error)
-	} else if s.server.Healthz(nil).Error != "" {
+	} else if current.Healthz(nil).Error != "" {
 		return errors.New("a stream on this server is behind, or has failed")
 	}
 	return nil
@@ -173,12 +197,22 @@ func (s *Server) URL() string { return s.url }
 // Drivers is for broker.Config. It connects a node without a socket, and logs
 // it in to the default account of ConfigFile.
 func (s *Server) Drivers() map[string]plugins.Driver {
-	return map[string]plugins.Driver{"nats": jetstream.Driver{Options: append([]nats.Option{nats.InProcessServer(s.server)}, s.login...)}}
+	options := []nats.Option{nats.InProcessServer(inProcess{s})}
+	if s.config.ConfigFile != "" {
+		options = append(options, s.login.options()...)
+	}
+	return map[string]plugins.Driver{"nats": jetstream.Driver{Options: options}}
 }
+
+// inProcess connects to whichever instance is running.
+type inProcess struct{ *Server }
+
+func (p inProcess) InProcessConn() (net.Conn, error) { return p.current.Load().InProcessConn() }
 
 // Close stops the server. Close its nodes first.
 func (s *Server) Close() error {
-	s.server.Shutdown()
-	s.server.WaitForShutdown()
+	s.stopWatching()
+	s.watching.Wait()
+	s.current.Load().stop()
 	return s.release()
 }

@@ -3,18 +3,33 @@ package embedded
 import (
 	"fmt"
 	"log/slog"
+	"regexp"
+	"sync/atomic"
 )
 
 // logger passes the server's log to slog. The server's own exits the process on
 // a fatal error; this one hands the error to Start.
+//
+// The log is also the only place where NATS tells why a stream has stopped.
 type logger struct {
 	log   *slog.Logger
 	fatal chan error
+	// writeFailed is set once the disk has refused a write. NATS never tries again.
+	writeFailed atomic.Bool
+	// changeMissed is set once the cluster has made or changed a stream, and this
+	// server has not followed because it was full.
+	changeMissed atomic.Bool
 }
 
+// These begin with NATS's own words, since other lines repeat what a client has sent.
+var (
+	failedWrite  = regexp.MustCompile(`^(JetStream|RAFT|Filestore|Stream|Error|Failed).*(no space left|quota exceeded|not enough space|will be DISABLED)`)
+	missedChange = regexp.MustCompile(`^Stream (create|update) failed.*insufficient storage`)
+)
+
 func (l *logger) Noticef(format string, args ...any) { l.log.Debug(fmt.Sprintf(format, args...)) }
-func (l *logger) Warnf(format string, args ...any)   { l.log.Warn(fmt.Sprintf(format, args...)) }
-func (l *logger) Errorf(format string, args ...any)  { l.log.Error(fmt.Sprintf(format, args...)) }
+func (l *logger) Warnf(format string, args ...any)   { l.log.Warn(l.hear(format, args)) }
+func (l *logger) Errorf(format string, args ...any)  { l.log.Error(l.hear(format, args)) }
 func (l *logger) Debugf(string, ...any)              {}
 func (l *logger) Tracef(string, ...any)              {}
 
@@ -24,4 +39,14 @@ func (l *logger) Fatalf(format string, args ...any) {
 	case l.fatal <- fmt.Errorf(format, args...):
 	default:
 	}
+}
+
+func (l *logger) hear(format string, args []any) string {
+	message := fmt.Sprintf(format, args...)
+	if failedWrite.MatchString(message) {
+		l.writeFailed.Store(true)
+	} else if missedChange.MatchString(message) {
+		l.changeMissed.Store(true)
+	}
+	return message
 }

@@ -2,9 +2,12 @@ package cli
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"log/slog"
-	"runtime/debug"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -12,6 +15,7 @@ import (
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/broker/embedded"
 	"github.com/weir/weir/broker/gateway"
+	"github.com/weir/weir/internal/repeats"
 )
 
 type serve struct {
@@ -25,7 +29,7 @@ type serve struct {
 }
 
 func serveCommand(streams Streams) *cobra.Command {
-	s := &serve{Streams: streams, maxMemory: 1 << 30}
+	s := &serve{Streams: streams}
 	cmd := &cobra.Command{
 		Use:   "serve --data DIR",
 		Short: "Run NATS with JetStream, and the gateway for Arrow Flight and HTTP",
@@ -34,7 +38,8 @@ place of --data, run only the gateway, for a server elsewhere.
 
 It prints its addresses once it is ready, and runs until SIGTERM or Ctrl-C. What a
 finished 'weir send' has stored outlasts this process, even if that is killed. To
-outlast a power cut too, it needs --fsync, or two minutes.
+outlast a power cut too, it needs --fsync, or two minutes. SIGHUP reloads --config
+and --tls-cert.
 
 It listens beyond loopback only with authentication: a token for Flight and HTTP,
 and for NATS and its cluster port whatever --config sets.`,
@@ -50,8 +55,8 @@ and for NATS and its cluster port whatever --config sets.`,
 	s.flags.StringVar(&s.server.Dir, "data", "", "`folder` for stored exchanges")
 	s.flags.StringVar(&s.server.Listen, "listen", defaultListen, "`address` for NATS; port 0 picks a free one")
 	s.doors.register(s.flags)
-	s.flags.Var(&s.maxMemory, "max-memory", "memory that this process tries to stay within")
-	s.flags.Var(&s.maxStore, "max-store", "most that stored exchanges may take (default 3/4 of the free space)")
+	s.flags.Var(&s.maxMemory, "max-memory", "memory that this process tries to stay within (default $GOMEMLIMIT, then half of a container's limit, then 1GiB)")
+	s.flags.Var(&s.maxStore, "max-store", "most that stored exchanges may take (default the free space, less a reserve)")
 	s.flags.BoolVar(&s.server.Sync, "fsync", false, "flush every write to the disk before acknowledging it")
 	s.flags.StringVar(&s.server.ConfigFile, "config", "", "nats-server configuration `file`; flags take its place where given")
 	s.flags.StringVar(&s.url.given, "url", "", "`URL` of a server elsewhere, to run only the gateway (default, with no --data, $WEIR_URL, then $NATS_URL)")
@@ -93,27 +98,37 @@ func (s *serve) serve(ctx context.Context) (err error) {
 	if err := s.check(); err != nil {
 		return err
 	}
-	// The file store caches whole blocks for as long as the collector lets it.
-	debug.SetMemoryLimit(int64(s.maxMemory))
-	logger := slog.New(slog.NewTextHandler(s.Err, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	hangups := make(chan os.Signal, 1) // one that comes during the start waits here
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+	memory := limitMemory(s.maxMemory)
+	log := repeats.New(slog.NewTextHandler(s.Err, nil))
+	defer log.Flush()
+	logger := slog.New(log)
 	options, at, err := s.openDoors()
 	if err != nil {
 		return err
 	}
 	options.Logger = logger
 
-	budget := int64(s.maxMemory) / 4
+	budget := memory / 4
 	config := broker.Config{SendMemory: budget, ReceiveMemory: budget / 2, QueryShare: 1, Logger: logger}
+	var server *embedded.Server
 	if s.url.given != "" {
 		s.url.apply(&config, "")
 	} else {
-		var server *embedded.Server
 		if server, err = s.start(ctx, logger); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, server.Close()) }()
 		config.URL, config.Drivers = server.URL(), server.Drivers()
 		at.NATS, options.Ready = server.URL(), server.Ready
+	}
+	defer s.reloadOn(hangups, server, logger)()
+	answered := func() {}
+	if server == nil {
+		answered = s.sayWaiting(func() string { return "the store, whose server does not answer or whose cluster has no leader" })
+		defer answered()
 	}
 	node, err := broker.Open(ctx, config)
 	if err != nil {
@@ -122,6 +137,12 @@ func (s *serve) serve(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, node.Close()) }()
 	if err := s.announce(at); err != nil {
 		return err
+	}
+	if server == nil {
+		go func() {
+			defer answered()
+			_, _ = node.Lookup(ctx, rand.Text()) // only a working store can tell that there is none
+		}()
 	}
 	return gateway.Serve(ctx, node, options)
 }

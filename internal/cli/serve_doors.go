@@ -8,6 +8,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync/atomic"
 
 	"github.com/spf13/pflag"
 
@@ -27,6 +28,8 @@ type doorFlags struct {
 	flight, http         string
 	tokenFile, cert, key string
 	allowUnauthenticated bool
+
+	certificate atomic.Pointer[tls.Certificate] // from cert and key
 }
 
 func (d *doorFlags) register(flags *pflag.FlagSet) {
@@ -79,11 +82,18 @@ func (d *doorFlags) tls() (*tls.Config, error) {
 	} else if d.cert == "" || d.key == "" {
 		return nil, usagef("give both --tls-cert and --tls-key, or neither")
 	}
+	current := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return d.certificate.Load(), nil }
+	return &tls.Config{GetCertificate: current}, d.loadCertificate()
+}
+
+// loadCertificate reads the certificate that new connections get.
+func (d *doorFlags) loadCertificate() error {
 	pair, err := tls.LoadX509KeyPair(d.cert, d.key)
 	if err != nil {
-		return nil, fmt.Errorf("cannot load --tls-cert and --tls-key: %w", err)
+		return fmt.Errorf("cannot load --tls-cert and --tls-key: %w", err)
 	}
-	return &tls.Config{Certificates: []tls.Certificate{pair}}, nil
+	d.certificate.Store(&pair)
+	return nil
 }
 
 func (s *serve) listen(flag, scheme, address string, guards gateway.Config) (net.Listener, string, error) {
