@@ -87,7 +87,7 @@ func (c *child) Start(context.Context) (err error) {
 		_ = handshake.Close()
 		close(c.exited)
 	}()
-	return <-started
+	return whyNotStarted(c.cmd.Path, <-started)
 }
 
 // obituary says how the process ended. It is for after exited is closed.
