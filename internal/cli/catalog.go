@@ -29,11 +29,13 @@ type storedReport struct {
 	Pending       []int            `json:"pending"`
 	Partitions    int              `json:"partitions"`
 	Route         sinks.Route      `json:"route"`
+	Seed          *uint64          `json:"seed,omitempty,string"` // of a hash route, also if it is the default
 	Order         arrowblock.Order `json:"order,omitempty"`
 	Rows          int64            `json:"rows"`
 	PartitionRows []int64          `json:"partition_rows"`
 	Bytes         int64            `json:"bytes"`
 	Replicas      int              `json:"replicas"`
+	Copies        int              `json:"copies"` // of the replicas, those that are current
 	Created       time.Time        `json:"created,omitzero"`
 	Expires       time.Time        `json:"expires,omitzero"`
 	Columns       []columnReport   `json:"columns"`
@@ -49,7 +51,10 @@ func newStoredReport(info broker.Info) storedReport {
 	r := storedReport{
 		Name: ex.Name(), State: "complete", Producers: len(ex.Producers), Pending: append([]int{}, info.Pending...),
 		Partitions: len(ex.Consumers), Route: ex.Route, Order: ex.Order, Rows: info.TotalRows(), PartitionRows: append([]int64{}, info.Rows...),
-		Bytes: info.Bytes, Replicas: ex.Replicas, Created: info.Created, Expires: info.Expires, Columns: []columnReport{},
+		Bytes: info.Bytes, Replicas: ex.Replicas, Copies: info.Copies, Created: info.Created, Expires: info.Expires, Columns: []columnReport{},
+	}
+	if ex.Route.Kind == sinks.KindHash {
+		r.Seed = cmp.Or(ex.Route.Seed, new(uint64(r.Partitions)))
 	}
 	if info.Err != nil {
 		r.State, r.Error = "unreadable", info.Err.Error()
@@ -62,6 +67,8 @@ func newStoredReport(info broker.Info) storedReport {
 	}
 	return r
 }
+
+func (r storedReport) copies() string { return fmt.Sprintf("%d of %d", r.Copies, r.Replicas) }
 
 func (r storedReport) expiry() string {
 	if r.Expires.IsZero() {
@@ -94,12 +101,12 @@ func lsCommand(s Streams) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		reports, table := []storedReport{}, [][]string{{"NAME", "STATE", "PRODUCERS", "PARTITIONS", "ROWS", "BYTES", "EXPIRES"}}
+		reports, table := []storedReport{}, [][]string{{"NAME", "STATE", "PRODUCERS", "PARTITIONS", "ROWS", "BYTES", "COPIES", "EXPIRES"}}
 		for _, info := range all {
 			r := newStoredReport(info)
 			reports, table = append(reports, r), append(table, []string{
 				r.Name, r.State, fmt.Sprintf("%d of %d", r.Producers-len(r.Pending), r.Producers), strconv.Itoa(r.Partitions),
-				humanize.Comma(r.Rows), humanize.IBytes(uint64(r.Bytes)), r.expiry(),
+				humanize.Comma(r.Rows), humanize.IBytes(uint64(r.Bytes)), r.copies(), r.expiry(),
 			})
 			if r.Error != "" && !*json {
 				defer s.notice("exchange %q: %s", r.Name, r.Error) // below the table
@@ -143,12 +150,15 @@ func (r storedReport) details() [][]string {
 	} else if r.Route.Bucket > 0 {
 		route += " of " + r.Route.Bucket.String()
 	}
+	if r.Seed != nil {
+		route += fmt.Sprint(" with seed ", *r.Seed)
+	}
 	if r.Order != arrowblock.Unsorted {
 		route += "; " + string(r.Order) + " in time"
 	}
 	table := [][]string{
 		{"name", r.Name}, {"state", state}, {"producers", strconv.Itoa(r.Producers)}, {"route", route},
-		{"rows", humanize.Comma(r.Rows)}, {"bytes", humanize.IBytes(uint64(r.Bytes))}, {"replicas", strconv.Itoa(r.Replicas)},
+		{"rows", humanize.Comma(r.Rows)}, {"bytes", humanize.IBytes(uint64(r.Bytes))}, {"copies", r.copies()},
 		{"created", r.Created.Local().Format(time.DateTime)}, {"expires", r.expiry()}, {}, {"COLUMN", "TYPE"},
 	}
 	for _, c := range r.Columns {
