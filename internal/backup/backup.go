@@ -91,7 +91,7 @@ func (j *Job) fatal(ctx context.Context, name string, err error) error {
 	}
 	asking, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	if _, silent := j.Node.Lookup(asking, "\x00"); !errors.Is(silent, weir.ErrNotFound) {
+	if _, down := j.Node.StoreStatus(asking); down != nil {
 		return fmt.Errorf("stopped at exchange %q: %s", name, failed(name, err).Error)
 	}
 	return nil

@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
+	"github.com/weir/weir/broker/embedded"
 	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/plugins"
 	"github.com/weir/weir/sinks"
@@ -200,6 +201,37 @@ func TestARestoreThatStoppedGoesOn(t *testing.T) {
 	}
 	to.restore(&Job{Dir: dir}, Restored)
 	to.wantContents("x", from.contents("x"))
+}
+
+func TestAProducerThatCommitsDuringARestoreIsComparedToo(t *testing.T) {
+	from, dir := natsStore(t), t.TempDir()
+	ex := define("x", 2, 2, sinks.Broadcast())
+	from.commit(ex, 1, 0, 1)
+	from.save(&Job{Dir: dir}, Saved)
+	for seed, want := range map[uint64]State{1: Restored, 2: Failed} {
+		to := natsStore(t)
+		rival := sync.OnceFunc(func() { to.commit(ex, seed, 0) })
+		to.hooked(func(string) error { rival(); return nil }).restore(&Job{Dir: dir}, want)
+		if pending := to.contents("x").Pending; (len(pending) == 0) != (want == Restored) {
+			t.Errorf("it is %s, and producers %v are pending", want, pending)
+		}
+	}
+}
+
+func TestAStoreThatStopsAnsweringEndsABackupAndKeepsTheEarlierOne(t *testing.T) {
+	server := testkit.Must(embedded.Start(t.Context(), embedded.Config{}))
+	stop := sync.OnceValue(server.Close)
+	t.Cleanup(func() { testkit.Check(t, stop()) })
+	s, dir := openStore(t, broker.Config{URL: server.URL(), Drivers: server.Drivers()}), t.TempDir()
+	s.commit(define("a", 1, 1, sinks.Direct()), 1, 0)
+	s.save(&Job{Dir: dir}, Saved)
+	before := glob(dir, "*")
+
+	s.config.DeliveryTimeout = time.Second
+	_, err := (&Job{Node: s.hooked(func(string) error { return stop() }).node, Dir: dir}).Save(t.Context())
+	if after := glob(dir, "*"); err == nil || !slices.Equal(after, before) {
+		t.Errorf("it returned %v, and left %q of %q", err, after, before)
+	}
 }
 
 func TestARestoreLeavesADifferentExchangeAloneUnlessForced(t *testing.T) {

@@ -37,6 +37,9 @@ func (j *Job) Restore(ctx context.Context) (results []Result, err error) {
 	}
 	for _, x := range m.exchanges {
 		state, err := j.restore(ctx, x)
+		if errors.Is(err, weir.ErrSuperseded) { // perhaps by the last commit of a restore that was killed a moment ago
+			state, err = j.restore(ctx, x)
+		}
 		r := x.result(state)
 		switch {
 		case x.expired(): // perhaps while it was being written
