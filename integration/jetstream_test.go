@@ -46,7 +46,7 @@ func (r *rig) overhear(subject string) *nats.Subscription {
 
 // storedBytes returns a gauge of what the broker holds, if there is one.
 func (r *rig) storedBytes() func() uint64 {
-	if r.server == nil {
+	if r.kind != "nats" {
 		return func() uint64 { return 0 }
 	}
 	_, js := r.bystander()

@@ -32,7 +32,10 @@ import (
 	"github.com/weir/weir/sources"
 )
 
-var long = flag.Bool("long", false, "run tests of sizes and counts in full")
+var (
+	long        = flag.Bool("long", false, "run tests of sizes and counts in full")
+	natsVersion = flag.String("nats", "", "run the library's tests on this `version` of the stock nats-server, such as "+testkit.NATS210)
+)
 
 // scale picks a test's size.
 func scale(quick, full int) int {
@@ -56,7 +59,7 @@ type rig struct {
 	kind     string // of its channels
 	config   broker.Config
 	mem      *memory.CheckedAllocator
-	server   *embedded.Server // nil unless kind is nats
+	server   *embedded.Server // nil unless kind is nats, and that runs in this process
 	from, to *broker.Node
 	ids      atomic.Int64
 }
@@ -117,6 +120,10 @@ func startServer(tb testing.TB, address string) *embedded.Server {
 
 func natsRig(t *testing.T, config broker.Config) *rig {
 	t.Helper()
+	if *natsVersion != "" {
+		config.URL = testkit.StartNATS(t, testkit.BuildNATS(t, *natsVersion))
+		return newRig(t, "nats", config, nil)
+	}
 	server := startServer(t, "127.0.0.1:0")
 	config.URL = server.URL()
 	return newRig(t, "nats", config, server)

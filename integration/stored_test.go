@@ -444,6 +444,9 @@ func TestTheRegisterOfNamesGrows(t *testing.T) {
 	ex := r.stored(1, 1, sinks.Direct())
 	r.check(r.sink(ex, 0).Finish(r.ctx))
 	_, js := r.bystander()
+	config := testkit.Must(js.Stream(r.ctx, "WEIR_NAMES")).CachedInfo().Config
+	config.MaxBytes = 4 * kiB // the first release gave it a cap on every server
+	testkit.Must(js.UpdateStream(r.ctx, config))
 	for i, err := 0, error(nil); err == nil; i++ { // stale entries, until it is full
 		_, err = js.Publish(r.ctx, fmt.Sprint("weir.names.", i), []byte("GONE"))
 	}

@@ -128,8 +128,8 @@ func litterStored(c *cluster) {
 	j.awaitRowsFrom(time.Now())
 	j.wantExact()
 	// Now the commits are among them.
-	if subjects := subjectsOf(t, js, "littered"); litter(t, js, subjects...) == 0 || len(subjects) != 9 {
-		t.Errorf("the subjects are %q, not those of 4 channels, 2 statuses, 2 commits and a schema", subjects)
+	if subjects := subjectsOf(t, js, "littered"); litter(t, js, subjects...) == 0 || len(subjects) != 11 {
+		t.Errorf("the subjects are %q, not those of 4 channels, 2 statuses, 2 tickets, 2 commits and a schema", subjects)
 	}
 	j.wantWhole()
 	listed, _ := runWeir(t, c.url(0), 0, "ls")
@@ -159,8 +159,17 @@ func damageStored(c *cluster) {
 	j = newJob(t, "ruined", true, c.url)
 	j.Follow, damaged = false, damage(c, j, toServers)
 	j.startProducers()
-	j.endProducers()
+	for _, w := range j.producers {
+		_ = w.stdin.Close()
+		<-w.ended
+	}
 	testkit.Check(t, damaged())
+	for _, w := range j.producers {
+		if !w.ProcessState.Success() { // it had reason to read its rows back
+			wantTexts(t, string(w.stderr.lastLine()), "cannot commit")
+			return
+		}
+	}
 	j.startConsumers()
 	wantErrorsOrExact(j)
 }

@@ -20,9 +20,10 @@ import (
 )
 
 var (
-	long = flag.Bool("long", false, "inject every fault at every server, under more load, and require recovery from a killed one within 20 s")
-	seed = flag.Uint64("seed", 1, "chooses the victims of faults, junk, and the soak's queries")
-	soak = flag.Duration("soak", 4*time.Second, "how long the soak runs queries")
+	long        = flag.Bool("long", false, "inject every fault at every server, under more load, and require recovery from a killed one within 20 s")
+	seed        = flag.Uint64("seed", 1, "chooses the victims of faults, junk, and the soak's queries")
+	natsVersion = flag.String("nats", "", "use this `version` of nats-server, such as "+testkit.NATS210)
+	soak        = flag.Duration("soak", 4*time.Second, "how long the soak runs queries")
 )
 
 // patience bounds every wait. It is far above what any needs, even on a busy machine.
@@ -67,6 +68,9 @@ var build = sync.OnceValue(func() (err error) {
 // program returns the path of weir or nats-server.
 func program(t *testing.T, name string) string {
 	t.Helper()
+	if name == "nats-server" && *natsVersion != "" {
+		return testkit.BuildNATS(t, *natsVersion)
+	}
 	testkit.Check(t, build())
 	return filepath.Join(programDir, name)
 }

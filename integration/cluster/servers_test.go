@@ -22,16 +22,22 @@ import (
 // proxies, so no client finds a way around them.
 type server struct {
 	*process
-	t               *testing.T
-	name, dir       string
-	config          string // the file
-	clients, routes *proxy
-	monitor         string
+	t                  *testing.T
+	name, dir          string
+	config             string   // the file
+	command            []string // up to the file's name
+	clients, routes    *proxy
+	monitor, websocket string
 }
 
 func newServer(t *testing.T, name string) *server {
 	t.Helper()
-	return &server{t: t, name: name, dir: t.TempDir(), clients: startProxy(t), routes: startProxy(t)}
+	return &server{t: t, name: name, dir: t.TempDir(), clients: startProxy(t), routes: startProxy(t), command: []string{program(t, "nats-server"), "--config"}}
+}
+
+// asWeirServe makes the server a weir serve.
+func (s *server) asWeirServe() {
+	s.command = []string{program(s.t, "weir"), "serve", "--data", s.dir, "--flight", "off", "--http", "off", "--config"}
 }
 
 func (s *server) configure(more string) {
@@ -50,8 +56,8 @@ func (s *server) url() string { return "nats://" + s.clients.address }
 // start returns once the server listens.
 func (s *server) start() {
 	s.t.Helper()
-	s.process = spawn(s.t, s.name, exec.Command(program(s.t, "nats-server"), "--config", s.config))
-	var ports struct{ Nats, Monitoring, Cluster []string }
+	s.process = spawn(s.t, s.name, exec.Command(s.command[0], slices.Concat(s.command[1:], []string{s.config})...))
+	var ports struct{ Nats, Monitoring, Cluster, Websocket []string }
 	eventually(s.t, func() error {
 		if s.hasEnded() {
 			s.t.Fatalf("%s did not start", s.name)
@@ -64,7 +70,7 @@ func (s *server) start() {
 		_, host, _ := strings.Cut(strings.Join(urls, ""), "://")
 		return host
 	}
-	s.monitor = ports.Monitoring[0]
+	s.monitor, s.websocket = ports.Monitoring[0], host(ports.Websocket)
 	s.clients.point(host(ports.Nats))
 	s.routes.point(host(ports.Cluster))
 }
@@ -77,6 +83,19 @@ func (s *server) stop(signal os.Signal) {
 	s.routes.point("")
 	testkit.Check(s.t, s.Process.Signal(signal))
 	<-s.ended
+}
+
+// restart kills the server, lets meddle change its files, and starts it again.
+func (s *server) restart(meddle func()) {
+	s.t.Helper()
+	s.stop(os.Kill)
+	meddle()
+	s.start()
+}
+
+// streamFiles returns the paths that match a pattern in the folder of the server's streams.
+func (s *server) streamFiles(pattern string) []string {
+	return testkit.Must(filepath.Glob(filepath.Join(s.dir, "jetstream", "*", "streams", pattern)))
 }
 
 // A status is what a server's monitoring port says.
@@ -129,7 +148,16 @@ const pinging = `ping_interval: "2s", ping_max: 3`
 
 func startCluster(t *testing.T, more string, inCluster ...string) *cluster {
 	t.Helper()
-	c := &cluster{t, []*server{newServer(t, "North"), newServer(t, "east"), newServer(t, "west")}}
+	return newCluster(t).start(more, inCluster...)
+}
+
+func newCluster(t *testing.T) *cluster {
+	t.Helper()
+	return &cluster{t, []*server{newServer(t, "North"), newServer(t, "east"), newServer(t, "west")}}
+}
+
+func (c *cluster) start(more string, inCluster ...string) *cluster {
+	c.Helper()
 	for i, s := range c.servers {
 		s.configure(fmt.Sprintf(`cluster { name: weir, listen: "127.0.0.1:-1", advertise: %q, routes: ["nats://%s", "nats://%s"]
 			%s }

@@ -26,6 +26,12 @@ type Finder struct {
 
 func (f Finder) compiledIn() map[string]plugins.Driver {
 	all := map[string]plugins.Driver{"nats": jetstream.Driver{}, "tls": jetstream.Driver{}, "tcp": tcp.Driver{}}
+	for _, scheme := range []string{"ws", "wss"} {
+		// The first release left these to plugins, and such a plugin keeps its scheme.
+		if _, err := rpc.Find(f.Dir, scheme); f.Dir == "" || errors.Is(err, fs.ErrNotExist) {
+			all[scheme] = jetstream.Driver{}
+		}
+	}
 	maps.Copy(all, f.Given)
 	return all
 }

@@ -16,9 +16,9 @@ import (
 
 // An attempt is one run of a producer, as the store sees it. One goroutine uses it.
 //
-// Beside its rows it writes a ticket: a log of two empty frames, one before all rows and
-// one after. It commits only while the ticket is whole. So it cannot commit to a store that
-// has gone back in time, and a later attempt can stop it by dropping the ticket.
+// Beside its rows it writes a ticket: a log with an empty frame for each stage that it reaches.
+// It commits only while the ticket is whole. So it cannot commit to a store that has gone back
+// in time, and a later attempt can stop it by dropping the ticket.
 type attempt struct {
 	client   *Client
 	producer int
@@ -33,6 +33,14 @@ type attempt struct {
 	repeated map[string]bool
 	evicted  map[string]bool // the attempts that have given way to this one
 }
+
+// The stages of an attempt, which are the sequence numbers in its ticket.
+const (
+	stageBegun      = iota
+	stageWritten    // the store has acknowledged all its rows
+	stageCommitting // and also its Committing beat
+	stages
+)
 
 func newAttempt(c *Client, producer int) *attempt {
 	return &attempt{client: c, producer: producer, id: newID(), repeated: map[string]bool{}, evicted: map[string]bool{}}
@@ -60,7 +68,7 @@ func (a *attempt) begin(ctx context.Context, output Output) error {
 	}
 	// The ticket is there before anybody can hear of the attempt, and so before anybody drops it.
 	a.announced = true
-	if err := a.stampTicket(ctx, 0); err != nil {
+	if err := a.stampTicket(ctx, stageBegun); err != nil {
 		return err
 	}
 	return a.withRoom(ctx, func() error { return a.beat(ctx, beat{Ticket: true}) })
@@ -138,9 +146,9 @@ func (a *attempt) write(ctx context.Context, frames []plugins.Frame) error {
 	})
 }
 
-func (a *attempt) stampTicket(ctx context.Context, seq uint64) error {
+func (a *attempt) stampTicket(ctx context.Context, stage uint64) error {
 	f := plugins.Frame{Channel: logName(a.prefix(ticketLogs), 0)}
-	wire.AddNumber(&f, "Seq", seq)
+	wire.AddNumber(&f, "Seq", stage)
 	wire.Seal(&f)
 	return a.withRoom(ctx, func() error { return a.append(ctx, f) })
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/wire"
 	"github.com/weir/weir/plugins"
 )
 
@@ -82,12 +83,25 @@ func (c *Client) summarize(ctx context.Context, v plugins.Volume) (s Summary, er
 func (c *Client) Delete(ctx context.Context, name string) error {
 	_, err := whileOpen(ctx, c, func(ctx context.Context) (plugins.Volume, error) {
 		v, err := c.volume(ctx, name)
+		if errors.Is(err, weir.ErrNotFound) && wire.IsToken(name) && wire.Token(name) != name {
+			v, err = c.nameless(ctx, name)
+		}
 		if err != nil {
 			return v, err
 		}
 		return v, c.delete(ctx, v)
 	})
 	return err
+}
+
+// nameless returns a volume that is listed by its own name, since its label does not give
+// that of its exchange.
+func (c *Client) nameless(ctx context.Context, name string) (plugins.Volume, error) {
+	v, err := fetch(ctx, c, func(ctx context.Context) (plugins.Volume, error) { return c.store.Find(ctx, name) })
+	if x, _ := parseExchange(v); err == nil && x.Name != name {
+		return v, weir.ErrNotFound
+	}
+	return v, err
 }
 
 // Status returns an error unless the store works.

@@ -23,13 +23,16 @@ func (a *attempt) commit(ctx context.Context, own commit) error {
 	} else if err := a.client.fits(key, value); err != nil {
 		return err
 	}
-	if err := a.stampTicket(ctx, 1); err != nil {
+	if err := a.stampTicket(ctx, stageWritten); err != nil {
 		return err
 	}
 	if err := a.verify(ctx, dataLogs, own.Frames); err != nil {
 		return err
 	}
 	if err := a.withRoom(ctx, func() error { return a.beat(ctx, beat{Committing: true}) }); err != nil {
+		return err
+	}
+	if err := a.stampTicket(ctx, stageCommitting); err != nil {
 		return err
 	}
 
@@ -58,7 +61,7 @@ func (a *attempt) commit(ctx context.Context, own commit) error {
 // claim is one try to commit. It checks the ticket each time, as a try may have failed
 // because the server restarted with less than it had.
 func (a *attempt) claim(ctx context.Context, key string, value []byte) ([]byte, error) {
-	if err := a.verify(ctx, ticketLogs, []uint64{2}); err != nil {
+	if err := a.verify(ctx, ticketLogs, []uint64{stages}); err != nil {
 		return nil, plugins.Permanent(err)
 	}
 	record, err := a.client.store.Claim(ctx, a.x.Volume, key, value)

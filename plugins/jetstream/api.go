@@ -2,6 +2,7 @@ package jetstream
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -13,7 +14,7 @@ const apiTimeout = 5 * time.Second
 
 // ask is watch for a request to JetStream's API, such as "STREAM.INFO.name".
 func (c *connection) ask(ctx context.Context, request string, timeout time.Duration, call func(context.Context) error) error {
-	return c.watch(ctx, natsjs.DefaultAPIPrefix+request, func(ctx context.Context) error {
+	return c.watch(ctx, c.api+request, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		return call(ctx)
@@ -64,10 +65,34 @@ func (c *connection) deleteStream(ctx context.Context, name string, timeout time
 	return c.ask(ctx, "STREAM.DELETE."+name, timeout, func(ctx context.Context) error { return c.js.DeleteStream(ctx, name) })
 }
 
-// nextReply bounds the silence between replies. A bound on them all would never
-// let a big batch through a slow link.
-func nextReply(ctx context.Context, replies *nats.Subscription, patience time.Duration) (*nats.Msg, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	return replies.NextMsgWithContext(ctx)
+func (c *connection) updateStream(ctx context.Context, config natsjs.StreamConfig) error {
+	return c.ask(ctx, "STREAM.UPDATE."+config.Name, apiTimeout, func(ctx context.Context) error {
+		_, err := c.js.UpdateStream(ctx, config)
+		return err
+	})
+}
+
+// streamNames returns the names of the streams that take a subject.
+func (c *connection) streamNames(ctx context.Context, subject string, timeout time.Duration) ([]string, error) {
+	return insist(ctx, c, "STREAM.NAMES", timeout, func(ctx context.Context) (names []string, err error) {
+		lister := c.js.StreamNames(ctx, natsjs.WithStreamListSubject(subject))
+		for name := range lister.Name() {
+			names = append(names, name)
+		}
+		return names, lister.Err()
+	})
+}
+
+// query is insist for a request that the client library cannot make, or only after another.
+func query[R any](ctx context.Context, c *connection, request string, body []byte) (reply R, err error) {
+	m, err := insist(ctx, c, request, apiTimeout, func(ctx context.Context) (*nats.Msg, error) {
+		return c.RequestWithContext(ctx, c.api+request, body)
+	})
+	if err != nil {
+		return reply, err
+	}
+	if err := errorIn(m.Data); err != nil {
+		return reply, err
+	}
+	return reply, json.Unmarshal(m.Data, &reply)
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/nats-io/nats.go"
@@ -21,11 +22,12 @@ type config struct {
 	seeds   []string // without credentials
 	hosts   string   // for errors
 	names   names
+	domain  string
 	options []nats.Option
 }
 
 var (
-	parameters = []string{"ca", "cert", "creds", "key", "nkey", "prefix", "server-name", "token", "token-file"}
+	parameters = []string{"ca", "cert", "creds", "domain", "key", "nkey", "password-file", "prefix", "server-name", "tls-first", "token", "token-file"}
 	// Anything else in the place of a parameter's name may be part of a secret.
 	quotable = regexp.MustCompile(`^[a-zA-Z_-]{1,16}$`)
 
@@ -48,6 +50,10 @@ func configure(rawURL string) (*config, error) {
 	if c.names, err = newNames(cmp.Or(query.Get("prefix"), defaultPrefix)); err != nil {
 		return nil, err
 	}
+	c.domain = query.Get("domain")
+	if strings.ContainsAny(c.domain, ".*> \t\r\n") {
+		return nil, errors.New(`the NATS URL's parameter "domain" takes the name of a JetStream domain, which has no space, '.', '*' or '>'`)
+	}
 	return c, cmp.Or(c.readLogin(user, query), c.readTLS(query))
 }
 
@@ -60,8 +66,15 @@ func (c *config) readSeeds(list string) (user *url.Userinfo, err error) {
 			seed = scheme + "://" + seed
 		}
 		u, err := url.Parse(seed)
-		if err != nil || u.Hostname() == "" || strings.Trim(u.Path, "/") != "" || strings.Contains(seed, "#") {
+		if err != nil || u.Hostname() == "" || strings.Contains(seed, "#") {
 			return nil, errMalformed
+		}
+		// A WebSocket port may stand behind a proxy, at a path. One with '@' is the rest of a password.
+		if path := strings.Trim(u.Path, "/"); path != "" {
+			if u.Scheme != "ws" && u.Scheme != "wss" || strings.Contains(path, "@") {
+				return nil, errMalformed
+			}
+			c.options = append(c.options, nats.ProxyPath(u.Path))
 		}
 		if hosts == nil {
 			user, scheme = u.User, u.Scheme
@@ -107,51 +120,6 @@ func readFile(query url.Values, name string) (string, error) {
 	return text, nil
 }
 
-func (c *config) readLogin(user *url.Userinfo, query url.Values) error {
-	ways := slices.DeleteFunc([]string{"creds", "nkey", "token", "token-file"}, func(name string) bool { return !query.Has(name) })
-	if user != nil {
-		ways = append(ways, "credentials before the host")
-	}
-	if len(ways) == 0 {
-		return nil
-	} else if len(ways) > 1 {
-		return fmt.Errorf("the NATS URL has both %s and %s; choose one", ways[0], ways[1])
-	}
-	login, err := loginBy(ways[0], user, query)
-	c.options = append(c.options, forgetLogin, login)
-	return err
-}
-
-// forgetLogin lets the URL's credentials take the place of a Driver's.
-func forgetLogin(o *nats.Options) error {
-	o.User, o.Password, o.Token, o.Nkey = "", "", "", ""
-	o.UserInfo, o.TokenHandler, o.UserJWT, o.SignatureCB = nil, nil, nil, nil
-	return nil
-}
-
-func loginBy(way string, user *url.Userinfo, query url.Values) (nats.Option, error) {
-	if password, ok := user.Password(); ok {
-		return nats.UserInfo(user.Username(), password), nil
-	} else if user != nil || way == "token" {
-		return nats.Token(cmp.Or(user.Username(), query.Get(way))), nil
-	}
-	text, err := readFile(query, way)
-	if err != nil || way == "token-file" {
-		return nats.Token(text), err
-	}
-	seed, err := nats.NkeyOptionFromSeed(query.Get(way))
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("the NATS URL's parameter %q names a file with no user's NKey seed in it", way)
-	case way == "nkey":
-		return seed, nil
-	case !strings.Contains(text, "JWT"): // the client would send the seed in its place
-		return nil, errors.New(`the NATS URL's parameter "creds" names a file with no JWT in it; give a bare seed as nkey`)
-	default:
-		return nats.UserCredentials(query.Get(way)), nil
-	}
-}
-
 func (c *config) readTLS(query url.Values) error {
 	if query.Has("cert") != query.Has("key") {
 		return errors.New("the NATS URL needs both cert and key, or neither")
@@ -162,6 +130,12 @@ func (c *config) readTLS(query url.Values) error {
 				return err
 			}
 		}
+	}
+	first, err := strconv.ParseBool(cmp.Or(query.Get("tls-first"), "false"))
+	if err != nil {
+		return errors.New(`the NATS URL's parameter "tls-first" is true or false`)
+	} else if first {
+		c.options = append(c.options, nats.TLSHandshakeFirst())
 	}
 	if query.Has("server-name") {
 		c.options = append(c.options, nats.Secure(&tls.Config{MinVersion: tls.VersionTLS12, ServerName: query.Get("server-name")}))

@@ -3,10 +3,12 @@ package jetstream
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -24,10 +26,16 @@ var (
 // reports a refused permission only to a callback, and lets the caller time out.
 type connection struct {
 	*nats.Conn
-	js     natsjs.JetStream
-	logger *slog.Logger
-	// refused hears every refusal. It may be nil.
+	options nats.Options
+	js      natsjs.JetStream
+	api     string // what the subjects of JetStream's API begin with
+	logger  *slog.Logger
 	refused func(*refusal)
+
+	barrier     atomic.Pointer[string] // why it is still down
+	preferred   atomic.Pointer[string] // the URL to reconnect to
+	stopRoaming context.CancelFunc
+	roaming     sync.WaitGroup
 
 	mu    sync.Mutex
 	waits map[*wait]struct{}
@@ -40,44 +48,85 @@ type wait struct {
 	cancel  context.CancelCauseFunc
 }
 
-func (d Driver) connect(ctx context.Context, config *config, options plugins.Options, purpose string, refused func(*refusal), extra ...nats.Option) (*connection, error) {
-	c := &connection{logger: options.Logger.With("connection", purpose), refused: refused, waits: map[*wait]struct{}{}}
-	all := slices.Concat([]nats.Option{
-		nats.Name("weir " + options.Node + " " + purpose),
+// A purpose is what a connection is for.
+type purpose struct {
+	name string
+	// refused hears every refusal. It may be nil.
+	refused func(*refusal)
+	// checks tell, beside hasLeader, whether the server is of use.
+	checks  []check
+	options []nats.Option
+}
+
+func (d Driver) connect(ctx context.Context, config *config, options plugins.Options, purpose purpose) (_ *connection, err error) {
+	c := &connection{
+		options: nats.GetDefaultOptions(), api: natsjs.DefaultAPIPrefix,
+		logger: options.Logger.With("connection", purpose.name), refused: purpose.refused, waits: map[*wait]struct{}{},
+	}
+	for _, option := range slices.Concat([]nats.Option{
+		nats.Name("weir " + options.Node + " " + purpose.name),
 		nats.Timeout(2 * apiTimeout), // the default of 2 s fails the handshake with a busy server
 		nats.MaxReconnects(-1),
+		nats.IgnoreAuthErrorAbort(), // a password may be refused only while it is being changed
 		nats.ReconnectWait(250 * time.Millisecond),
 		nats.ReconnectBufSize(-1), // the core resends; the client must not
+		nats.ReconnectToServer(c.chooseServer),
 		nats.PingInterval(2 * time.Second),
 		nats.MaxPingsOutstanding(3),
 		nats.FlusherTimeout(5 * time.Second),
 		nats.ReconnectOnFlusherError(),
-	}, d.Options, config.options, extra, []nats.Option{
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { c.hear(err) }),
-		nats.DisconnectErrHandler(func(*nats.Conn, error) { c.interrupt("", errDown) }),
-	})
-
-	// nats.Connect takes no context, so it is left behind if ctx ends.
-	done := make(chan error)
-	go func() {
-		var err error
-		c.Conn, err = nats.Connect(strings.Join(config.seeds, ","), all...)
-		select {
-		case done <- err:
-		case <-ctx.Done():
-			c.Close()
+	}, d.Options, config.options, purpose.options, []nats.Option{nats.ReconnectErrHandler(c.noteBarrier)}) {
+		if option == nil {
+			continue
 		}
-	}()
-	select {
-	case err := <-done:
-		if err != nil {
-			return nil, explain(err)
+		if err := option(&c.options); err != nil {
+			return nil, err
 		}
-		c.js, err = natsjs.New(c.Conn)
-		return c, err
-	case <-ctx.Done():
-		return nil, ctx.Err()
 	}
+	if c.Conn, err = dial(ctx, c.options, config.seeds); err != nil {
+		return nil, explain(err)
+	}
+	// These come only now, so that they hear nothing of the tries that dial has left behind.
+	c.SetErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { c.hear(err) })
+	c.SetDisconnectErrHandler(func(*nats.Conn, error) {
+		c.barrier.Store(nil)
+		c.interrupt("", errDown)
+	})
+	if config.domain != "" {
+		c.api = "$JS." + config.domain + ".API."
+	}
+	if c.js, err = natsjs.NewWithAPIPrefix(c.Conn, c.api); err != nil {
+		c.Conn.Close()
+		return nil, err
+	}
+	life, cancel := context.WithCancel(context.Background())
+	c.stopRoaming = cancel
+	c.roaming.Go(func() { c.roam(life, append(purpose.checks, hasLeader)) })
+	return c, nil
+}
+
+// Close takes the place of the client's.
+func (c *connection) Close() {
+	c.stopRoaming()
+	c.Conn.Close()
+	c.roaming.Wait()
+}
+
+// noteBarrier keeps why a server did not let the connection back in. A server that refuses
+// it tells more than another that is down.
+func (c *connection) noteBarrier(_ *nats.Conn, err error) {
+	err = explain(err)
+	if errors.Is(err, plugins.ErrPermanent) || c.barrier.Load() == nil {
+		c.barrier.Store(new(err.Error()))
+	}
+}
+
+// down returns errDown with its cause, as text: even a refused password may pass.
+func (c *connection) down() error {
+	if barrier := c.barrier.Load(); barrier != nil {
+		return fmt.Errorf("%w: %s", errDown, *barrier)
+	}
+	return errDown
 }
 
 func (c *connection) hear(err error) {
@@ -133,7 +182,7 @@ func (c *connection) watch(ctx context.Context, subject string, call func(contex
 	case errors.Is(err, context.DeadlineExceeded):
 		return errSilent
 	case errors.Is(err, nats.ErrReconnectBufExceeded):
-		return errDown
+		return c.down()
 	default:
 		return err
 	}

@@ -1,5 +1,5 @@
-// Package jetstream is the channel type for NATS JetStream: the nats:// and
-// tls:// URLs. Package broker has it built in.
+// Package jetstream is the channel type for NATS JetStream: the nats://, tls://,
+// ws:// and wss:// URLs. Package broker has it built in.
 //
 // Each node owns one inbox, a stream in the server's memory, through
 // which all its data frames arrive. Nothing is created for a channel or an
@@ -45,10 +45,10 @@ func (d Driver) Open(ctx context.Context, options plugins.Options) (_ plugins.Tr
 			err = fmt.Errorf("NATS at %s: %w", config.hosts, err)
 		}
 	}()
-	if t.control, err = d.connect(ctx, config, options, "control", t.noteRefusal); err != nil {
+	if t.control, err = d.connect(ctx, config, options, purpose{name: "control", refused: t.noteRefusal}); err != nil {
 		return nil, err
 	}
-	if t.data, err = d.connect(ctx, config, options, "data", t.noteRefusal, nats.NoEcho()); err != nil {
+	if t.data, err = d.connect(ctx, config, options, purpose{name: "data", refused: t.noteRefusal, options: []nats.Option{nats.NoEcho()}}); err != nil {
 		return nil, err
 	}
 	if err := t.subscribe(ctx); err != nil {

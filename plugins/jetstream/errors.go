@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 
@@ -24,15 +26,20 @@ const (
 	codeNotLeader   natsjs.ErrorCode = 10009
 	codeServerFull  natsjs.ErrorCode = 10023
 	codeNoStorage   natsjs.ErrorCode = 10047
-	codeStreamFull  natsjs.ErrorCode = 10077
+	codeNoFiles     natsjs.ErrorCode = 10049
+	codeNoCluster   natsjs.ErrorCode = 10074
+	codeNotStored   natsjs.ErrorCode = 10077
+	codeCapRequired natsjs.ErrorCode = 10113
 	codeOffline     natsjs.ErrorCode = 10118
+	codeNoTier      natsjs.ErrorCode = 10120
+	codeCapTooHigh  natsjs.ErrorCode = 10122
 	// These two refuse an expected sequence. The second, in a cluster, says that
 	// another message is being decided.
 	codeDecided                   = natsjs.JSErrCodeStreamWrongLastSequence
 	codeDeciding natsjs.ErrorCode = 10164
 )
 
-var errDisabled = errors.New("JetStream is not enabled; start the server with --jetstream")
+var errDisabled = errors.New("JetStream is not enabled; start the server with --jetstream or, on a leaf node, name the hub's domain with ?domain=")
 
 func isDisabled(err error) bool {
 	return errors.Is(err, nats.ErrNoResponders) || errors.Is(err, natsjs.ErrJetStreamNotEnabled) || errors.Is(err, natsjs.ErrJetStreamNotEnabledForAccount)
@@ -49,6 +56,11 @@ func codeOf(err error) natsjs.ErrorCode {
 // these reasons. It gives them only as text.
 func isUnplaced(err error, reasons ...string) bool {
 	return codeOf(err) == codeNoPeers && slices.ContainsFunc(reasons, func(reason string) bool { return strings.Contains(err.Error(), reason) })
+}
+
+// isAtCap reports whether a stream refused a message for its own cap.
+func isAtCap(err error) bool {
+	return codeOf(err) == codeNotStored && strings.Contains(err.Error(), "maximum bytes")
 }
 
 // isPermanent reports whether waiting cannot help, as it does while a cluster
@@ -71,6 +83,12 @@ func classify(err error) error {
 		return plugins.ErrNotFound
 	case code == codeNoStorage, code == codeServerFull, code == codeAccountFull, isUnplaced(err, "insufficient storage"):
 		return plugins.ErrStoreFull
+	case code == codeCapTooHigh:
+		return fmt.Errorf("%w under the account's limit for one stream", plugins.ErrStoreFull)
+	case code != 0 && strings.Contains(err.Error(), "no space left"):
+		return fmt.Errorf("%w on the server's disk", plugins.ErrStoreFull)
+	case code == codeNoFiles && strings.Contains(err.Error(), "creating store"): // it tells only its log why
+		return fmt.Errorf("%w on the server's disk, or it cannot write there", plugins.ErrStoreFull)
 	case isPermanent(err) && !errors.Is(err, plugins.ErrPermanent):
 		return plugins.Permanent(err)
 	default:
@@ -84,12 +102,12 @@ func isUnheard(err error) bool {
 	return errors.Is(err, errNoResponders) || errors.Is(err, nats.ErrNoResponders)
 }
 
-// refusalIn returns what a publish ack refuses, or nil.
-func refusalIn(m *nats.Msg) error {
+// errorIn returns the error in a publish ack or an answer of the API, or nil.
+func errorIn(answer []byte) error {
 	var ack struct {
 		Error *natsjs.APIError `json:"error"`
 	}
-	if json.Unmarshal(m.Data, &ack) != nil {
+	if json.Unmarshal(answer, &ack) != nil {
 		return errNoResponders
 	} else if ack.Error != nil {
 		return ack.Error
@@ -111,8 +129,10 @@ func explain(err error) error {
 		return errors.New("no server answers; start one there, as with 'weir serve', or correct the URL")
 	case errors.Is(err, nats.ErrTLS): // a server that refuses a certificate may hang up before its alert is read
 		return fmt.Errorf("%w; if the server wants a certificate, check the URL's cert and key", err)
+	case errors.Is(err, io.EOF), errors.Is(err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("it did not greet this node (%w); if it has handshake_first, add ?tls-first=true, and for a WebSocket port use ws:// or wss://", err)
 	case errors.Is(err, nats.ErrAuthorization):
-		return plugins.Permanent(fmt.Errorf("%w: the credentials are missing or wrong; give them in the URL, as user:password@, token-file, nkey or creds", err))
+		return plugins.Permanent(fmt.Errorf("%w: the credentials are missing or wrong; give them in the URL, as user:password@, password-file, token-file, nkey or creds", err))
 	default:
 		return err
 	}

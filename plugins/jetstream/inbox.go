@@ -17,9 +17,10 @@ import (
 const (
 	// inboxBytes caps an inbox. Credit keeps it far emptier; if it does fill, new
 	// frames are refused and sent again.
-	inboxBytes = 64 << 20
-	pullBytes  = 8 << 20
-	heartbeat  = time.Second
+	inboxBytes    = 64 << 20
+	minInboxBytes = 4 << 20
+	pullBytes     = 8 << 20
+	heartbeat     = time.Second
 
 	// openPatience covers a cluster that is electing a leader.
 	openPatience = 30 * time.Second
@@ -64,11 +65,16 @@ func (t *transport) newInbox(ctx context.Context, tried time.Duration) error {
 	timeout := min(2*time.Second+tried/8, 2*apiTimeout)
 	in := &inbox{generation: rand.Text()[:generationLength]}
 	in.stream = t.inboxes + t.node + "_" + in.generation
-	stream, err := t.place(ctx, timeout, natsjs.StreamConfig{
+	config := natsjs.StreamConfig{
 		Name: in.stream, Subjects: []string{t.dataSubject(t.node, in.generation, ">")},
 		Retention: natsjs.InterestPolicy, Storage: natsjs.MemoryStorage, Replicas: 1,
 		Discard: natsjs.DiscardNew, MaxBytes: inboxBytes, MaxAge: t.maxAge,
-	})
+	}
+	stream, err := t.place(ctx, timeout, config)
+	for codeOf(err) == codeCapTooHigh && config.MaxBytes > minInboxBytes { // the account limits each stream
+		config.MaxBytes /= 2
+		stream, err = t.place(ctx, timeout, config)
+	}
 	if err == nil {
 		err = t.data.ask(ctx, "CONSUMER.CREATE."+in.stream, timeout, func(ctx context.Context) (err error) {
 			in.consumer, err = stream.CreateConsumer(ctx, natsjs.ConsumerConfig{
@@ -143,14 +149,20 @@ func (t *transport) receiveData(ctx context.Context, deliver func(plugins.Frame)
 // consume returns why it stopped.
 func (t *transport) consume(ctx context.Context, in *inbox, deliver func(plugins.Frame)) error {
 	prefix := t.dataSubject(t.node, in.generation, "")
+	// A pull smaller than one message would never be served. One by bytes alone asks for
+	// a million messages, which a server with max_request_batch refuses.
+	bytes := max(pullBytes, 4*int(t.data.MaxPayload()))
+	var pull natsjs.PullConsumeOpt = natsjs.PullMaxBytes(bytes)
+	if most := in.consumer.CachedInfo().Config.MaxRequestBatch; most > 0 {
+		pull = natsjs.PullMaxMessagesWithBytesLimit(most, bytes)
+	}
 	consuming, err := in.consumer.Consume(
 		func(m natsjs.Msg) {
 			f := toFrame(m.Headers(), m.Data())
 			f.Channel = strings.TrimPrefix(m.Subject(), prefix)
 			deliver(f)
 		},
-		// A pull smaller than one message would never be served.
-		natsjs.PullMaxBytes(max(pullBytes, 4*int(t.data.MaxPayload()))),
+		pull,
 		natsjs.PullHeartbeat(heartbeat),
 		natsjs.ConsumeErrHandler(func(_ natsjs.ConsumeContext, err error) { t.distrustInbox(err) }),
 	)

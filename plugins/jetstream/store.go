@@ -29,13 +29,19 @@ type store struct {
 	// reading bounds the batches that are on their way at once, and with that the
 	// file blocks that the server has loaded for them.
 	reading chan struct{}
-	// room has, by stream, how much more this node expects to fit: see makeRoom.
-	room    sync.Map
 	silence atomic.Pointer[time.Time] // when a server last failed to answer
+	// cutShort has the names of the streams whose creation got no answer: see ensure.
+	cutShort sync.Map
 
 	stopSweeping context.CancelFunc
 	sweeping     sync.WaitGroup
 }
+
+var (
+	_ plugins.LogCounter     = (*store)(nil)
+	_ plugins.RecordScanner  = (*store)(nil)
+	_ plugins.StatusReporter = (*store)(nil)
+)
 
 // OpenStore implements [plugins.StoreDriver].
 func (d Driver) OpenStore(ctx context.Context, options plugins.Options) (plugins.Store, error) {
@@ -44,7 +50,7 @@ func (d Driver) OpenStore(ctx context.Context, options plugins.Options) (plugins
 		return nil, err
 	}
 	s := &store{names: &config.names, reading: make(chan struct{}, 4)}
-	if s.conn, err = d.connect(ctx, config, options, "store", nil); err == nil {
+	if s.conn, err = d.connect(ctx, config, options, purpose{name: "store", checks: []check{s.hasQuorum()}}); err == nil {
 		if err = s.probe(ctx); err != nil {
 			s.conn.Close()
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -39,20 +40,10 @@ type storedMessage struct {
 // askLeader returns one message. The client library would ask any replica, which
 // may be behind.
 func (s *store) askLeader(ctx context.Context, stream string, request getRequest) (storedMessage, error) {
-	var reply struct {
-		Error   *natsjs.APIError
-		Message storedMessage
-	}
-	api := "STREAM.MSG.GET." + stream
-	m, err := insist(ctx, s.conn, api, apiTimeout, func(ctx context.Context) (*nats.Msg, error) {
-		return s.conn.RequestWithContext(ctx, natsjs.DefaultAPIPrefix+api, request.encode())
-	})
-	if err == nil {
-		err = json.Unmarshal(m.Data, &reply)
-	}
+	reply, err := query[struct{ Message storedMessage }](ctx, s.conn, "STREAM.MSG.GET."+stream, request.encode())
 	s.noteSilence(err)
-	if err == nil && reply.Error != nil && reply.Error.ErrorCode != natsjs.JSErrCodeMessageNotFound {
-		err = reply.Error
+	if codeOf(err) == natsjs.JSErrCodeMessageNotFound {
+		err = nil
 	}
 	return reply.Message, classify(err)
 }
@@ -64,9 +55,34 @@ func (s *store) Get(ctx context.Context, v plugins.Volume, key string) ([]byte, 
 	return m.Data, err
 }
 
-// Read uses a batched direct get, which needs no consumer. A position is the
-// stream's sequence number.
 func (s *store) Read(ctx context.Context, v plugins.Volume, log, after string, maxBytes int) ([]plugins.Entry, error) {
+	return s.readOn(ctx, v, s.subjectOf(v, ""), log, after, maxBytes)
+}
+
+func (s *store) Scan(ctx context.Context, v plugins.Volume, prefix, after string, maxBytes int) ([]plugins.Entry, error) {
+	return s.readOn(ctx, v, s.recordSubject(v, ""), prefix+".>", after, maxBytes)
+}
+
+func (s *store) Count(ctx context.Context, v plugins.Volume, prefix string) (map[string]uint64, error) {
+	subjects, err := s.countSubjects(ctx, s.streamOf(v), s.subjectOf(v, prefix+".>"))
+	logs := make(map[string]uint64, len(subjects))
+	for subject, n := range subjects {
+		logs[strings.TrimPrefix(subject, s.subjectOf(v, ""))] = n
+	}
+	return logs, err
+}
+
+// countSubjects asks a stream's leader how many messages each subject has that matches a filter.
+func (s *store) countSubjects(ctx context.Context, stream, filter string) (map[string]uint64, error) {
+	request, _ := json.Marshal(map[string]string{"subjects_filter": filter}) // strings cannot fail
+	info, err := query[natsjs.StreamInfo](ctx, s.conn, "STREAM.INFO."+stream, request)
+	return info.State.Subjects, classify(err)
+}
+
+// readOn returns the next messages whose subjects are base followed by what matches pattern,
+// with that as their Channel. It uses direct gets, which need no consumer. A position is the
+// stream's sequence number.
+func (s *store) readOn(ctx context.Context, v plugins.Volume, base, pattern, after string, maxBytes int) ([]plugins.Entry, error) {
 	last, err := strconv.ParseUint(after, 10, 63)
 	if err != nil && after != "" {
 		return nil, plugins.Permanent(fmt.Errorf("%q is not a position in JetStream", after))
@@ -77,10 +93,9 @@ func (s *store) Read(ctx context.Context, v plugins.Volume, log, after string, m
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	request := getRequest{Seq: last + 1, NextFor: s.subjectOf(v, log)}
-	entries, err := s.readAny(ctx, v, request, maxBytes)
+	entries, err := s.readAny(ctx, v, getRequest{Seq: last + 1, NextFor: base + pattern}, maxBytes)
 	for i := range entries {
-		entries[i].Channel = log
+		entries[i].Channel = strings.TrimPrefix(entries[i].Channel, base)
 	}
 	if len(entries) > 0 {
 		return entries, nil
@@ -96,6 +111,10 @@ const waryFor = time.Minute
 // readAny reads a batch from any replica. If that one is behind or silent, it makes
 // do with one message from the leader. It returns what came before any error.
 func (s *store) readAny(ctx context.Context, v plugins.Volume, request getRequest, maxBytes int) ([]plugins.Entry, error) {
+	patience := apiTimeout
+	if v.Replicas > 1 {
+		patience = answerWithin
+	}
 	if silence := s.silence.Load(); v.Replicas > 1 && silence != nil && time.Since(*silence) < waryFor {
 		start := time.Now()
 		first, err := s.readLeader(ctx, v, request)
@@ -108,7 +127,7 @@ func (s *store) readAny(ctx context.Context, v plugins.Volume, request getReques
 		}
 		return first, nil
 	}
-	batch, err := s.getBatch(ctx, v, request, maxBytes, apiTimeout)
+	batch, err := s.getBatch(ctx, v, request, maxBytes, patience)
 	s.noteSilence(err)
 	switch {
 	case errors.Is(err, nats.ErrNoResponders):
@@ -132,51 +151,11 @@ func (s *store) readLeader(ctx context.Context, v plugins.Volume, request getReq
 		return nil, err
 	}
 	header, _ := nats.DecodeHeadersMsg(m.Header) // junk may have none, and the core passes over it
-	return []plugins.Entry{{Frame: toFrame(header, m.Data), Position: strconv.FormatUint(m.Seq, 10)}}, nil
+	return []plugins.Entry{toEntry(m.Subject, header, m.Data, strconv.FormatUint(m.Seq, 10))}, nil
 }
 
-// directGet returns the subject on which every replica of a volume answers.
-func (s *store) directGet(v plugins.Volume) string {
-	return natsjs.DefaultAPIPrefix + "DIRECT.GET." + s.streamOf(v)
-}
-
-// getBatch waits so long for a batch to begin. It returns what came before any error.
-func (s *store) getBatch(ctx context.Context, v plugins.Volume, request getRequest, maxBytes int, patience time.Duration) (entries []plugins.Entry, err error) {
-	request.Batch, request.MaxBytes = 4096, max(maxBytes, 1)
-	err = s.conn.watch(ctx, s.directGet(v), func(ctx context.Context) (err error) {
-		entries, err = s.collect(ctx, v, request, patience)
-		return err
-	})
-	return entries, err
-}
-
-func (s *store) collect(ctx context.Context, v plugins.Volume, request getRequest, patience time.Duration) (entries []plugins.Entry, err error) {
-	replies, err := s.conn.SubscribeSync(s.conn.NewInbox())
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = replies.Unsubscribe() }()
-	if err := s.conn.PublishRequest(s.directGet(v), replies.Subject, request.encode()); err != nil {
-		return nil, err
-	}
-	for previous := "0"; ; patience = apiTimeout {
-		m, err := nextReply(ctx, replies, patience)
-		if err != nil {
-			return entries, err
-		}
-		status := m.Header.Get("Status")
-		if m.Header.Get(natsjs.StreamHeader) != "" {
-			status = "" // a stored message's own header, so junk
-		}
-		switch {
-		case status == "204" || status == "404": // the end of the batch, or of the log
-			return entries, nil
-		case status != "":
-			return entries, fmt.Errorf("JetStream answered %s %s", status, m.Header.Get("Description"))
-		case m.Header.Get(natsjs.LastSequenceHeader) != previous:
-			return entries, errors.New("part of a batch was lost on its way")
-		}
-		previous = m.Header.Get(natsjs.SequenceHeader)
-		entries = append(entries, plugins.Entry{Frame: toFrame(m.Header, m.Data), Position: previous})
-	}
+func toEntry(subject string, header nats.Header, payload []byte, position string) plugins.Entry {
+	entry := plugins.Entry{Frame: toFrame(header, payload), Position: position}
+	entry.Channel = subject
+	return entry
 }

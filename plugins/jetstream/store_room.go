@@ -3,83 +3,167 @@ package jetstream
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/plugins/internal/pause"
 )
 
+// Whether a stream has a cap on its bytes depends on the server.
+//
+// On a lone server it has none, so that its configuration never changes. The server keeps that
+// in two files, and passes over a stream if it was killed between writing one and the other.
+// A lone server that is full just refuses writes.
+//
+// In a cluster it is the other way round. The cluster's log has every configuration, so a change
+// is safe. But servers that are full can elect no leader, and then nothing can be deleted. So
+// each stream reserves its room with a cap, which writers raise as it fills.
+//
+// An account may also demand caps, and streams of the first release have them everywhere.
+
 const (
-	// A stream always has a cap, so that a full server refuses this exchange and
-	// not every stream. The first one also makes the server choose 4 MiB file
-	// blocks over 8 MiB ones, which halves what a reader of one partition loads.
 	firstCap = 1 << 20
 	// spareCap is left over by Shrink, for commits.
 	spareCap = 64 << 10
+	noCap    = -1
 )
+
+// roomIn returns how much more a stream with a cap takes.
+func roomIn(info *natsjs.StreamInfo) (room int64, capped bool) {
+	return info.Config.MaxBytes - int64(info.State.Bytes), info.Config.MaxBytes > 0
+}
 
 // setCap may race with another node's. That is harmless: a stream that discards
 // new messages evicts nothing when its cap is lowered, and a writer that finds
 // the cap too low raises it again.
-func (s *store) setCap(ctx context.Context, stream natsjs.Stream, spare int64) error {
-	info := stream.CachedInfo()
+func (s *store) setCap(ctx context.Context, info *natsjs.StreamInfo, bytes int64) error {
+	if v, ok := s.volumeOf(info); ok && info.State.LastSeq > 0 {
+		s.copyLabel(ctx, v) // the first release made no copy
+	}
 	config := info.Config
-	config.MaxBytes = int64(info.State.Bytes) + spare
-	return s.conn.ask(ctx, "STREAM.UPDATE."+config.Name, apiTimeout, func(ctx context.Context) error {
-		_, err := s.conn.js.UpdateStream(ctx, config)
-		return err
-	})
+	config.MaxBytes = bytes
+	return s.conn.updateStream(ctx, config)
 }
 
 func (s *store) Shrink(ctx context.Context, v plugins.Volume) error {
-	s.room.Delete(s.streamOf(v))
-	return s.with(ctx, v, func(stream natsjs.Stream) error {
-		if info := stream.CachedInfo(); info.Config.MaxBytes <= int64(info.State.Bytes)+spareCap {
-			return nil
-		}
-		return s.setCap(ctx, stream, spareCap)
-	})
+	_, err := s.shrink(ctx, s.streamOf(v), apiTimeout)
+	return classify(err)
 }
 
-// makeRoom grows the cap ahead of a big write that it does not expect to fit, since what
-// is refused has to be sent again. It is only a guess, and the write has the last word.
-func (s *store) makeRoom(ctx context.Context, v plugins.Volume, size int64) {
-	known, _ := s.room.Load(s.streamOf(v))
-	if room, _ := known.(int64); room >= size {
-		s.room.Store(s.streamOf(v), room-size)
-	} else if size >= firstCap {
-		_ = s.grow(ctx, v, size)
+// shrink reports whether the stream had room to give back.
+func (s *store) shrink(ctx context.Context, name string, timeout time.Duration) (bool, error) {
+	stream, err := s.conn.stream(ctx, name, timeout)
+	if err != nil {
+		return false, err
 	}
+	info := stream.CachedInfo()
+	if room, capped := roomIn(info); !capped || room <= spareCap {
+		return false, nil
+	}
+	err = s.setCap(ctx, info, int64(info.State.Bytes)+spareCap)
+	return err == nil, err
 }
 
-// grow makes room for need more bytes, and for much more if the server has it.
-func (s *store) grow(ctx context.Context, v plugins.Volume, need int64) error {
-	return s.withRoom(ctx, func() error {
-		return s.with(ctx, v, func(stream natsjs.Stream) error {
-			for extra := max(int64(stream.CachedInfo().State.Bytes)/2, 32<<20); ; extra /= 4 {
-				err := s.setCap(ctx, stream, need+spareCap+extra)
-				if err == nil {
-					s.room.Store(s.streamOf(v), extra)
-				}
-				if err == nil || extra < spareCap || !errors.Is(classify(err), plugins.ErrStoreFull) {
-					return err
-				}
-			}
-		})
-	})
-}
-
-// withRoom believes that the server is full only after taking back what other
-// volumes have set aside. A producer that was killed never gives its room back.
-func (s *store) withRoom(ctx context.Context, reserve func() error) error {
-	if err := reserve(); !errors.Is(err, plugins.ErrStoreFull) {
+// growAhead makes room before a big write, since what is refused has to be sent again. It leaves
+// some for other producers. The write has the last word.
+func (s *store) growAhead(ctx context.Context, v plugins.Volume, size int64) error {
+	if size < firstCap/2 {
+		return nil
+	}
+	stream, err := s.conn.stream(ctx, s.streamOf(v), apiTimeout)
+	if err != nil {
 		return err
 	}
-	volumes, _ := s.List(ctx)
-	for _, v := range volumes {
-		if v.Label != "" {
-			_ = s.Shrink(ctx, v) // reserve tells whether it was enough
+	switch room, capped := roomIn(stream.CachedInfo()); {
+	case capped && room < size:
+		return s.grow(ctx, s.streamOf(v), size)
+	case capped && room < 2*size:
+		_ = s.raiseCap(ctx, s.streamOf(v), size, true) // this write fits anyway
+	}
+	return nil
+}
+
+// grow makes room in a stream for need more bytes.
+func (s *store) grow(ctx context.Context, name string, need int64) error {
+	generous := true
+	return s.withRoom(ctx, name, func() error {
+		err := s.raiseCap(ctx, name, need, generous)
+		generous = false // since others want the room too
+		return err
+	})
+}
+
+// raiseCap is one try of grow. A generous one reserves much more if the server has it.
+func (s *store) raiseCap(ctx context.Context, name string, need int64, generous bool) error {
+	clustered, err := s.isClustered(ctx)
+	if err != nil {
+		return err
+	}
+	stream, err := s.conn.stream(ctx, name, apiTimeout)
+	if err != nil {
+		return classify(err)
+	}
+	info := stream.CachedInfo()
+	if !clustered {
+		if err := s.setCap(ctx, info, noCap); codeOf(err) != codeCapRequired {
+			return classify(err)
 		}
 	}
-	return reserve()
+	least, extra := int64(info.State.Bytes)+need+spareCap, int64(0)
+	if generous {
+		extra = max(int64(info.State.Bytes)/2, 3*need)
+	}
+	for ; least+extra > info.Config.MaxBytes; extra /= 4 {
+		err := classify(s.setCap(ctx, info, least+extra))
+		if extra < spareCap || !errors.Is(err, plugins.ErrStoreFull) {
+			return err
+		}
+	}
+	return nil // another writer has raised it
+}
+
+// withRoom believes that the server is full only once no other stream has room set aside. A
+// producer that was killed never gives its room back, and one that lives may take more at any
+// moment. A cluster's leader also takes a moment to hear what was given back.
+func (s *store) withRoom(ctx context.Context, own string, reserve func() error) error {
+	for fruitless := 0; ; {
+		err := reserve()
+		if !errors.Is(err, plugins.ErrStoreFull) || fruitless == 3 {
+			return err
+		}
+		if s.reclaim(ctx, own) {
+			fruitless = 0
+		} else {
+			fruitless++
+		}
+		// Writers that compete for the last of the room must not do so in step.
+		if err := pause.For(ctx, rand.N(retryAfter)); err != nil {
+			return err
+		}
+	}
+}
+
+// reclaim shrinks the streams of all other volumes, and reports whether that freed anything.
+func (s *store) reclaim(ctx context.Context, own string) bool {
+	names, _ := s.volumeStreams(ctx, ">", apiTimeout) // the next try tells whether it was enough
+	var freed atomic.Bool
+	var shrinking errgroup.Group
+	shrinking.SetLimit(32)
+	for _, name := range names {
+		if name != own {
+			shrinking.Go(func() error {
+				if shrunk, _ := s.shrink(ctx, name, answerWithin); shrunk {
+					freed.Store(true)
+				}
+				return nil
+			})
+		}
+	}
+	_ = shrinking.Wait() // none fails
+	return freed.Load()
 }

@@ -1,11 +1,14 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
@@ -23,8 +26,11 @@ func (s *store) Append(ctx context.Context, v plugins.Volume, frames []plugins.F
 	size := 0
 	for i, f := range frames {
 		batch = append(batch, toMessage(s.subjectOf(v, f.Channel), f))
-		if size += f.Size(); size >= maxPublish || i == len(frames)-1 {
-			s.makeRoom(ctx, v, int64(size))
+		size += f.Size() + headerAllowance
+		if size >= maxPublish || i == len(frames)-1 {
+			if err := s.growAhead(ctx, v, int64(size)); err != nil {
+				return classify(err)
+			}
 			if err := s.write(ctx, v, batch); err != nil {
 				return classify(err)
 			}
@@ -34,71 +40,95 @@ func (s *store) Append(ctx context.Context, v plugins.Volume, frames []plugins.F
 	return nil
 }
 
-// write stores messages in order, and raises the stream's cap if it has to.
+// write stores messages in order and once each, and raises the stream's cap if it has to.
 func (s *store) write(ctx context.Context, v plugins.Volume, messages []*nats.Msg) error {
 	for {
-		stored, err := s.publish(ctx, s.subjectOf(v, ""), messages)
-		if isUnheard(err) {
+		refusals, err := s.publish(ctx, s.subjectOf(v, ""), messages, apiTimeout)
+		switch {
+		case isUnheard(err):
 			return s.unheard(ctx, v)
-		} else if codeOf(err) != codeStreamFull || !strings.Contains(err.Error(), "maximum bytes") {
+		case errors.Is(err, errSilent) && s.cannotWrite(ctx, s.streamOf(v), s.recordSubject(v, "weir.probe")):
+			return errCannotWrite
+		case !isAtCap(err):
 			return err
 		}
-		// A full stream still takes smaller messages, so all from the first that it
-		// refused go again.
-		messages = messages[stored:]
+		first := slices.Index(refusals, err)
+		messages, refusals = messages[first:], refusals[first:]
 		need := 0
 		for _, m := range messages {
 			need += m.Size() + headerAllowance
 		}
-		if err := s.grow(ctx, v, int64(need)); err != nil {
+		if err := s.grow(ctx, s.streamOf(v), int64(need)); err != nil {
 			return err
 		}
+		// A full stream still takes smaller messages. To send those again would repeat them,
+		// which the core has to know.
+		if slices.Contains(refusals, nil) {
+			return errors.New("a stream that was full stored frames out of turn")
+		}
 	}
 }
 
-// publish returns how many of the messages, from the first, were stored, and why
-// the next was not. Their subjects all begin with under.
-func (s *store) publish(ctx context.Context, under string, messages []*nats.Msg) (stored int, err error) {
-	err = s.conn.watch(ctx, under, func(ctx context.Context) (err error) {
-		stored, err = s.exchange(ctx, messages)
-		return err
-	})
-	return stored, err
-}
+var errCannotWrite = fmt.Errorf("%w on the server's disk, or it cannot write there; a stock nats-server "+
+	"then takes nothing more for this exchange until it is restarted, or the exchange deleted", plugins.ErrStoreFull)
 
-// exchange sends messages, and collects their acks.
-func (s *store) exchange(ctx context.Context, messages []*nats.Msg) (int, error) {
-	prefix := s.conn.NewInbox() + "."
-	acks, err := s.conn.SubscribeSync(prefix + "*")
+// cannotWrite reports whether a stream's only server answers questions, and yet neither stores
+// an empty message on a subject nor refuses it. That is the only sign that it gives of a write
+// that failed, after which the stream takes no other.
+func (s *store) cannotWrite(ctx context.Context, stream, subject string) bool {
+	before, err := s.conn.stream(ctx, stream, answerWithin)
+	if err != nil || before.CachedInfo().Config.Replicas > 1 {
+		return false
+	}
+	if _, err := s.publish(ctx, subject, []*nats.Msg{{Subject: subject}}, 2*answerWithin); !errors.Is(err, errSilent) {
+		return false
+	}
+	after, err := s.conn.stream(ctx, stream, answerWithin)
 	if err != nil {
-		return 0, err
+		return false
 	}
-	defer func() { _ = acks.Unsubscribe() }()
-	for i, m := range messages {
-		m.Reply = prefix + strconv.Itoa(i)
-		if err := s.conn.PublishMsg(m); err != nil {
-			return 0, err
-		}
-	}
-	refusals := slices.Repeat([]error{errSilent}, len(messages))
-	for range messages {
-		ack, err := nextReply(ctx, acks, apiTimeout)
+	was, is := before.CachedInfo(), after.CachedInfo()
+	return is.Created.Equal(was.Created) && is.State.LastSeq == was.State.LastSeq
+}
+
+// publish sends messages whose subjects all begin with under. If all are answered it returns
+// why each was refused, or nil, and the first of those refusals.
+func (s *store) publish(ctx context.Context, under string, messages []*nats.Msg, patience time.Duration) (refusals []error, err error) {
+	err = s.conn.watch(ctx, under, func(ctx context.Context) error {
+		prefix := s.conn.NewInbox() + "."
+		acks, err := expect(s.conn.Conn, prefix+"*", len(messages))
 		if err != nil {
-			return 0, err
+			return err
 		}
-		if i, err := strconv.Atoi(strings.TrimPrefix(ack.Subject, prefix)); err == nil && i >= 0 && i < len(messages) {
-			refusals[i] = refusalIn(ack)
+		defer acks.close()
+		for i, m := range messages {
+			m.Reply = prefix + strconv.Itoa(i)
+			if err := s.conn.PublishMsg(m); err != nil {
+				return err
+			}
 		}
-	}
-	if i := slices.IndexFunc(refusals, func(err error) bool { return err != nil }); i >= 0 {
-		return i, refusals[i]
-	}
-	return len(messages), nil
+		refusals = slices.Repeat([]error{errSilent}, len(messages))
+		for range messages {
+			ack, err := acks.next(ctx, patience)
+			if err != nil {
+				return err
+			}
+			if i, err := strconv.Atoi(strings.TrimPrefix(ack.Subject, prefix)); err == nil && i >= 0 && i < len(messages) {
+				refusals[i] = errorIn(ack.Data)
+			}
+		}
+		return cmp.Or(refusals...)
+	})
+	return refusals, err
+}
+
+// record returns the message that writes a record, unless there is one.
+func (s *store) record(v plugins.Volume, key string, value []byte) []*nats.Msg {
+	return []*nats.Msg{{Subject: s.recordSubject(v, key), Data: value, Header: nats.Header{natsjs.ExpectedLastSubjSeqHeader: {"0"}}}}
 }
 
 func (s *store) Claim(ctx context.Context, v plugins.Volume, key string, value []byte) ([]byte, error) {
-	m := &nats.Msg{Subject: s.recordSubject(v, key), Data: value, Header: nats.Header{natsjs.ExpectedLastSubjSeqHeader: {"0"}}}
-	err := s.write(ctx, v, []*nats.Msg{m})
+	err := s.write(ctx, v, s.record(v, key, value))
 	if err == nil {
 		return value, nil
 	} else if code := codeOf(err); code != codeDecided && code != codeDeciding {

@@ -37,7 +37,7 @@ func (d Driver) OpenSurvey(ctx context.Context, options plugins.Options, answer 
 		return nil, err
 	}
 	s := &survey{subject: config.names.stats}
-	if s.conn, err = d.connect(ctx, config, options, "stats", nil); err != nil {
+	if s.conn, err = d.connect(ctx, config, options, purpose{name: "stats"}); err != nil {
 		return nil, fmt.Errorf("NATS at %s: %w", config.hosts, err)
 	}
 	_, err = s.conn.Subscribe(s.subject+"ask", func(m *nats.Msg) {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	natsjs "github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/internal/expiring"
@@ -82,8 +81,10 @@ func (t *transport) Send(ctx context.Context, node string, frames []plugins.Fram
 		switch err := send(node, f); {
 		case errors.Is(err, nats.ErrMaxPayload), errors.Is(err, nats.ErrConnectionClosed):
 			return plugins.Permanent(err)
+		case errors.Is(err, nats.ErrReconnectBufExceeded) && f.Control:
+			return t.control.down()
 		case errors.Is(err, nats.ErrReconnectBufExceeded):
-			return errDown
+			return t.data.down()
 		case err != nil:
 			return err
 		}
@@ -119,7 +120,7 @@ func (t *transport) sendData(node string, f plugins.Frame) error {
 
 // noteAck keeps the reason why a frame was not stored, for Send to report.
 func (t *transport) noteAck(m *nats.Msg) {
-	refusal := refusalIn(m)
+	refusal := errorIn(m.Data)
 	if refusal != nil {
 		refusal = fmt.Errorf("its inbox refused a frame: %w", refusal)
 	}
@@ -135,7 +136,7 @@ func (t *transport) noteAck(m *nats.Msg) {
 func (t *transport) noteRefusal(r *refusal) {
 	under := func(prefix string) bool { return strings.HasPrefix(r.subject, prefix) }
 	switch {
-	case r.action == subscribing, under(natsjs.DefaultAPIPrefix + "CONSUMER.MSG.NEXT."):
+	case r.action == subscribing, under("$JS.") && strings.Contains(r.subject, ".API.CONSUMER.MSG.NEXT."):
 		select {
 		case t.barred <- r:
 		default:

@@ -61,11 +61,22 @@ func (d Driver) OpenStore(ctx context.Context, options plugins.Options) (plugins
 		return nil, err
 	}
 	s := &store{pool: newPool(server)}
-	if err := s.pool.with(ctx, func(c *goredis.Client) error { return c.Ping(ctx).Err() }); err != nil {
+	if err := s.pool.with(ctx, func(c *goredis.Client) error { return refuseSentinel(ctx, c) }); err != nil {
 		s.pool.close()
 		return nil, err
 	}
 	return s, nil
+}
+
+// refuseSentinel also shows that the server answers. A Sentinel does, and knows no keys.
+func refuseSentinel(ctx context.Context, c *goredis.Client) error {
+	if err := c.Ping(ctx).Err(); err != nil {
+		return err
+	}
+	if c.InfoMap(ctx, "server").Item("Server", "redis_mode") == "sentinel" {
+		return plugins.Permanent(errors.New("it is a Sentinel, which Weir does not ask; give the address of the primary"))
+	}
+	return nil
 }
 
 // parse returns the options of each client. It passes on no parser's error, which

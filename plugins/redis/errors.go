@@ -12,6 +12,8 @@ import (
 	"github.com/weir/weir/plugins"
 )
 
+const isReplica = "it is a replica, which takes no writes; give the address of the primary"
+
 // explain names the server in an error, and sorts it by what the core should do.
 func explain(address string, err error) error {
 	if reply, ok := errors.AsType[goredis.Error](err); ok {
@@ -42,6 +44,8 @@ func explainReply(reply goredis.Error) error {
 	case code == "DENIED", code == "WRONGTYPE", strings.HasPrefix(text, "ERR AUTH"),
 		strings.HasPrefix(text, "ERR unknown command"), strings.HasPrefix(text, "ERR DB index"):
 		return plugins.Permanent(errors.New(text))
+	case code == "READONLY": // which passes in a failover
+		return errors.New(isReplica)
 	case code == "OOM":
 		return fmt.Errorf("%w: it has reached its maxmemory", plugins.ErrStoreFull)
 	case code == codeGone:

@@ -39,7 +39,7 @@ func (s *store) Create(ctx context.Context, v plugins.Volume) (found plugins.Vol
 		return found, plugins.Permanent(fmt.Errorf("the Redis channel type keeps one copy of an exchange, not %d; ask for one replica", v.Replicas))
 	}
 	err = s.pool.with(ctx, func(c *goredis.Client) error {
-		if err := refuseEviction(ctx, c); err != nil {
+		if err := errors.Join(refuseReplica(ctx, c), refuseEviction(ctx, c)); err != nil {
 			return err
 		}
 		fields, err := run(ctx, c, createScript, v, []byte(v.Name), []byte(v.Label)).StringSlice()
@@ -59,6 +59,14 @@ func refuseEviction(ctx context.Context, c *goredis.Client) error {
 		return plugins.Permanent(fmt.Errorf("its maxmemory-policy is %s, which could evict a stored exchange; set it to noeviction", policy))
 	}
 	return info.Err()
+}
+
+// refuseReplica is for what only the primary can do: to write, and to know that a volume is not there.
+func refuseReplica(ctx context.Context, c *goredis.Client) error {
+	if c.InfoMap(ctx, "replication").Item("Replication", "role") == "slave" {
+		return plugins.Permanent(errors.New(isReplica))
+	}
+	return nil
 }
 
 func volumeOf(name, generation, label, size string) plugins.Volume {
@@ -88,6 +96,9 @@ func (s *store) Find(ctx context.Context, name string) (plugins.Volume, error) {
 	var found []plugins.Volume
 	err := s.pool.with(ctx, func(c *goredis.Client) (err error) {
 		found, err = describe(ctx, c, name)
+		if err == nil && len(found) == 0 {
+			return refuseReplica(ctx, c)
+		}
 		return err
 	})
 	if err != nil {

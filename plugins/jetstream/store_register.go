@@ -1,0 +1,152 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	natsjs "github.com/nats-io/nats.go/jetstream"
+
+	"github.com/weir/weir/plugins"
+)
+
+// A volume's stream has its generation in its name, because JetStream updates and
+// deletes by name alone: a late request must not reach a successor. So one more
+// stream, the register, says which generation has each name.
+//
+// A stream is made before its entry, is written to only once it has one, and is deleted
+// before it. Where the two disagree all the same, store_repair.go mends them.
+
+// An entry is the register's message for one name.
+type entry struct {
+	plugins.Volume
+	state string
+	seq   uint64 // zero if there is no message
+	valid bool   // it is not junk, which must not get into a subject
+}
+
+const (
+	// replicasHeader tells what a stream that is down cannot.
+	replicasHeader = "Replicas"
+	// stateHeader tells a stream that was deleted from one that was lost. The first release
+	// did not write it.
+	stateHeader   = "State"
+	stateKept     = "kept"
+	stateDeleting = "deleting"
+)
+
+// What a stream's name is made of.
+var validPart = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
+
+func (s *store) parseEntry(m storedMessage) entry {
+	e := entry{Volume: plugins.Volume{Name: strings.TrimPrefix(m.Subject, s.entries), Generation: string(m.Data)}, seq: m.Seq}
+	if header, err := nats.DecodeHeadersMsg(m.Header); err == nil {
+		e.Replicas, _ = strconv.Atoi(header.Get(replicasHeader)) // zero if it is not known
+		e.state = header.Get(stateHeader)
+	}
+	e.valid = validPart.MatchString(e.Name) && validPart.MatchString(e.Generation)
+	return e
+}
+
+// entryOf returns the entry for a name. With no register there is none.
+func (s *store) entryOf(ctx context.Context, name string) (entry, error) {
+	m, err := s.askLeader(ctx, s.register, getRequest{LastFor: s.entries + name})
+	if errors.Is(err, plugins.ErrNotFound) {
+		err = nil
+	}
+	return s.parseEntry(m), err
+}
+
+// allEntries returns the valid entries.
+func (s *store) allEntries(ctx context.Context) (entries []entry, err error) {
+	for next := uint64(1); ; {
+		m, err := s.askLeader(ctx, s.register, getRequest{Seq: next, NextFor: s.entries + "*"})
+		if err != nil && !errors.Is(err, plugins.ErrNotFound) {
+			return nil, err
+		} else if m.Seq == 0 {
+			return entries, nil
+		}
+		if e := s.parseEntry(m); e.valid {
+			// One that was rewritten meanwhile comes twice.
+			entries = append(slices.DeleteFunc(entries, func(other entry) bool { return other.Name == e.Name }), e)
+		}
+		next = m.Seq + 1
+	}
+}
+
+// enter writes an entry in the place of the one with its seq. It is no error to lose to
+// another node.
+func (s *store) enter(ctx context.Context, e entry) error {
+	err := s.publishEntry(ctx, e)
+	if isAtCap(err) && e.state != stateDeleting { // a deletion does not wait for room
+		if err := s.grow(ctx, s.register, spareCap); err != nil {
+			return err
+		}
+		err = s.publishEntry(ctx, e)
+	}
+	// Over a damaged message the server may refuse an entry, stay silent, or take it and not find it again.
+	if s.hasDamagedEntry(ctx, e.Name) || errors.Is(err, errSilent) && s.cannotWrite(ctx, s.register, s.entries+"--probe") {
+		return s.rebuildRegister(ctx, e)
+	}
+	switch codeOf(err) {
+	case codeDecided:
+		return nil
+	case codeDeciding:
+		return errUndecided
+	default:
+		return classify(err)
+	}
+}
+
+func (s *store) publishEntry(ctx context.Context, e entry) error {
+	m := &nats.Msg{Subject: s.entries + e.Name, Data: []byte(e.Generation), Header: nats.Header{
+		natsjs.ExpectedLastSubjSeqHeader: {strconv.FormatUint(e.seq, 10)}, replicasHeader: {strconv.Itoa(e.Replicas)}, stateHeader: {e.state},
+	}}
+	_, err := s.publish(ctx, m.Subject, []*nats.Msg{m}, 2*answerWithin)
+	return err
+}
+
+// removeEntry removes the entry of a volume whose stream is gone. One that stays does no harm.
+func (s *store) removeEntry(ctx context.Context, v plugins.Volume) {
+	e, err := s.entryOf(ctx, v.Name)
+	if err != nil || e.Generation != v.Generation {
+		return
+	}
+	if register, err := s.conn.stream(ctx, s.register, apiTimeout); err == nil {
+		_ = s.conn.ask(ctx, "STREAM.MSG.DELETE."+s.register, apiTimeout, func(ctx context.Context) error { return register.DeleteMsg(ctx, e.seq) })
+	}
+}
+
+// openRegister describes the register, and makes it if there is none. It gets as many replicas
+// as the server allows, up to three. Only that tells a cluster from a lone server: a leaf node
+// has a cluster's name, and may use the JetStream of another.
+//
+// fewest is how many replicas will do in a cluster that has too few servers.
+func (s *store) openRegister(ctx context.Context, fewest int) (*natsjs.StreamInfo, error) {
+	register, err := s.conn.stream(ctx, s.register, apiTimeout)
+	if err == nil {
+		return register.CachedInfo(), nil
+	} else if !errors.Is(err, natsjs.ErrStreamNotFound) {
+		return nil, classify(err)
+	}
+	config := natsjs.StreamConfig{Name: s.register, Subjects: []string{s.entries + "*"}, Replicas: 3, MaxBytes: spareCap, MaxMsgsPerSubject: 1}
+	info, err := s.ensure(ctx, config, true)
+	if codeOf(err) == codeNoPeers && fewest < 3 {
+		config.Replicas = 2
+		info, err = s.ensure(ctx, config, true)
+	}
+	if code := codeOf(err); code == codeNoCluster || code == codeNoTier {
+		config.Replicas = 1
+		info, err = s.ensure(ctx, config, false)
+	}
+	return info, err
+}
+
+func (s *store) isClustered(ctx context.Context) (bool, error) {
+	register, err := s.openRegister(ctx, 3)
+	return err == nil && register.Config.Replicas > 1, err
+}
