@@ -13,7 +13,8 @@ type LogCounter interface {
 	// Count returns how many entries each log has whose name begins with prefix and a
 	// dot. It sees every Append and Drop that has returned, and may leave out empty logs.
 	//
-	// In a store that has this method, an Append that succeeds adds each frame once.
+	// Weir trusts a log that has as many entries as it was sent frames, each in one call.
+	// It reads back any that is longer, so an Append that succeeds should seldom repeat one.
 	Count(ctx context.Context, volume Volume, prefix string) (map[string]uint64, error)
 }
 

@@ -45,11 +45,13 @@ func tokenDoor(t *testing.T) door {
 	}
 }
 
-func passwordDoor(*testing.T) door {
+func passwordDoor(t *testing.T) door {
+	t.Helper()
+	password := "?password-file=" + file(t, "password", "sesame,/?@x\n")
 	return door{
 		config:  `authorization { user: ada, password: "sesame,/?@x", timeout: 60 }`,
-		right:   []string{"nats://ada:" + url.QueryEscape("sesame,/?@x") + "@SERVERS"},
-		wrong:   map[string]string{"nats://ada:sesame@SERVERS": refused, "nats://ada:sesame,/?@x@SERVERS": "malformed"},
+		right:   []string{"nats://ada:" + url.QueryEscape("sesame,/?@x") + "@SERVERS", "nats://ada@SERVERS" + password},
+		wrong:   map[string]string{"nats://SERVERS" + password: "goes with a user", "nats://ada:sesame@SERVERS": refused, "nats://ada:sesame,/?@x@SERVERS": "malformed"},
 		secrets: []string{"sesame"},
 	}
 }
@@ -72,6 +74,14 @@ func nkeyDoor(t *testing.T) door {
 	}
 }
 
+// operatorConfig is the configuration of a server that has one account beside its system's.
+func operatorConfig(operator, system nkeys.KeyPair, account *jwt.AccountClaims) string {
+	return fmt.Sprintf("operator: %q\nsystem_account: %s\nresolver: MEMORY\nresolver_preload { %[2]s: %q, %s: %q }\nauthorization { timeout: 60 }",
+		testkit.Must(jwt.NewOperatorClaims(publicOf(operator)).Encode(operator)),
+		publicOf(system), testkit.Must(jwt.NewAccountClaims(publicOf(system)).Encode(operator)),
+		account.Subject, testkit.Must(account.Encode(operator)))
+}
+
 func credsDoor(t *testing.T) door {
 	t.Helper()
 	operator, system, account := testkit.Must(nkeys.CreateOperator()), testkit.Must(nkeys.CreateAccount()), testkit.Must(nkeys.CreateAccount())
@@ -83,10 +93,7 @@ func credsDoor(t *testing.T) door {
 		return "nats://SERVERS?creds=" + file(t, "user.creds", string(testkit.Must(jwt.FormatUserConfig(token, []byte(seedOf(user))))))
 	}
 	return door{
-		config: fmt.Sprintf("operator: %q\nsystem_account: %s\nresolver: MEMORY\nresolver_preload { %[2]s: %q, %s: %q }\nauthorization { timeout: 60 }",
-			testkit.Must(jwt.NewOperatorClaims(publicOf(operator)).Encode(operator)),
-			publicOf(system), testkit.Must(jwt.NewAccountClaims(publicOf(system)).Encode(operator)),
-			publicOf(account), testkit.Must(claims.Encode(operator))),
+		config:  operatorConfig(operator, system, claims),
 		right:   []string{issuedBy(account)},
 		wrong:   map[string]string{issuedBy(testkit.Must(nkeys.CreateAccount())): refused},
 		secrets: []string{seedOf(user)},

@@ -25,6 +25,7 @@ type server struct {
 	t                  *testing.T
 	name, dir          string
 	config             string   // the file
+	jetStream          string   // more for that block of it
 	command            []string // up to the file's name
 	clients, routes    *proxy
 	monitor, websocket string
@@ -47,8 +48,9 @@ func (s *server) configure(more string) {
 		http: "127.0.0.1:-1"
 		client_advertise: %q
 		ports_file_dir: %[3]q
-		jetstream { store_dir: %[3]q }
-		%s`, s.name, s.clients.address, s.dir, more))
+		jetstream { store_dir: %[3]q
+			%s }
+		%s`, s.name, s.clients.address, s.dir, s.jetStream, more))
 }
 
 func (s *server) url() string { return "nats://" + s.clients.address }

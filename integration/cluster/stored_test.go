@@ -1,3 +1,5 @@
+//go:build unix && !race
+
 package cluster
 
 import (
@@ -8,6 +10,7 @@ import (
 
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/testkit"
+	"github.com/weir/weir/sinks"
 )
 
 // A client is a node in the test's own process.
@@ -35,6 +38,13 @@ func (c client) produce(ex broker.Exchange, producer, blocks int) error {
 		return err
 	}
 	defer sink.Close()
+	if err := c.send(sink, ex, producer, blocks); err != nil {
+		return err
+	}
+	return sink.Finish(c.t.Context())
+}
+
+func (c client) send(sink sinks.Sink, ex broker.Exchange, producer, blocks int) error {
 	for i := range blocks {
 		block := makeBlock(ex.ID, int64(producer), int64(i)*blockRows, blockRows)
 		err := sink.Send(c.t.Context(), block)
@@ -42,7 +52,7 @@ func (c client) produce(ex broker.Exchange, producer, blocks int) error {
 			return err
 		}
 	}
-	return sink.Finish(c.t.Context())
+	return nil
 }
 
 // holds returns nil if a producer's rows are exactly those of produce.

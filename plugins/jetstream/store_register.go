@@ -81,6 +81,10 @@ func (s *store) allEntries(ctx context.Context) (entries []entry, err error) {
 // enter writes an entry in the place of the one with its seq. It is no error to lose to
 // another node.
 func (s *store) enter(ctx context.Context, e entry) error {
+	// Told to replace a damaged message, the server may refuse, lose the new one too, or loop for ever.
+	if s.hasDamagedEntry(ctx, e.Name) {
+		return s.rebuildRegister(ctx, e)
+	}
 	err := s.publishEntry(ctx, e)
 	if isAtCap(err) && e.state != stateDeleting { // a deletion does not wait for room
 		if err := s.grow(ctx, s.register, spareCap); err != nil {
@@ -88,8 +92,7 @@ func (s *store) enter(ctx context.Context, e entry) error {
 		}
 		err = s.publishEntry(ctx, e)
 	}
-	// Over a damaged message the server may refuse an entry, stay silent, or take it and not find it again.
-	if s.hasDamagedEntry(ctx, e.Name) || errors.Is(err, errSilent) && s.cannotWrite(ctx, s.register, s.entries+"--probe") {
+	if errors.Is(err, errSilent) && s.cannotWrite(ctx, s.register, s.entries+"--probe") {
 		return s.rebuildRegister(ctx, e)
 	}
 	switch codeOf(err) {

@@ -129,7 +129,7 @@ func (s *store) raiseCap(ctx context.Context, name string, need int64, generous 
 
 // withRoom believes that the server is full only once no other stream has room set aside. A
 // producer that was killed never gives its room back, and one that lives may take more at any
-// moment. A cluster's leader also takes a moment to hear what was given back.
+// moment.
 func (s *store) withRoom(ctx context.Context, own string, reserve func() error) error {
 	for fruitless := 0; ; {
 		err := reserve()

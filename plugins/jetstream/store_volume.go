@@ -130,43 +130,6 @@ func (s *store) makeStream(ctx context.Context, v plugins.Volume, clustered bool
 	}
 }
 
-// ensure makes a file stream, unless there is one of its name. Outside a cluster it leaves out
-// the cap if it may.
-func (s *store) ensure(ctx context.Context, config natsjs.StreamConfig, clustered bool) (*natsjs.StreamInfo, error) {
-	config.Storage, config.Discard = natsjs.FileStorage, natsjs.DiscardNew
-	var stream natsjs.Stream
-	err := s.withRoom(ctx, config.Name, func() (err error) {
-		if !clustered {
-			uncapped := config
-			uncapped.MaxBytes = noCap
-			stream, err = s.conn.createStream(ctx, uncapped, apiTimeout)
-		}
-		if clustered || codeOf(err) == codeCapRequired {
-			stream, err = s.conn.createStream(ctx, config, apiTimeout)
-		}
-		if errors.Is(err, natsjs.ErrStreamNameAlreadyInUse) {
-			stream, err = s.conn.stream(ctx, config.Name, apiTimeout)
-		}
-		return classify(err)
-	})
-	if err != nil {
-		if codeOf(err) == 0 && !errors.Is(err, plugins.ErrStoreFull) {
-			s.cutShort.Store(config.Name, true)
-		}
-		return nil, err
-	}
-	// The server builds on any files that it finds, and mends their configuration only in an
-	// update. Without that it would pass over them again when it next starts.
-	info := stream.CachedInfo()
-	if _, again := s.cutShort.Load(config.Name); !clustered && (again || config.Name == s.register && info.State.LastSeq > 0) {
-		if err := s.conn.updateStream(ctx, info.Config); err != nil {
-			return nil, classify(err)
-		}
-	}
-	s.cutShort.Delete(config.Name)
-	return info, nil
-}
-
 func (s *store) deleteStream(ctx context.Context, v plugins.Volume) error {
 	return classify(s.conn.deleteStream(ctx, s.streamOf(v), removeTimeout))
 }

@@ -40,10 +40,10 @@ func (s *store) Append(ctx context.Context, v plugins.Volume, frames []plugins.F
 	return nil
 }
 
-// write stores messages in order and once each, and raises the stream's cap if it has to.
+// write stores messages in order, and raises the stream's cap if it has to.
 func (s *store) write(ctx context.Context, v plugins.Volume, messages []*nats.Msg) error {
 	for {
-		refusals, err := s.publish(ctx, s.subjectOf(v, ""), messages, apiTimeout)
+		stored, err := s.publish(ctx, s.subjectOf(v, ""), messages, apiTimeout)
 		switch {
 		case isUnheard(err):
 			return s.unheard(ctx, v)
@@ -52,19 +52,14 @@ func (s *store) write(ctx context.Context, v plugins.Volume, messages []*nats.Ms
 		case !isAtCap(err):
 			return err
 		}
-		first := slices.Index(refusals, err)
-		messages, refusals = messages[first:], refusals[first:]
+		// A full stream still takes smaller messages, so all from the first that it refused go again.
+		messages = messages[stored:]
 		need := 0
 		for _, m := range messages {
 			need += m.Size() + headerAllowance
 		}
 		if err := s.grow(ctx, s.streamOf(v), int64(need)); err != nil {
 			return err
-		}
-		// A full stream still takes smaller messages. To send those again would repeat them,
-		// which the core has to know.
-		if slices.Contains(refusals, nil) {
-			return errors.New("a stream that was full stored frames out of turn")
 		}
 	}
 }
@@ -91,9 +86,9 @@ func (s *store) cannotWrite(ctx context.Context, stream, subject string) bool {
 	return is.Created.Equal(was.Created) && is.State.LastSeq == was.State.LastSeq
 }
 
-// publish sends messages whose subjects all begin with under. If all are answered it returns
-// why each was refused, or nil, and the first of those refusals.
-func (s *store) publish(ctx context.Context, under string, messages []*nats.Msg, patience time.Duration) (refusals []error, err error) {
+// publish sends messages whose subjects all begin with under. It returns how many of them,
+// from the first, were stored, and why the next was not.
+func (s *store) publish(ctx context.Context, under string, messages []*nats.Msg, patience time.Duration) (stored int, err error) {
 	err = s.conn.watch(ctx, under, func(ctx context.Context) error {
 		prefix := s.conn.NewInbox() + "."
 		acks, err := expect(s.conn.Conn, prefix+"*", len(messages))
@@ -107,7 +102,7 @@ func (s *store) publish(ctx context.Context, under string, messages []*nats.Msg,
 				return err
 			}
 		}
-		refusals = slices.Repeat([]error{errSilent}, len(messages))
+		refusals := slices.Repeat([]error{errSilent}, len(messages))
 		for range messages {
 			ack, err := acks.next(ctx, patience)
 			if err != nil {
@@ -117,9 +112,12 @@ func (s *store) publish(ctx context.Context, under string, messages []*nats.Msg,
 				refusals[i] = errorIn(ack.Data)
 			}
 		}
+		for stored < len(messages) && refusals[stored] == nil {
+			stored++
+		}
 		return cmp.Or(refusals...)
 	})
-	return refusals, err
+	return stored, err
 }
 
 // record returns the message that writes a record, unless there is one.
