@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -187,6 +188,30 @@ func TestRoutesMayBeBlackHoled(t *testing.T) {
 		r.heals()
 	}
 	r.wantExact()
+}
+
+// The server goes on answering its clients, which have to find out for themselves.
+func TestAServerMayBeCutOffFromTheOthers(t *testing.T) {
+	t.Parallel()
+	// Tasks do not go back to a server that they have left, so each victim has a trial of its own.
+	for i := range scale(1, 5) {
+		t.Run(fmt.Sprint("victim ", i), func(t *testing.T) {
+			r := startTrial(t, tagged, pinging)
+			r.timed = true
+			v := slices.Concat(r.leaders(), r.anyServers())[i]
+			s := v.choose()
+			for _, other := range r.servers {
+				other.routes.cutOff.Store(&s.name)
+			}
+			r.recovers("a cut of the routes of %s", v.what)
+			for _, other := range r.servers {
+				other.routes.cutOff.Store(nil)
+				other.routes.cut()
+			}
+			r.heals()
+			r.wantExact()
+		})
+	}
 }
 
 func TestAServerAloneMayBeKilled(t *testing.T) {

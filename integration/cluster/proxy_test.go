@@ -3,6 +3,7 @@ package cluster
 import (
 	"bytes"
 	"net"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,6 +18,8 @@ type proxy struct {
 	running sync.WaitGroup
 	// The next bytes with this text in them, on their way to or from the server, are damaged.
 	damageIn, damageOut atomic.Pointer[[]byte]
+	// The routes of the server with this name are black holes, new ones too.
+	cutOff atomic.Pointer[string]
 
 	mu     sync.Mutex
 	target string // empty while the server is down
@@ -27,6 +30,17 @@ type proxy struct {
 type link struct {
 	client, server net.Conn
 	holed          atomic.Bool
+	names          sync.Map // of the servers at its ends
+}
+
+var greeting = regexp.MustCompile(`INFO \{.*?"server_name":"([^"]*)"`)
+
+func (l *link) joins(name *string) bool {
+	if name == nil {
+		return false
+	}
+	_, ok := l.names.Load(*name)
+	return ok
 }
 
 func startProxy(t *testing.T) *proxy {
@@ -64,14 +78,20 @@ func (p *proxy) join(client net.Conn) {
 	}
 	l := &link{client: client, server: server}
 	p.links[l] = struct{}{}
-	p.running.Go(func() { l.pass(server, client, &p.damageIn) })
-	p.running.Go(func() { l.pass(client, server, &p.damageOut) })
+	p.running.Go(func() { p.pass(l, server, client, &p.damageIn) })
+	p.running.Go(func() { p.pass(l, client, server, &p.damageOut) })
 }
 
-func (l *link) pass(to, from net.Conn, damage *atomic.Pointer[[]byte]) {
-	for buffer := make([]byte, 64<<10); ; {
+func (p *proxy) pass(l *link, to, from net.Conn, damage *atomic.Pointer[[]byte]) {
+	for buffer, reads, named := make([]byte, 64<<10), 0, false; ; reads++ {
 		n, err := from.Read(buffer)
-		if l.holed.Load() {
+		if !named && reads < 3 {
+			if found := greeting.FindSubmatch(buffer[:n]); found != nil {
+				l.names.Store(string(found[1]), true)
+				named = true
+			}
+		}
+		if l.holed.Load() || l.joins(p.cutOff.Load()) {
 			return // both sockets stay open, and fill up
 		}
 		if text := damage.Load(); text != nil {

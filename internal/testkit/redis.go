@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"testing"
@@ -16,6 +17,12 @@ import (
 // stops it when the test ends. args come last on its command line, so they win.
 // With "--port" among them, it stands in for a server that the test has stopped.
 func Redis(tb testing.TB, args ...string) (url string) {
+	tb.Helper()
+	return RedisWith(tb, nil, args...)
+}
+
+// RedisWith is Redis with arguments that must come first, such as a configuration file.
+func RedisWith(tb testing.TB, first []string, args ...string) (url string) {
 	tb.Helper()
 	program, err := exec.LookPath("redis-server")
 	if err != nil {
@@ -29,7 +36,7 @@ func Redis(tb testing.TB, args ...string) (url string) {
 		}
 		dir := tb.TempDir()
 		logFile := filepath.Join(dir, "redis.log")
-		server := exec.Command(program, slices.Concat([]string{
+		server := exec.Command(program, slices.Concat(first, []string{
 			"--bind", "127.0.0.1", "--port", port, "--dir", dir, "--logfile", logFile, "--save", "", "--appendonly", "no",
 		}, args)...)
 		var complaints bytes.Buffer
@@ -65,11 +72,13 @@ func UnusedPort(tb testing.TB) string {
 	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 }
 
+var redisReady = regexp.MustCompile("Ready to accept connections|Sentinel ID is")
+
 // redisIsReady goes by the server's log, since an answer on the port could come
 // from another test's server.
 func redisIsReady(logFile string, exited <-chan struct{}) bool {
 	for timeout := time.After(20 * time.Second); ; {
-		if log, _ := os.ReadFile(logFile); bytes.Contains(log, []byte("Ready to accept connections")) {
+		if log, _ := os.ReadFile(logFile); redisReady.Match(log) {
 			return true
 		}
 		select {

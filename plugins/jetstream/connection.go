@@ -34,6 +34,7 @@ type connection struct {
 
 	barrier     atomic.Pointer[string] // why it is still down
 	preferred   atomic.Pointer[string] // the URL to reconnect to
+	further     atomic.Pointer[check]  // for roam to make beside hasLeader
 	stopRoaming context.CancelFunc
 	roaming     sync.WaitGroup
 
@@ -53,8 +54,6 @@ type purpose struct {
 	name string
 	// refused hears every refusal. It may be nil.
 	refused func(*refusal)
-	// checks tell, beside hasLeader, whether the server is of use.
-	checks  []check
 	options []nats.Option
 }
 
@@ -101,7 +100,7 @@ func (d Driver) connect(ctx context.Context, config *config, options plugins.Opt
 	}
 	life, cancel := context.WithCancel(context.Background())
 	c.stopRoaming = cancel
-	c.roaming.Go(func() { c.roam(life, append(purpose.checks, hasLeader)) })
+	c.roaming.Go(func() { c.roam(life) })
 	return c, nil
 }
 

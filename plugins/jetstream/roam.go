@@ -18,6 +18,8 @@ const (
 	checkEvery = 2 * time.Second
 	// answerWithin is how long a cluster has to answer, once the server has the question.
 	answerWithin = time.Second
+	// scoutPatience is longer, as the other servers may be busy with an election.
+	scoutPatience = 3 * time.Second
 )
 
 // A check is a request to JetStream's API that only a working cluster answers well.
@@ -29,9 +31,13 @@ type check struct {
 // hasLeader is the check that every node is allowed to make.
 var hasLeader = check{"INFO", func(answer []byte) bool { return errorIn(answer) == nil }}
 
-// roam keeps the connection on a server that passes checks, until ctx ends.
-func (c *connection) roam(ctx context.Context, checks []check) {
+// roam keeps the connection on a server that passes its checks, until ctx ends.
+func (c *connection) roam(ctx context.Context) {
 	for pause.For(ctx, checkEvery) == nil {
+		checks := []check{hasLeader}
+		if further := c.further.Load(); further != nil {
+			checks = []check{*further, hasLeader}
+		}
 		if len(c.Servers()) < 2 || !c.fails(ctx, c.Conn, checks) {
 			continue
 		}
@@ -49,14 +55,14 @@ func (c *connection) roam(ctx context.Context, checks []check) {
 // fails reports whether a server answers pings, and fails a check all the same.
 func (c *connection) fails(ctx context.Context, conn *nats.Conn, checks []check) bool {
 	return slices.ContainsFunc(checks, func(check check) bool {
-		passed, known := c.try(ctx, conn, check)
+		passed, known := c.try(ctx, conn, check, answerWithin)
 		return known && !passed
 	})
 }
 
 // try makes one check. The time for its answer lies between two pings, so that a link that is
 // busy with rows is not taken for a cluster that is silent.
-func (c *connection) try(ctx context.Context, conn *nats.Conn, check check) (passed, known bool) {
+func (c *connection) try(ctx context.Context, conn *nats.Conn, check check, patience time.Duration) (passed, known bool) {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 	answers, err := expect(conn, conn.NewInbox(), 1)
@@ -67,7 +73,7 @@ func (c *connection) try(ctx context.Context, conn *nats.Conn, check check) (pas
 	if conn.PublishRequest(c.api+check.request, answers.Subject, nil) != nil || conn.FlushWithContext(ctx) != nil {
 		return false, false
 	}
-	answer, err := answers.next(ctx, answerWithin)
+	answer, err := answers.next(ctx, patience)
 	if err != nil {
 		if conn.FlushWithContext(ctx) != nil {
 			return false, false
@@ -80,8 +86,6 @@ func (c *connection) try(ctx context.Context, conn *nats.Conn, check check) (pas
 // scout returns the URL of another server, if most of the others pass. One is not enough: a
 // leader that has just been cut off passes for some seconds, while the rest hold an election.
 func (c *connection) scout(ctx context.Context, checks []check) (better string) {
-	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
-	defer cancel()
 	own, options := c.ConnectedServerId(), c.options
 	options.AllowReconnect, options.AsyncErrorCB = false, func(*nats.Conn, *nats.Subscription, error) {}
 	var mu sync.Mutex
@@ -89,7 +93,7 @@ func (c *connection) scout(ctx context.Context, checks []check) (better string) 
 	var scouts sync.WaitGroup
 	for _, url := range c.Servers() {
 		scouts.Go(func() {
-			joining, cancel := context.WithTimeout(ctx, 2*answerWithin)
+			joining, cancel := context.WithTimeout(ctx, scoutPatience)
 			defer cancel()
 			conn, err := dial(joining, options, []string{url})
 			if err != nil {
@@ -101,7 +105,7 @@ func (c *connection) scout(ctx context.Context, checks []check) (better string) 
 				return
 			}
 			passes := !slices.ContainsFunc(checks, func(check check) bool {
-				passed, _ := c.try(ctx, conn, check)
+				passed, _ := c.try(ctx, conn, check, scoutPatience)
 				return !passed
 			})
 			mu.Lock()

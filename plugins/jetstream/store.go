@@ -50,7 +50,7 @@ func (d Driver) OpenStore(ctx context.Context, options plugins.Options) (plugins
 		return nil, err
 	}
 	s := &store{names: &config.names, reading: make(chan struct{}, 4)}
-	if s.conn, err = d.connect(ctx, config, options, purpose{name: "store", checks: []check{s.hasQuorum()}}); err == nil {
+	if s.conn, err = d.connect(ctx, config, options, purpose{name: "store"}); err == nil {
 		if err = s.probe(ctx); err != nil {
 			s.conn.Close()
 		}

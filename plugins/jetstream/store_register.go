@@ -3,6 +3,7 @@ package jetstream
 import (
 	"context"
 	"errors"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -54,7 +55,15 @@ func (s *store) parseEntry(m storedMessage) entry {
 
 // entryOf returns the entry for a name. With no register there is none.
 func (s *store) entryOf(ctx context.Context, name string) (entry, error) {
-	m, err := s.askLeader(ctx, s.register, getRequest{LastFor: s.entries + name})
+	return s.readEntry(ctx, getRequest{LastFor: s.entries + name})
+}
+
+func (s *store) readEntry(ctx context.Context, request getRequest) (entry, error) {
+	m, err := s.askLeader(ctx, s.register, request)
+	// Not before now, as a node that has only live exchanges may not be allowed to ask.
+	if !errors.Is(err, plugins.ErrPermanent) && s.conn.further.Load() == nil {
+		s.conn.further.Store(new(s.hasQuorum()))
+	}
 	if errors.Is(err, plugins.ErrNotFound) {
 		err = nil
 	}
@@ -62,19 +71,17 @@ func (s *store) entryOf(ctx context.Context, name string) (entry, error) {
 }
 
 // allEntries returns the valid entries.
-func (s *store) allEntries(ctx context.Context) (entries []entry, err error) {
+func (s *store) allEntries(ctx context.Context) ([]entry, error) {
+	entries := map[string]entry{} // as one that is rewritten meanwhile comes twice
 	for next := uint64(1); ; {
-		m, err := s.askLeader(ctx, s.register, getRequest{Seq: next, NextFor: s.entries + "*"})
-		if err != nil && !errors.Is(err, plugins.ErrNotFound) {
-			return nil, err
-		} else if m.Seq == 0 {
-			return entries, nil
+		e, err := s.readEntry(ctx, getRequest{Seq: next, NextFor: s.entries + "*"})
+		if err != nil || e.seq == 0 {
+			return slices.Collect(maps.Values(entries)), err
 		}
-		if e := s.parseEntry(m); e.valid {
-			// One that was rewritten meanwhile comes twice.
-			entries = append(slices.DeleteFunc(entries, func(other entry) bool { return other.Name == e.Name }), e)
+		if e.valid {
+			entries[e.Name] = e
 		}
-		next = m.Seq + 1
+		next = e.seq + 1
 	}
 }
 

@@ -31,6 +31,8 @@ const (
 	// spareCap is left over by Shrink, for commits.
 	spareCap = 64 << 10
 	noCap    = -1
+	// competeFor bounds the search for room while other writers keep taking it.
+	competeFor = 15 * time.Second
 )
 
 // roomIn returns how much more a stream with a cap takes.
@@ -55,18 +57,17 @@ func (s *store) Shrink(ctx context.Context, v plugins.Volume) error {
 	return classify(err)
 }
 
-// shrink reports whether the stream had room to give back.
-func (s *store) shrink(ctx context.Context, name string, timeout time.Duration) (bool, error) {
+// shrink returns the cap that the stream had before.
+func (s *store) shrink(ctx context.Context, name string, timeout time.Duration) (had int64, err error) {
 	stream, err := s.conn.stream(ctx, name, timeout)
 	if err != nil {
-		return false, err
+		return 0, err
 	}
 	info := stream.CachedInfo()
-	if room, capped := roomIn(info); !capped || room <= spareCap {
-		return false, nil
+	if room, capped := roomIn(info); capped && room > spareCap {
+		err = s.setCap(ctx, info, int64(info.State.Bytes)+spareCap)
 	}
-	err = s.setCap(ctx, info, int64(info.State.Bytes)+spareCap)
-	return err == nil, err
+	return info.Config.MaxBytes, err
 }
 
 // growAhead makes room before a big write, since what is refused has to be sent again. It leaves
@@ -127,19 +128,18 @@ func (s *store) raiseCap(ctx context.Context, name string, need int64, generous 
 	return nil // another writer has raised it
 }
 
-// withRoom believes that the server is full only once no other stream has room set aside. A
-// producer that was killed never gives its room back, and one that lives may take more at any
-// moment.
+// withRoom believes that the server is full only once it has taken back the room that other
+// streams have set aside, and their caps have stopped moving. A producer that was killed never
+// gives its room back, and one that lives may take more at any moment.
 func (s *store) withRoom(ctx context.Context, own string, reserve func() error) error {
-	for fruitless := 0; ; {
+	var caps int64
+	for start, steady := time.Now(), 0; ; steady++ {
 		err := reserve()
-		if !errors.Is(err, plugins.ErrStoreFull) || fruitless == 3 {
+		if !errors.Is(err, plugins.ErrStoreFull) || steady == 3 || time.Since(start) > competeFor {
 			return err
 		}
-		if s.reclaim(ctx, own) {
-			fruitless = 0
-		} else {
-			fruitless++
+		if now := s.shrinkOthers(ctx, own); now != caps {
+			caps, steady = now, 0
 		}
 		// Writers that compete for the last of the room must not do so in step.
 		if err := pause.For(ctx, rand.N(retryAfter)); err != nil {
@@ -148,22 +148,21 @@ func (s *store) withRoom(ctx context.Context, own string, reserve func() error) 
 	}
 }
 
-// reclaim shrinks the streams of all other volumes, and reports whether that freed anything.
-func (s *store) reclaim(ctx context.Context, own string) bool {
+// shrinkOthers shrinks the streams of all other volumes, and returns the sum of the caps that they had.
+func (s *store) shrinkOthers(ctx context.Context, own string) int64 {
 	names, _ := s.volumeStreams(ctx, ">", apiTimeout) // the next try tells whether it was enough
-	var freed atomic.Bool
+	var caps atomic.Int64
 	var shrinking errgroup.Group
 	shrinking.SetLimit(32)
 	for _, name := range names {
 		if name != own {
 			shrinking.Go(func() error {
-				if shrunk, _ := s.shrink(ctx, name, answerWithin); shrunk {
-					freed.Store(true)
-				}
+				had, _ := s.shrink(ctx, name, answerWithin)
+				caps.Add(had)
 				return nil
 			})
 		}
 	}
 	_ = shrinking.Wait() // none fails
-	return freed.Load()
+	return caps.Load()
 }
