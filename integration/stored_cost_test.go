@@ -21,19 +21,19 @@ import (
 	"github.com/weir/weir/sources"
 )
 
-// A bench is nodes in this process, with a server in another.
-type bench struct {
+// A meter is nodes in this process, with a server in another.
+type meter struct {
 	*testing.B
 	url string
 }
 
-func newBench(b *testing.B) bench {
+func newMeter(b *testing.B) meter {
 	b.Helper()
 	program := testkit.Must(exec.Command("go", "list", "-m", "-f", "{{.Version}}", "github.com/nats-io/nats-server/v2").Output())
-	return bench{b, testkit.StartNATS(b, testkit.BuildNATS(b, strings.TrimSpace(string(program))))}
+	return meter{b, testkit.StartNATS(b, testkit.BuildNATS(b, strings.TrimSpace(string(program))))}
 }
 
-func (b bench) node(name string) *broker.Node {
+func (b meter) node(name string) *broker.Node {
 	node := testkit.Must(broker.Open(b.Context(), broker.Config{Name: name, URL: b.url}))
 	b.Cleanup(func() { testkit.Check(b, node.Close()) })
 	return node
@@ -42,7 +42,7 @@ func (b bench) node(name string) *broker.Node {
 var series = arrowblock.Series(arrowblock.Column{Name: "id", Type: arrowblock.Int64})
 
 // produce sends rows whose times and ids count up.
-func (b bench) produce(node *broker.Node, ex broker.Exchange, producer, rows int) error {
+func (b meter) produce(node *broker.Node, ex broker.Exchange, producer, rows int) error {
 	builder := array.NewRecordBuilder(memory.DefaultAllocator, series)
 	for i := range rows {
 		builder.Field(0).(*array.TimestampBuilder).Append(arrow.Timestamp(i))
@@ -56,7 +56,7 @@ func (b bench) produce(node *broker.Node, ex broker.Exchange, producer, rows int
 }
 
 // readAll reads every partition at once, as weir recv does if they are sorted.
-func (b bench) readAll(node *broker.Node, ex broker.Exchange, want int) {
+func (b meter) readAll(node *broker.Node, ex broker.Exchange, want int) {
 	all := make([]*sources.Source, len(ex.Consumers))
 	for partition := range all {
 		all[partition] = testkit.Must(node.Source(ex, partition))
@@ -82,7 +82,7 @@ func cost(do func()) (seconds, allocated float64) {
 
 // BenchmarkSmallExchanges compares what 50 exchanges of 6 x 3 channels allocate, stored and live.
 func BenchmarkSmallExchanges(tb *testing.B) {
-	b, serial := newBench(tb), 0
+	b, serial := newMeter(tb), 0
 	from, to := b.node("from"), b.node("to")
 	run := func(stored bool) (allocated float64) {
 		_, allocated = cost(func() {
@@ -115,7 +115,7 @@ func BenchmarkSmallExchanges(tb *testing.B) {
 // BenchmarkStoredWidth compares reading an exchange with reading one that has four times
 // its partitions, or its producers. Work that is linear gives ratios of four.
 func BenchmarkStoredWidth(tb *testing.B) {
-	b := newBench(tb)
+	b := newMeter(tb)
 	writer := b.node("")
 	store := func(producers, partitions int) broker.Exchange {
 		ex := broker.Exchange{

@@ -106,7 +106,7 @@ func TestExchangesPastALoweredLimitAreListedAndComeBack(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t)
 	testkit.Check(t, os.CopyFS(sh.path("data"), os.DirFS("testdata/format-1/nats")))
-	sh.write("nats.conf", "jetstream { max_file: 100KB }")
+	sh.write("nats.conf", "jetstream { max_file: 65540 }") // just above the cap of the register, and below all others
 	sh.url = "nats://" + closedPort(t)
 	server := sh.spawn(sh.other(testkit.OlderNATS(t, testkit.NATS211), "--config", "nats.conf", "--store_dir", "data", "--addr", "127.0.0.1", "--port", testkit.Must(url.Parse(sh.url)).Port()))
 	server.says("Server is ready")

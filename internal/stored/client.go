@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/protocol"
 	"github.com/weir/weir/internal/wire"
@@ -25,6 +27,8 @@ type Client struct {
 	maxPayload int
 	idle       atomic.Int64 // channels that wait for their next poll
 	ledgers    ledgers
+	finding    singleflight.Group // by name
+	finds      atomic.Uint64      // that have begun there
 
 	// life ends at Close. mu keeps a call from joining running after that.
 	mu      sync.Mutex
@@ -99,6 +103,39 @@ func (c *Client) find(ctx context.Context, name string) (Exchange, error) {
 		return Exchange{}, err
 	}
 	return c.unlessExpired(ctx, v)
+}
+
+// findShared is find with the schema, which is nil until the first producer has written it. The
+// readers of thousands of channels may start at once, so they share the answers.
+func (c *Client) findShared(ctx context.Context, name string) (Exchange, []byte, error) {
+	type answer struct {
+		serial uint64
+		x      Exchange
+		schema []byte
+	}
+	ask := func(ctx context.Context) (a answer, err error) {
+		if a.x, err = c.find(ctx, name); err == nil {
+			a.schema, err = c.get(ctx, a.x, schemaKey)
+		}
+		return a, err
+	}
+	// An answer to a question from before this call may be out of date.
+	for before := c.finds.Load(); ; {
+		shared := c.finding.DoChan(name, func() (any, error) {
+			serial := c.finds.Add(1)
+			a, err := whileOpen(context.WithoutCancel(ctx), c, ask)
+			a.serial = serial
+			return a, err
+		})
+		select {
+		case result := <-shared:
+			if a := result.Val.(answer); a.serial > before || errors.Is(result.Err, weir.ErrDeliveryTimeout) {
+				return a.x, a.schema, result.Err
+			}
+		case <-ctx.Done():
+			return Exchange{}, nil, ctx.Err()
+		}
+	}
 }
 
 // errGone is the error of an end whose exchange existed when it began.

@@ -48,11 +48,7 @@ func (r *Reader) run(ctx context.Context) {
 func (r *Reader) find(ctx context.Context) (Exchange, error) {
 	c := r.client
 	for start, wait := time.Now(), longer(0); ; wait = longer(wait) {
-		var schema []byte
-		x, err := c.find(ctx, r.want.Name)
-		if err == nil {
-			schema, err = c.get(ctx, x, schemaKey)
-		}
+		x, schema, err := c.findShared(ctx, r.want.Name)
 		switch {
 		case err != nil && !errors.Is(err, weir.ErrNotFound):
 			return x, err
@@ -132,7 +128,11 @@ func (in *inlet) step(ctx context.Context, x Exchange) (bool, error) {
 			return false, err
 		}
 		log := logName(logPrefix(dataLogs, in.at.Producer, in.at.Attempt), in.at.Partition)
-		entries, err := r.client.read(ctx, x, log, in.at.Position, int(reserved))
+		var entries []plugins.Entry
+		err = r.commits.reading.do(ctx, func() (err error) {
+			entries, err = r.client.read(ctx, x, log, in.at.Position, int(reserved))
+			return err
+		})
 		if err != nil {
 			return false, err
 		}

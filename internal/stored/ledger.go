@@ -34,8 +34,9 @@ type ledger struct {
 	// It keeps the totals of the partitions from first up to end.
 	first, end int
 
-	turn    chan struct{} // held during a look
-	scanned string        // the position of the looks so far; guarded by turn
+	looking *line  // for one at a time
+	scanned string // the position of the looks so far, which only they use
+	reading *line  // for the readers' own calls
 
 	mu          sync.Mutex
 	commits     []committed // by producer
@@ -78,7 +79,7 @@ func (c *Client) ledgerOf(x Exchange, partition int) *ledger {
 		all.kept = slices.Delete(all.kept, i, i+1)
 	} else {
 		l = &ledger{
-			client: c, x: x, first: first, end: min(first+width, x.Partitions), turn: make(chan struct{}, 1),
+			client: c, x: x, first: first, end: min(first+width, x.Partitions), looking: newLine(1), reading: newLine(16),
 			commits: make([]committed, x.Producers), pending: x.Producers, rows: make([]int64, x.Partitions), learnedAt: time.Now(),
 		}
 	}
@@ -113,27 +114,31 @@ func (l *ledger) lastBegun() uint64 {
 // update returns the number of a successful look that came after the one given. It looks
 // itself only if nobody else has, and there is anything left to find.
 func (l *ledger) update(ctx context.Context, after uint64) (uint64, error) {
-	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
-	case <-ctx.Done():
-		return after, ctx.Err()
-	}
-	l.mu.Lock()
-	if l.done > after || l.pending == 0 {
+	err := l.looking.do(ctx, func() error {
+		if !l.beginLook(after) {
+			return nil
+		} else if err := l.look(ctx); err != nil {
+			return err
+		}
+		l.mu.Lock()
 		defer l.mu.Unlock()
-		return l.done, nil
-	}
-	l.begun++
-	l.mu.Unlock()
-
-	if err := l.look(ctx); err != nil {
-		return after, err
-	}
+		l.done = l.begun
+		return nil
+	})
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.done = l.begun
-	return l.done, nil
+	return l.done, err
+}
+
+// beginLook reports whether one is needed.
+func (l *ledger) beginLook(after uint64) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.done > after || l.pending == 0 {
+		return false
+	}
+	l.begun++
+	return true
 }
 
 func (l *ledger) look(ctx context.Context) error {

@@ -44,9 +44,13 @@ func (in *inlet) adoptCommit() error {
 }
 
 // follow reads the producer's beats, and fails if the channel's attempt has stopped with no commit.
-func (in *inlet) follow(ctx context.Context, x Exchange) (err error) {
-	askedAt := time.Now()
-	if in.status, err = in.r.client.beats(ctx, x, in.at.Producer, in.status, in.hear); err != nil {
+func (in *inlet) follow(ctx context.Context, x Exchange) error {
+	commits, askedAt := in.r.commits, time.Now()
+	err := commits.reading.do(ctx, func() (err error) {
+		in.status, err = in.r.client.beats(ctx, x, in.at.Producer, in.status, in.hear)
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	var stopped error
@@ -59,7 +63,6 @@ func (in *inlet) follow(ctx context.Context, x Exchange) (err error) {
 		return nil
 	}
 	// It may have stopped because of a commit, its own or another's, since the last look.
-	commits := in.r.commits
 	if _, err := commits.update(ctx, commits.lastBegun()); err != nil {
 		return err
 	}

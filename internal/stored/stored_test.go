@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -45,6 +46,30 @@ func TestAStoreThatHangsFailsTheCallAtTheDeliveryTimeout(t *testing.T) {
 			wantErr(t, n.produce(exchange("x", 1, 1), 0, 0, 4), weir.ErrDeliveryTimeout)
 			if took := time.Since(start); took.Round(time.Second) != time.Minute {
 				t.Errorf("with %s stuck it took %s", method, took)
+			}
+		})
+	}
+}
+
+func TestManyReadersOfAStoreThatHangsFailTogether(t *testing.T) {
+	for _, method := range []string{"Find", "Read"} {
+		onServers(t, func(t *testing.T, s *server) {
+			t.Helper()
+			n, ex := s.node(), exchange("x", 1, 64)
+			testkit.Check(t, n.produce(ex, 0, 0, 64))
+			time.Sleep(time.Second) // for the producer to tidy up
+			n.link.set(func() { n.link.stuck = method })
+			var readers sync.WaitGroup
+			start := time.Now()
+			for partition := range ex.Consumers {
+				readers.Go(func() {
+					if _, err := read(t.Context(), testkit.Must(n.Source(ex, partition))); !errors.Is(err, weir.ErrDeliveryTimeout) {
+						t.Errorf("got %v", err)
+					}
+				})
+			}
+			if readers.Wait(); time.Since(start).Round(time.Second) != time.Minute {
+				t.Errorf("with %s stuck it took %s", method, time.Since(start))
 			}
 		})
 	}
@@ -139,9 +164,9 @@ func TestReadersOfManyPartitionsFetchEachCommitOnce(t *testing.T) {
 		time.Sleep(time.Second) // for the producers to tidy up
 		n.link.set(func() { clear(s.calls) })
 		n.wantRows(ex, 0, 8)
-		// Each reader gets the schema.
-		if commits := s.calls["Get"] - 100 + s.calls["Scan"]; commits > 8 {
-			t.Errorf("%d calls fetched 8 commits", commits)
+		// How many calls the readers share for the schema depends on when each comes.
+		if calls := s.calls["Get"] + s.calls["Scan"]; calls > 2*8 {
+			t.Errorf("%d calls fetched a schema and 8 commits", calls)
 		}
 	})
 }

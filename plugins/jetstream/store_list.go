@@ -3,6 +3,7 @@ package jetstream
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -19,8 +20,8 @@ const electionTime = 15 * time.Second
 // List asks each stream apart, so that one whose server is down spoils nothing.
 func (s *store) List(ctx context.Context) ([]plugins.Volume, error) {
 	entries, err := s.allEntries(ctx)
-	if err == nil && len(entries) == 0 && s.reopenRegister(ctx) {
-		entries, err = s.allEntries(ctx)
+	if err == nil && len(entries) == 0 && s.checkVersion() == nil {
+		entries, err = s.reopenRegister(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -46,16 +47,18 @@ func (s *store) List(ctx context.Context) ([]plugins.Volume, error) {
 	return s.withUnregistered(ctx, volumes), ctx.Err()
 }
 
-// reopenRegister has the server look for the files of a register that it has passed over, and
-// reports whether there were any.
-func (s *store) reopenRegister(ctx context.Context) bool {
-	if s.checkVersion() != nil {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(ctx, 2*answerWithin)
+// reopenRegister returns the entries of a register that the server had passed over, if there is
+// one. A user who may not make streams, or a cluster that cannot just now, finds none.
+func (s *store) reopenRegister(ctx context.Context) ([]entry, error) {
+	brief, cancel := context.WithTimeout(ctx, 2*answerWithin)
 	defer cancel()
-	register, err := s.openRegister(ctx, 3)
-	return err == nil && register.State.Msgs > 0
+	register, err := s.openRegister(brief, 3)
+	if errors.Is(err, plugins.ErrStoreFull) {
+		return nil, fmt.Errorf("%w to open the register of names", err)
+	} else if err != nil || register.State.Msgs == 0 {
+		return nil, nil
+	}
+	return s.allEntries(ctx)
 }
 
 // reach describes a volume. A stream that is electing a leader is as silent as one

@@ -49,12 +49,14 @@ func (s *store) recoverStream(ctx context.Context, e entry) (plugins.Volume, err
 		return s.withoutFiles(ctx, e)
 	case !errors.Is(err, plugins.ErrPermanent) && !errors.Is(err, plugins.ErrStoreFull):
 		return e.Volume, err
-	case e.state != stateKept:
+	case errors.Is(err, plugins.ErrStoreFull):
+		e.Fault = "the server has passed over its files, and has no room to open them; raise its limit on storage, and restart it"
+	case e.state == stateDeleting:
 		return e.Volume, plugins.ErrNotFound
 	default:
 		e.Fault = "the server does not have its stream, and could not be made to look for the files: " + err.Error()
-		return e.Volume, nil
 	}
+	return e.Volume, nil
 }
 
 // outlastDelete returns an entry as it is once any deletion under way would have removed it, or
