@@ -42,7 +42,7 @@ func (b *batch) size() int {
 func (b *batch) target() int {
 	s := b.shuffle
 	// Half-full batches with room to double then take a quarter of the budget.
-	target := min(maxBatch, max(minBatch, int(s.account.Limit())/(4*len(s.channels))))
+	target := min(maxBatch, max(minBatch, int(s.account.Limit())/(4*s.filling)))
 	if b.channels[0].remote == nil {
 		return min(target, maxLocalBatch)
 	}

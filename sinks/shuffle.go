@@ -32,6 +32,7 @@ type Shuffle struct {
 	slack         int  // about what a block takes beyond its values: its objects and padding
 	flat          bool // no column needs cutting down before it is encoded
 	stored        bool
+	filling       int // how many batches may be filling at once
 	flushInterval time.Duration
 	blockMemory   memory.Allocator // for what reaches a reader
 	workMemory    memory.Allocator // for batches and frames

@@ -23,8 +23,9 @@ func NewShuffle(w wiring.Sink, route Route, opts ...Option) (*Shuffle, error) {
 	for _, opt := range opts {
 		opt(&o)
 	}
+	filling := len(w.Peers)
 	if o.Prerouted {
-		route, w.Order = Direct(), arrowblock.Unsorted
+		route, w.Order, filling = Direct(), arrowblock.Unsorted, 1
 	}
 	scatter, err := newScatter(route, o.Router, w.Schema, len(w.Peers))
 	if err != nil {
@@ -44,7 +45,7 @@ func NewShuffle(w wiring.Sink, route Route, opts ...Option) (*Shuffle, error) {
 		schema: w.Schema, route: route.Kind, scatter: scatter, checked: w.Schema, line: line,
 		account: w.Account, open: len(w.Peers), live: len(w.Peers), onFull: w.Full, onEnd: w.Ended, logger: w.Logger,
 		slack: 256 * (1 + w.Schema.NumFields()), flat: layout.Flat(w.Schema),
-		flushInterval: w.FlushInterval, stored: w.Stored,
+		flushInterval: w.FlushInterval, stored: w.Stored, filling: filling,
 		blockMemory: cmp.Or(w.Allocator, memory.DefaultAllocator),
 		workMemory:  cmp.Or[memory.Allocator](w.Allocator, recycle.Allocator{}),
 	}

@@ -117,7 +117,7 @@ func parseManifest(path string, text []byte) (m manifest, err error) {
 	case e.Format > format: // whose other fields may not parse
 		return m, fmt.Errorf("%w: %s has format %d, and this version of Weir reads up to %d; upgrade Weir", errors.ErrUnsupported, path, e.Format, format)
 	case err != nil:
-		return m, damaged(path, "it is not whole JSON in UTF-8: %v", err)
+		return m, damaged(path, "it cannot be read as JSON in UTF-8: %v", err)
 	case e.Format < 1:
 		return m, damaged(path, "it has no format number")
 	case e.XXH3 != e.checksum():

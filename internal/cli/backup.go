@@ -47,7 +47,7 @@ cannot be read, the rest are saved, its earlier copy stays, and the exit code is
 		}),
 	}
 	cmd.Flags().BoolVar(&c.job.Force, "force", false, "replace an earlier backup even if it has exchanges that the new one will not")
-	c.registerCopy(cmd, 64<<20)
+	c.registerCopy(cmd)
 	return cmd
 }
 
@@ -78,15 +78,15 @@ is killed, run it again: it adds only what is missing.`,
 	flags.BoolVar(&c.job.Force, "force", false, "delete a stored exchange that differs from the backup's, and restore that")
 	flags.IntVar(&c.job.Replicas, "replicas", 0, "`number` of servers that hold each exchange (default 3 in a cluster, else 1)")
 	flags.StringVar((*string)(&c.job.Compression), "compress", "", "store the rows compressed with this `codec`: lz4 or zstd")
-	c.registerCopy(cmd, 256<<20)
+	c.registerCopy(cmd)
 	return cmd
 }
 
-func (c *copying) registerCopy(cmd *cobra.Command, memory size) {
+func (c *copying) registerCopy(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.BoolVar(&c.json, "json", false, "report as JSON")
-	c.registerMemory(flags, memory)
+	c.registerMemory(flags, 64<<20)
 	c.registerStore(flags)
 }
 
