@@ -89,7 +89,8 @@ func (j *Job) fatal(ctx context.Context, name string, err error) error {
 	if ctx.Err() != nil || !errors.Is(err, weir.ErrDeliveryTimeout) {
 		return ctx.Err()
 	}
-	asking, cancel := context.WithTimeout(ctx, 2*time.Second)
+	const election = 10 * time.Second // the longest that a cluster which works may not answer
+	asking, cancel := context.WithTimeout(ctx, election)
 	defer cancel()
 	if _, down := j.Node.StoreStatus(asking); down != nil {
 		return fmt.Errorf("stopped at exchange %q: %s", name, failed(name, err).Error)

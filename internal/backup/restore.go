@@ -17,7 +17,6 @@ import (
 )
 
 // Restore stores the exchanges of a backup. One that fails does not stop the others.
-// With an error, the results are those of the exchanges before it.
 func (j *Job) Restore(ctx context.Context) (results []Result, err error) {
 	lock, err := j.folder().lockToRead()
 	if err != nil {
@@ -46,7 +45,7 @@ func (j *Job) Restore(ctx context.Context) (results []Result, err error) {
 			r.State = Expired
 		case err != nil:
 			if err := j.fatal(ctx, x.name(), err); err != nil {
-				return results, err
+				return nil, err
 			}
 			r.State, r.Error = Failed, failed(r.Name, err).Error
 		}

@@ -18,7 +18,7 @@ import (
 )
 
 // Save backs exchanges up. One that cannot be read is left out, as its Result says.
-// With an error, the folder's earlier backup is as it was.
+// Whatever fails, the folder holds either its earlier backup or the new one.
 func (j *Job) Save(ctx context.Context) (results []Result, err error) {
 	folder := j.folder()
 	lock, err := folder.lockToWrite()
