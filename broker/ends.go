@@ -33,13 +33,13 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 	id := endID{ex.Query, ex.ID, weir.RoleSink, producer, ex.Stored}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if err := n.admit(ex, id); err != nil {
+	if err := n.checkEnd(ex, id); err != nil {
 		return nil, err
 	}
 	q := n.query(ex.Query)
 	e := &end{id: id, account: q.send.Child(n.config.EndShare)}
 	w := wiring.Sink{
-		Schema: schema, Stored: ex.Stored, Order: ex.Order, Compression: arrowipc.Codec(ex.Compression),
+		Schema: schema, Order: ex.Order, Compression: arrowipc.Codec(ex.Compression),
 		First: ex.channel(producer, 0), Peers: ex.nodes(ex.Consumers),
 		Account: e.account, Allocator: n.config.Allocator, FlushInterval: n.config.FlushInterval,
 		Logger: n.config.Logger, Ended: func(last weir.Stats) { n.retire(q, e, last) },
@@ -59,12 +59,11 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 
 func (n *Node) wireLiveSink(w *wiring.Sink, ex Exchange) {
 	via, _ := n.via(ex.Via) // nil only if all channels are local
-	w.Full = func() {}
 	if via != nil {
 		w.MaxPayload = via.port.MaxPayload()
 	}
 	fingerprint := ex.fingerprint()
-	w.Connect = func(id weir.ChannelID) (channel.End, string) {
+	w.Connect = func(id weir.ChannelID) (channel.Writer, string) {
 		if peer := ex.Consumers[id.Partition]; !ex.isLocal(n.config.Name, peer) {
 			return via.port.OpenSender(protocol.Spec{ID: id, Peer: peer, Fingerprint: fingerprint}), via.scheme
 		}
@@ -109,7 +108,7 @@ func (n *Node) openSources(ex Exchange, partition, width int, share float64, opt
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if err := n.admit(ex, id); err != nil {
+	if err := n.checkEnd(ex, id); err != nil {
 		return nil, err
 	}
 	q, all := n.query(ex.Query), make([]*sources.Source, len(ex.Producers)/width)
@@ -138,7 +137,7 @@ func (n *Node) openSources(ex Exchange, partition, width int, share float64, opt
 func (n *Node) wireLiveSource(w *wiring.Source, ex Exchange, fingerprint uint64) {
 	via, _ := n.via(ex.Via)
 	var reader *protocol.Reader // made for the first remote channel
-	w.Connect = func(id weir.ChannelID) (channel.End, string) {
+	w.Connect = func(id weir.ChannelID) (channel.Reader, string) {
 		peer := ex.Producers[id.Producer]
 		if ex.isLocal(n.config.Name, peer) {
 			return queue.Reader{Queue: n.locals.meet(id, fingerprint, weir.RoleSource)}, localType
@@ -150,8 +149,8 @@ func (n *Node) wireLiveSource(w *wiring.Source, ex Exchange, fingerprint uint64)
 	}
 }
 
-// admit checks that this node may create an end.
-func (n *Node) admit(ex Exchange, id endID) error {
+// checkEnd returns an error unless this node may create an end.
+func (n *Node) checkEnd(ex Exchange, id endID) error {
 	if err := ex.Validate(); err != nil {
 		return err
 	}

@@ -81,21 +81,21 @@ func (ex Exchange) definition() stored.Definition {
 }
 
 func (n *Node) wireStoredSink(w *wiring.Sink, ex Exchange) {
-	store, _ := n.store(ex.Via) // admit has checked
+	store, _ := n.store(ex.Via) // checkEnd has checked
 	var writer *stored.Writer   // started once the sink is known to be valid
-	w.MaxPayload, w.Full = store.MaxPayload(), func() { writer.Hurry() }
-	w.Connect = func(id weir.ChannelID) (channel.End, string) {
+	w.MaxPayload = store.MaxPayload()
+	w.Connect = func(id weir.ChannelID) (channel.Writer, string) {
 		if writer == nil {
 			writer = store.StartWriter(stored.Output{
 				Definition: ex.definition(), Replicas: ex.Replicas, Producer: id.Producer, Schema: w.Schema, Timed: ex.timed(), Budget: w.Account.Limit(),
 			})
 		}
-		return writer.Outlet(id.Partition), storedType
+		return writer.Channel(id.Partition), storedType
 	}
 }
 
 func (n *Node) wireStoredSource(w *wiring.Source, ex Exchange, reading stored.Reading) {
-	store, _ := n.store(ex.Via) // admit has checked
+	store, _ := n.store(ex.Via) // checkEnd has checked
 	reader := store.NewReader(ex.definition(), reading, w.Account)
-	w.Connect = func(id weir.ChannelID) (channel.End, string) { return reader.Open(id), storedType }
+	w.Connect = func(id weir.ChannelID) (channel.Reader, string) { return reader.Open(id), storedType }
 }

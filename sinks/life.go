@@ -13,12 +13,12 @@ import (
 type life struct {
 	mu     sync.Mutex // also guards the sink around it
 	state  weir.State
-	err    error
-	closed bool // stopped by Close, so sends are dropped and not refused
+	err    error // set with the terminal state, and never changed
+	closed bool  // stopped by Close, so sends are dropped and not refused
 
 	running atomic.Bool   // state is Running; readable without mu
-	ended   chan struct{} // closed at the end of blocks
-	done    chan struct{}
+	ended   chan struct{} // closed once no more blocks will come, unless the sink fails first
+	done    chan struct{} // closed once it is in a terminal state and holds nothing
 }
 
 func (l *life) init() {
@@ -26,7 +26,7 @@ func (l *life) init() {
 	l.ended, l.done = make(chan struct{}), make(chan struct{})
 }
 
-// endBlocks reports whether the sink was still running.
+// endBlocks moves a running sink to Flushing, and reports whether it was running.
 func (l *life) endBlocks() bool {
 	if l.state != weir.Running {
 		return false
@@ -37,7 +37,8 @@ func (l *life) endBlocks() bool {
 	return true
 }
 
-// terminate reports whether this is the first terminal state. If so, the caller
+// terminate enters a terminal state, and reports whether that is the first. If so,
+// the caller
 // cleans up and closes done.
 func (l *life) terminate(state weir.State, err error) bool {
 	if l.state.Terminal() {

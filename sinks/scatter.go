@@ -8,7 +8,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/gather"
+	"github.com/weir/weir/internal/channel/framing"
 )
 
 // A scatter groups the rows of a block by partition, with a counting sort. Only
@@ -18,9 +18,7 @@ type scatter struct {
 	partitions []int32 // of each row
 	rows       []int32 // grouped, each group in order
 	ends       []int32 // of each partition's group
-	// Scratch for deal.
-	batches []*batch
-	shares  []gather.Share
+	dealer     framing.Dealer
 }
 
 // newScatter returns nil for a route that moves whole blocks.
@@ -65,22 +63,6 @@ func (s *scatter) sort(block arrowblock.Block) error {
 		ends[p]++
 	}
 	return nil
-}
-
-// deal gives each channel its rows of the block that has just been sorted.
-func (s *scatter) deal(block arrowblock.Block, channels []*Channel) {
-	s.batches, s.shares = s.batches[:0], s.shares[:0]
-	for i, c := range channels {
-		if rows := s.of(i); len(rows) > 0 && c.admit(len(rows)) {
-			rest := c.batch.makeRoom(block, gather.List(rows))
-			s.batches, s.shares = append(s.batches, c.batch), append(s.shares, gather.Share{To: c.batch.rows, Rows: rest})
-		}
-	}
-	gather.Deal(block.Record(), s.shares)
-	for _, b := range s.batches {
-		b.settle(block)
-	}
-	clear(s.shares)
 }
 
 // of returns the rows of one partition.

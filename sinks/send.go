@@ -1,6 +1,7 @@
 package sinks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,12 +20,6 @@ var (
 	errNotDirect = errors.New("only the direct route lets the producer choose a channel")
 )
 
-// Ready implements [Sink].
-func (s *Shuffle) Ready() <-chan struct{} { return s.room.Wait() }
-
-// OnReady implements [Sink].
-func (s *Shuffle) OnReady(wake func()) { s.room.OnOpen(wake) }
-
 // Send implements [Sink]. If ctx ends, the error names the channel that held the most.
 func (s *Shuffle) Send(ctx context.Context, block arrowblock.Block) error {
 	return s.send(ctx, block, nil)
@@ -33,83 +28,64 @@ func (s *Shuffle) Send(ctx context.Context, block arrowblock.Block) error {
 // TrySend implements [Sink].
 func (s *Shuffle) TrySend(block arrowblock.Block) error { return s.trySend(block, nil) }
 
-func (s *Shuffle) send(ctx context.Context, block arrowblock.Block, to *Channel) error {
+// send is for the chosen channel or, if that is nil, for the route to choose.
+func (s *Shuffle) send(ctx context.Context, block arrowblock.Block, chosen *Channel) error {
 	if err := ctx.Err(); err != nil && s.running.Load() {
 		return err
 	}
-	if s.fullFor(to) {
-		if err := s.awaitRoom(ctx, to); err != nil {
+	if s.mustWait(chosen) {
+		if err := s.awaitRoom(ctx, chosen); err != nil {
 			return err
 		}
 	}
-	return s.trySend(block, to)
+	return s.trySend(block, chosen)
 }
 
-func (s *Shuffle) awaitRoom(ctx context.Context, to *Channel) error {
-	var ended <-chan struct{}
-	if to != nil {
-		ended = to.ended.Wait()
-	}
-	select {
-	case <-s.room.Wait():
-		return nil
-	case <-ended:
-		return nil
-	case <-ctx.Done():
-		return s.blame(fmt.Errorf("waiting for room: %w", ctx.Err()))
-	}
-}
-
-// fullFor reports whether a send must wait. Only a send can make it true.
-func (s *Shuffle) fullFor(to *Channel) bool {
-	return !s.room.IsOpen() && (to == nil || !to.ended.IsOpen())
-}
-
-// trySend routes a block, or gives it to the chosen channel if there is one.
-func (s *Shuffle) trySend(block arrowblock.Block, to *Channel) error {
-	if s.fullFor(to) {
+func (s *Shuffle) trySend(block arrowblock.Block, chosen *Channel) error {
+	if s.mustWait(chosen) {
 		return weir.ErrFull
 	}
 	// This may run the caller's router, so it comes before the lock.
 	if s.running.Load() && block.Len() > 0 {
-		if err := s.prepare(block, to); err != nil {
+		if err := s.prepare(block, chosen); err != nil {
 			return err
 		}
 	}
-	s.lock()
-	defer s.unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.catchUp()
 	switch {
 	case s.state != weir.Running:
-		if to == nil {
-			to = s.channels[0]
-		}
-		to.stats.Dropped++
+		cmp.Or(chosen, s.channels[0]).stats.Dropped++
 		return s.refusal()
-	case to != nil && !to.running() && block.Len() > 0:
-		to.stats.Dropped++
-		return nil
 	case block.Len() == 0:
-		s.forward(block)
+		if time, ok := block.Watermark(); ok && s.order != nil && s.order.advance(time) {
+			s.flush()
+		}
+		return nil
+	case chosen != nil && !chosen.running():
+		chosen.stats.Dropped++
 		return nil
 	case s.scatter != nil:
-		s.scatter.deal(block, s.channels)
+		s.routeRows(block)
 	case s.route == KindBroadcast:
-		s.sendWhole(block, s.channels...)
-	case to != nil:
-		s.sendWhole(block, to)
+		s.broadcast(block)
+	case chosen != nil:
+		s.routeBlock(block, chosen)
 	default:
-		s.sendWhole(block, s.nextInTurn(int64(block.Size())))
+		s.routeBlock(block, s.nextInTurn(int64(block.Size())))
 	}
-	if s.line != nil {
-		s.passRows()
+	if s.order != nil {
+		s.order.pass()
 	}
 	s.askForRoom(int64(block.Size()))
 	return nil
 }
 
-func (s *Shuffle) prepare(block arrowblock.Block, to *Channel) (err error) {
+// prepare does all that can refuse a block, so that a send accepts the whole of it or none.
+func (s *Shuffle) prepare(block arrowblock.Block, chosen *Channel) (err error) {
 	if schema := block.Schema(); schema != s.checked {
-		if err := layout.SameColumns(schema, s.schema); err != nil {
+		if err := layout.SameColumns(schema, s.memory.Schema); err != nil {
 			return fmt.Errorf("the block does not suit the sink: %w", err)
 		}
 		s.checked = schema
@@ -117,16 +93,77 @@ func (s *Shuffle) prepare(block arrowblock.Block, to *Channel) (err error) {
 	switch {
 	case block.Size() > MaxBlockSize:
 		return fmt.Errorf("%w: a block of %d bytes is over the limit of 1 GiB; send it in slices", weir.ErrTooLarge, block.Size())
-	case to != nil && s.route != KindDirect:
+	case chosen != nil && s.route != KindDirect:
 		return errNotDirect
-	case to == nil && s.route == KindDirect && len(s.channels) > 1:
+	case chosen == nil && s.route == KindDirect && len(s.channels) > 1:
 		return errNoChoice
 	}
-	if s.line != nil {
-		s.keys, err = s.line.Keys(block)
+	if s.order != nil {
+		err = s.order.check(block)
 	}
 	if s.scatter != nil && err == nil {
 		err = s.scatter.sort(block)
 	}
 	return err
+}
+
+// routeRows gives each channel its rows of the block that scatter has just sorted.
+func (s *Shuffle) routeRows(block arrowblock.Block) {
+	for partition, c := range s.channels {
+		rows := s.scatter.of(partition)
+		if len(rows) == 0 || !c.count(len(rows)) {
+			continue
+		}
+		s.scatter.dealer.Assign(c.outlet.batch(), block, rows)
+		if s.order != nil {
+			s.order.routed(c.index, int(rows[len(rows)-1]))
+		}
+	}
+	s.scatter.dealer.Deal(block)
+}
+
+// routeBlock gives a whole block to a running channel, and to any that share its outlet.
+func (s *Shuffle) routeBlock(block arrowblock.Block, c *Channel) {
+	c.count(block.Len())
+	c.outlet.put(block)
+	if s.order != nil {
+		s.order.routed(c.index, block.Len()-1)
+	}
+}
+
+func (s *Shuffle) broadcast(block arrowblock.Block) {
+	var served [kinds]bool // by outlet
+	for _, c := range s.channels {
+		if c.running() && !served[c.index] {
+			served[c.index] = true
+			s.routeBlock(block, c)
+		} else {
+			c.count(block.Len())
+		}
+	}
+}
+
+// turnShare is what round-robin lets one channel hold before it is passed over.
+func (s *Shuffle) turnShare() int64 { return s.memory.Account.Limit() / int64(2*len(s.channels)) }
+
+// nextInTurn returns the next running channel with room in its share for so many
+// bytes, or else the one that holds the least.
+func (s *Shuffle) nextInTurn(size int64) (least *Channel) {
+	if len(s.channels) == 1 {
+		return s.channels[0]
+	}
+	for range s.channels {
+		c := s.channels[s.turn]
+		s.turn = (s.turn + 1) % len(s.channels)
+		if !c.running() {
+			continue
+		}
+		if held := c.held(); held == 0 || held+size <= s.turnShare() {
+			return c
+		}
+		if least == nil || c.held() < least.held() {
+			least = c
+		}
+	}
+	return least
 }

@@ -2,20 +2,15 @@ package sinks
 
 import (
 	"context"
-	"log/slog"
-	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/apache/arrow/go/v15/arrow"
-	"github.com/apache/arrow/go/v15/arrow/memory"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/channel/framing"
 	"github.com/weir/weir/internal/gate"
-	"github.com/weir/weir/internal/timeline"
 )
 
 // A Shuffle is the [Sink] of one producer in an exchange. It owns a [Channel] to
@@ -25,111 +20,65 @@ import (
 // closed early. If one channel fails, the Shuffle fails and aborts the rest.
 type Shuffle struct {
 	// Fixed once made.
-	schema        *arrow.Schema
 	route         RouteKind
-	channels      []*Channel
-	account       *budget.Account
-	slack         int  // about what a block takes beyond its values: its objects and padding
-	flat          bool // no column needs cutting down before it is encoded
-	stored        bool
-	filling       int // how many batches may be filling at once
+	channels      []*Channel // by partition
+	outlets       []outlet   // one for each channel or, in a broadcast, for each kind
 	flushInterval time.Duration
-	blockMemory   memory.Allocator // for what reaches a reader
-	workMemory    memory.Allocator // for batches and frames
-	onFull        func()
 	onEnd         func(weir.Stats)
-	logger        *slog.Logger
 
-	// The sending goroutine's own.
-	scatter *scatter
+	// The sending goroutine's own, as it uses them before it takes the lock.
+	scatter *scatter      // nil if the route moves whole blocks
 	checked *arrow.Schema // the last that was found to match
-	keys    []int64       // of the block being sent, in a sorted exchange
 
-	room gate.Gate // shut while the account waits
-	news news
+	// These have locks of their own, which come last.
+	room    gate.Gate // shut while the sink is full
+	signals signals
+	stalls  stalls
 
 	// Guarded by life.mu. The lock order is shuffle, node, channel, pool. A call
-	// against that order only signals, through room or news.
+	// against that order only signals, through room or signals.
 	life
-	framer      *framer
-	line        *timeline.Line // nil unless sorted; only the sending goroutine changes it
-	open, live  int            // channels that are running, and that are not terminal
-	unconfirmed error          // of some channel
-	turn        int            // of round-robin
-	// staged is the memory of all batches, and charged how much of it the account
-	// has been told of.
-	staged, charged int64
-	// prepaid has been charged for small blocks to come. streak counts those that have
-	// gone into local channels since the last flush.
-	prepaid    int64
-	streak     int
-	flushTimer *time.Timer // nil unless it is running
-	stallTimer *time.Timer // nil unless it is running, or has logged
-	// blamed held the most when the sink last became full. The time that the sink
-	// has been full, up to timeBlamed, is already in the channels' stats.
-	blamed     *Channel
-	timeBlamed time.Duration
+	memory      *framing.Memory
+	reserve     budget.Reserve
+	order       *order      // nil unless the exchange is sorted
+	open, live  int         // how many channels are running, and how many are not terminal
+	unconfirmed error       // of some channel, for when the last has ended
+	turn        int         // the partition that round-robin tries next
+	flushTimer  *time.Timer // nil unless it is running
 }
 
 var _ Sink = (*Shuffle)(nil)
 
-// news is the channels that have signalled and not been looked at.
-type news struct {
-	any      atomic.Bool
-	mu       sync.Mutex
-	channels []*Channel
-}
-
-// add runs under the channel's lock, so another goroutine does the looking.
-func (n *news) add(s *Shuffle, c *Channel) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.channels = append(n.channels, c)
-	if !n.any.Swap(true) {
-		go func() {
-			s.lock()
-			s.unlock()
-		}()
+// catchUp acts on what the channels have signalled. Every call does that first, once it has the
+// lock, so that it sees the effect of what a local reader did before the call.
+func (s *Shuffle) catchUp() {
+	signalled := s.signals.take()
+	if signalled == nil {
+		return
 	}
+	for _, c := range signalled {
+		if c.stats.State.Terminal() {
+			continue
+		}
+		if status := c.end.Status(); status.State.Terminal() {
+			s.channelEnded(c, status)
+		} else {
+			c.outlet.handle(drained)
+		}
+	}
+	s.memory.Charge()
 }
 
-func (n *news) take() []*Channel {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	channels := n.channels
-	n.channels = nil
-	n.any.Store(false)
-	return channels
-}
-
-// lock also catches up with the channels, so that a caller sees the effect of
-// what a local reader did before the call.
-func (s *Shuffle) lock() {
+// current returns the state of the Shuffle, or of one of its channels.
+func (s *Shuffle) current(state *weir.State) weir.State {
 	s.mu.Lock()
-	if s.news.any.Load() {
-		for _, c := range s.news.take() {
-			s.look(c)
-		}
-	}
+	defer s.mu.Unlock()
+	s.catchUp()
+	return *state
 }
 
-func (s *Shuffle) unlock() {
-	s.chargeStaged()
-	s.mu.Unlock()
-}
-
-func (s *Shuffle) look(c *Channel) {
-	if c.stats.State.Terminal() {
-		return
-	}
-	status := c.end.Status()
-	if !status.State.Terminal() {
-		if s.scatter == nil || c.batch.due {
-			c.batch.flushIfIdle()
-		}
-		return
-	}
-	c.enter(status.State)
+func (s *Shuffle) channelEnded(c *Channel, status channel.Status) {
+	s.advance(c, status.State)
 	if status.Err != nil {
 		err := &weir.ChannelError{Channel: c.stats.ChannelID, Err: status.Err}
 		if status.State != weir.Unconfirmed {
@@ -148,7 +97,21 @@ func (s *Shuffle) look(c *Channel) {
 	}
 }
 
-// stop enters a terminal state, and aborts with cause the channels still live.
+// advance moves a channel to a later state.
+func (s *Shuffle) advance(c *Channel, state weir.State) {
+	if c.running() {
+		c.stats.Bytes, _ = c.outlet.bytes()
+		c.outlet.remove(c.end)
+		c.stopped.Set(true)
+		s.open--
+	}
+	c.stats.State = state
+	if state.Terminal() {
+		s.live--
+	}
+}
+
+// stop enters a terminal state, and aborts with cause the channels that have not ended.
 func (s *Shuffle) stop(state weir.State, err, cause error) {
 	if !s.terminate(state, err) {
 		return
@@ -156,24 +119,23 @@ func (s *Shuffle) stop(state weir.State, err, cause error) {
 	for _, c := range s.channels {
 		if !c.stats.State.Terminal() {
 			c.end.Abort(cause)
-			c.enter(state)
+			s.advance(c, state)
 		}
 	}
 	s.stopSending()
-	s.onEnd(s.withChannels(s.ownStats()))
+	s.onEnd(s.withEnds(s.ownStats()))
 	close(s.done)
 }
 
 // stopSending wakes the producer, and frees all that served only to send.
 func (s *Shuffle) stopSending() {
-	for _, timer := range []*time.Timer{s.flushTimer, s.stallTimer} {
-		if timer != nil {
-			timer.Stop()
-		}
+	if s.flushTimer != nil {
+		s.flushTimer.Stop()
 	}
-	s.refund()
-	s.account.Cancel()
-	s.chargeStaged()
+	s.stalls.stop()
+	s.reserve.Refund(s.memory.Account)
+	s.memory.Account.Cancel()
+	s.memory.Charge()
 	s.room.Set(true)
 }
 
@@ -185,28 +147,18 @@ func (s *Shuffle) endIfNoneOpen() {
 
 // closeSend ends the stream on those of channels that are running.
 func (s *Shuffle) closeSend(channels ...*Channel) {
-	s.lock()
-	defer s.unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.catchUp()
 	for _, c := range channels {
 		if c.running() {
-			c.batch.flush()
+			c.outlet.handle(closing)
+			c.end.CloseSend()
+			s.advance(c, weir.Flushing)
 		}
 	}
-	s.introduce(channels)
-	for _, c := range channels {
-		if c.running() {
-			c.closeSend()
-		}
-	}
+	s.memory.Charge()
 	s.endIfNoneOpen()
-}
-
-// introduce sends the schema on those of channels whose readers have yet to learn it.
-func (s *Shuffle) introduce(channels []*Channel) {
-	silent := slices.DeleteFunc(slices.Clone(channels), func(c *Channel) bool { return !c.running() || c.remote == nil || c.stats.Bytes > 0 })
-	if len(silent) > 0 {
-		s.framer.sendSchema(silent)
-	}
 }
 
 // CloseSend implements [Sink].
@@ -224,8 +176,9 @@ func (s *Shuffle) Finish(ctx context.Context) error {
 
 // Close implements [Sink].
 func (s *Shuffle) Close() {
-	s.lock()
-	defer s.unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.catchUp()
 	if !s.state.Terminal() {
 		s.closed = true
 		s.stop(weir.Aborted, weir.ErrClosed, weir.ErrTruncated)
@@ -235,45 +188,43 @@ func (s *Shuffle) Close() {
 // Abort implements [Sink].
 func (s *Shuffle) Abort(cause error) {
 	cause = channel.Cause(cause)
-	s.lock()
-	defer s.unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.catchUp()
 	s.stop(weir.Aborted, cause, cause)
 }
 
 // Err implements [Sink].
 func (s *Shuffle) Err() error {
-	s.lock()
-	defer s.unlock()
-	return s.err
+	if !s.State().Terminal() {
+		return nil
+	}
+	return s.err // which no longer changes
 }
 
 // State implements [Sink].
-func (s *Shuffle) State() weir.State {
-	s.lock()
-	defer s.unlock()
-	return s.state
-}
+func (s *Shuffle) State() weir.State { return s.current(&s.state) }
 
 // Stats implements [Sink].
 func (s *Shuffle) Stats() weir.Stats {
-	s.lock()
+	s.mu.Lock()
+	s.catchUp()
 	stats := s.ownStats()
-	s.unlock()
-	return s.withChannels(stats)
+	s.mu.Unlock()
+	return s.withEnds(stats)
 }
 
 func (s *Shuffle) ownStats() weir.Stats {
-	s.shiftBlame(s.blamed)
-	stats := weir.Stats{State: s.state, Memory: s.account.Stats(), Channels: make([]weir.ChannelStats, len(s.channels))}
-	for i, c := range s.channels {
-		stats.Channels[i] = c.stats
-		stats.Channels[i].Held = int64(c.batch.size())
+	stats := weir.Stats{State: s.state, Memory: s.memory.Account.Stats(), Channels: make([]weir.ChannelStats, len(s.channels))}
+	for i, blocked := range s.stalls.times() {
+		stats.Channels[i] = s.channels[i].ownStats()
+		stats.Channels[i].Blocked = blocked
 	}
 	return stats
 }
 
-// withChannels adds what the channels know, which needs no lock of the Shuffle's.
-func (s *Shuffle) withChannels(stats weir.Stats) weir.Stats {
+// withEnds adds what the channels' ends know, which needs no lock of the Shuffle's.
+func (s *Shuffle) withEnds(stats weir.Stats) weir.Stats {
 	for i, c := range s.channels {
 		c.end.Status().Fill(&stats.Channels[i])
 	}

@@ -14,7 +14,8 @@ type Cursor string
 // also works once the Source has ended. Live channels have no place in it.
 func (s *Source) Cursor() Cursor {
 	var marks []channel.Mark
-	if (nested{s}).marks(&marks); marks == nil {
+	nested{s}.marks(&marks)
+	if marks == nil {
 		return ""
 	}
 	text, _ := json.Marshal(marks) // strings and numbers cannot fail

@@ -16,7 +16,7 @@ type input struct {
 	checked *arrow.Schema // the last that was found to match
 	relabel bool          // it differs in metadata
 	ended   bool
-	starved time.Duration // the Source's, when this ended
+	starved time.Duration // how long the Source had had nothing to yield, when this ended
 	queued  bool          // in turns, whose lock guards this
 }
 
@@ -27,6 +27,7 @@ type feed interface {
 	// peek returns nil if a block can be taken, or else weir.ErrEmpty,
 	// io.EOF or the failure. The schema is nil until it is known.
 	peek() (*arrow.Schema, error)
+	// take returns the next item, in the order sent: a block of rows, or a watermark.
 	take() (arrowblock.Block, error)
 	// watch has notify called, maybe under a lock, when peek may have a new answer.
 	watch(notify func())
@@ -37,6 +38,7 @@ type feed interface {
 	stop(cause error)
 	// blame says which feed an error came from.
 	blame(err error) error
+	// stats adds those of its channels, and marks their places in a stored exchange.
 	stats(into *weir.Stats)
 	marks(into *[]channel.Mark)
 }

@@ -24,7 +24,7 @@ import (
 // earlier, or has ended. When no row can, the result yields a watermark of its own.
 // It holds one block of each source.
 func Merge(order arrowblock.Order, sources ...*Source) *Source {
-	m := &merger{order: order, told: timeline.Start}
+	m := &merger{order: order, yielded: timeline.Start}
 	for _, s := range sources {
 		m.adopt(s)
 	}
@@ -40,13 +40,13 @@ func Merge(order arrowblock.Order, sources ...*Source) *Source {
 
 // A merger is the one feed of a merging Source, whose lock guards it.
 type merger struct {
-	order  arrowblock.Order
-	lanes  []*lane
-	heads  []*merge.Head // of the lanes
-	news   turns[*lane]
-	kernel merge.Merger
-	schema *arrow.Schema
-	told   int64 // the key of the last row or watermark yielded
+	order   arrowblock.Order
+	lanes   []*lane
+	heads   []*merge.Head // of the lanes
+	waiting turns[*lane]  // the lanes to look at
+	kernel  merge.Merger
+	schema  *arrow.Schema
+	yielded int64 // the key of the last row or watermark
 }
 
 // A lane is one of the sources of a merge.
@@ -84,15 +84,15 @@ func (m *merger) adopt(s *Source) {
 }
 
 func (m *merger) watch(notify func()) {
-	m.news.parent = notify
+	m.waiting.parent = notify
 	for _, l := range m.lanes {
-		m.news.add(l)
-		l.watch(func() { m.news.add(l) })
+		m.waiting.add(l)
+		l.watch(func() { m.waiting.add(l) })
 	}
 }
 
 func (m *merger) peek() (*arrow.Schema, error) {
-	for l, ok := m.news.next(); ok; l, ok = m.news.next() {
+	for l, ok := m.waiting.next(); ok; l, ok = m.waiting.next() {
 		if err := m.refill(l); err != nil {
 			return m.schema, err
 		}
@@ -100,7 +100,7 @@ func (m *merger) peek() (*arrow.Schema, error) {
 	switch first, limit, ended := m.horizon(); {
 	case ended:
 		return m.schema, io.EOF
-	case first != nil || limit > m.told:
+	case first != nil || limit > m.yielded:
 		return m.schema, nil
 	default:
 		return m.schema, weir.ErrEmpty
@@ -111,7 +111,8 @@ func (m *merger) peek() (*arrow.Schema, error) {
 func (m *merger) horizon() (first *lane, limit int64, ended bool) {
 	limit, ended = math.MaxInt64, true
 	for _, l := range m.lanes {
-		switch ended = ended && l.ended; {
+		ended = ended && l.ended
+		switch {
 		case l.ended:
 		case l.line == nil:
 			limit = timeline.Start
@@ -140,7 +141,8 @@ func (m *merger) refill(l *lane) error {
 		if mismatch := m.check(l, schema); mismatch != nil {
 			return l.blame(mismatch)
 		}
-		if l.ended = errors.Is(err, io.EOF); l.ended || errors.Is(err, weir.ErrEmpty) {
+		l.ended = errors.Is(err, io.EOF)
+		if l.ended || errors.Is(err, weir.ErrEmpty) {
 			return nil
 		}
 		if err == nil {
@@ -196,16 +198,16 @@ func (l *lane) takeHead() error {
 func (m *merger) take() (arrowblock.Block, error) {
 	first, limit, _ := m.horizon()
 	if first == nil {
-		m.told = limit
+		m.yielded = limit
 		return arrowblock.NewWatermark(m.schema, timeline.Flip(m.order, limit)), nil
 	}
 	var block arrowblock.Block
-	block, m.told = m.kernel.Next(m.schema, m.heads, limit)
+	block, m.yielded = m.kernel.Next(m.schema, m.heads, limit)
 	for _, l := range m.lanes {
 		if len(l.Keys) == 0 && l.Block.Len() > 0 {
 			l.Block.Release()
 			l.Block = arrowblock.Block{}
-			m.news.add(l)
+			m.waiting.add(l)
 		}
 	}
 	return block, nil

@@ -49,7 +49,8 @@ func (r *recordReader) Release() {
 func (r *recordReader) Next() bool {
 	for r.err == nil {
 		r.block.Release()
-		if r.block, r.err = r.source.Next(r.ctx); r.block.Len() > 0 {
+		r.block, r.err = r.source.Next(r.ctx)
+		if r.block.Len() > 0 {
 			break
 		}
 	}

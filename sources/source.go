@@ -35,9 +35,10 @@ type Source struct {
 	account *budget.Account
 	onEnd   func(weir.Stats)
 	turns   turns[*input]
-	timed   bool   // its producers must agree on the time column
-	only    *local // the input, if that is one local channel
-	sorted  bool   // it yields watermarks
+	timed   bool // its producers must agree on the time column
+	sorted  bool // it yields watermarks
+	// oneChannel says that its only input is a channel, which needs no turns while it has rows.
+	oneChannel bool
 
 	// The lock order is source, node, channel, pool. Channels signal through turns.
 	mu      sync.Mutex
@@ -55,9 +56,6 @@ func (s *Source) start(feeds []feed) *Source {
 		s.inputs = append(s.inputs, in)
 		s.turns.add(in)
 		f.watch(func() { s.turns.add(in) })
-	}
-	if len(feeds) == 1 {
-		s.only, _ = feeds[0].(*local)
 	}
 	return s
 }
@@ -95,11 +93,12 @@ func (s *Source) wait(ctx context.Context) error {
 func (s *Source) TryNext() (arrowblock.Block, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// The only channel is always in line, so while it has blocks it needs no turn.
-	if s.only != nil && s.schema != nil && s.current == nil && s.err == nil {
-		if block, err := s.only.take(); err == nil {
+	if s.oneChannel && s.schema != nil && s.current == nil && s.err == nil {
+		block, err := s.inputs[0].take()
+		if err == nil && block.Len() > 0 {
 			return s.relabel(s.inputs[0], block)
 		}
+		block.Release() // the channel is still in line, and repeats any error there
 	}
 	for {
 		if err := s.advance(); err != nil {
@@ -108,7 +107,8 @@ func (s *Source) TryNext() (arrowblock.Block, error) {
 		in := s.current
 		s.current = nil
 		block, err := in.take()
-		switch s.turns.add(in); {
+		s.turns.add(in)
+		switch {
 		case errors.Is(err, weir.ErrEmpty), errors.Is(err, io.EOF): // a gather had only a watermark
 		case err != nil:
 			return block, s.fail(err)

@@ -26,11 +26,12 @@ func (s *Source) addOwnStats(into *weir.Stats) {
 		all.Limit, all.Used, all.Peak = all.Limit+own.Limit, all.Used+own.Used, all.Peak+own.Peak
 	}
 	for _, in := range s.inputs {
-		if in.stats(into); s.account != nil { // then it is one channel
-			c := &into.Channels[len(into.Channels)-1]
-			if c.Starved = starved; in.ended {
-				c.Starved = in.starved
-			}
+		in.stats(into)
+		if !in.ended {
+			in.starved = starved
+		}
+		if s.account != nil { // then it is one channel
+			into.Channels[len(into.Channels)-1].Starved = in.starved
 		}
 	}
 }

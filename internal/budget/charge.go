@@ -5,10 +5,10 @@ import "sync/atomic"
 // A Charge is bytes on an account that travel with what they pay for. The zero
 // Charge is for nothing.
 type Charge struct {
-	account *Account
-	bytes   int64
-	holders *atomic.Int32 // nil for one
-	prepaid bool
+	account  *Account
+	bytes    int64
+	holders  *atomic.Int32 // nil for one
+	reserved bool          // it comes from a Reserve
 }
 
 // Charge adds n bytes to a, until each of so many holders has released them.
@@ -22,26 +22,6 @@ func (a *Account) Charge(n int64, holders int) Charge {
 	}
 	return c
 }
-
-// Prepaid is a Charge for a small part of a [Account.Lot] that has been added already.
-func (a *Account) Prepaid(n int64) Charge { return Charge{account: a, bytes: n, prepaid: true} }
-
-// ReleaseInto is Release, except that a prepaid Charge joins others of its account in
-// pile, until they make a lot. The caller releases what is left there.
-func (c Charge) ReleaseInto(pile *Charge) {
-	if c.prepaid {
-		if c.bytes += pile.bytes; c.bytes < c.account.Lot() {
-			*pile = c
-			return
-		}
-		*pile = Charge{}
-	}
-	c.Release()
-}
-
-// Lot is how many bytes are worth charging or releasing at once, where blocks are small
-// and many, so that the pool's lock is not taken for each.
-func (a *Account) Lot() int64 { return min(a.limit/64, 512<<10) }
 
 // Bytes returns the amount charged.
 func (c Charge) Bytes() int64 { return c.bytes }

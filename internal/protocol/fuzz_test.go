@@ -20,7 +20,7 @@ func busyPair(seen func(plugins.Frame)) *pair {
 	}
 	p.begin()
 	p.push(10)
-	p.sender.Promise(7)
+	p.sender.PushWatermark(7)
 	p.run(3 * step)
 	_ = p.receiver.Take()
 	p.push(20)

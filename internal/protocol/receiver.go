@@ -55,7 +55,7 @@ func (c *Receiver) Status() channel.Status {
 	return status
 }
 
-// Peek implements [channel.Inlet].
+// Peek implements [channel.RemoteReader].
 func (c *Receiver) Peek() (channel.Delivery, error) {
 	e := c.link.e
 	e.mu.Lock()
@@ -83,7 +83,7 @@ func (c *Receiver) peek() error {
 	}
 }
 
-// Take implements [channel.Inlet].
+// Take implements [channel.RemoteReader].
 func (c *Receiver) Take() error {
 	e := c.link.e
 	e.mu.Lock()
@@ -115,7 +115,7 @@ func (c *Receiver) adapt(size uint64) {
 	}
 }
 
-// Watermark implements [channel.Inlet].
+// Watermark implements [channel.RemoteReader].
 func (c *Receiver) Watermark() (int64, bool) {
 	e := c.link.e
 	e.mu.Lock()
@@ -127,7 +127,7 @@ func (c *Receiver) Watermark() (int64, bool) {
 	return int64(c.watermark.time), true
 }
 
-// Close implements [channel.Inlet].
+// Close implements [channel.RemoteReader].
 func (c *Receiver) Close() {
 	e := c.link.e
 	e.mu.Lock()

@@ -83,13 +83,13 @@ func (s *Sender) Status() channel.Status {
 	}
 }
 
-// Held implements [channel.Outlet].
+// Held implements [channel.RemoteWriter].
 func (s *Sender) Held() int64 { return s.held.Load() }
 
-// FrameSize implements [channel.Outlet].
+// FrameSize implements [channel.RemoteWriter].
 func (s *Sender) FrameSize() int { return int(s.frameSize.Load()) }
 
-// Push implements [channel.Outlet].
+// Push implements [channel.RemoteWriter].
 func (s *Sender) Push(m channel.Message) {
 	e := s.link.e
 	e.mu.Lock()
@@ -118,8 +118,8 @@ func (s *Sender) Push(m channel.Message) {
 	s.advance()
 }
 
-// Promise implements [channel.Outlet].
-func (s *Sender) Promise(time int64) {
+// PushWatermark implements [channel.RemoteWriter].
+func (s *Sender) PushWatermark(time int64) {
 	e := s.link.e
 	e.mu.Lock()
 	defer e.unlock()
@@ -129,7 +129,7 @@ func (s *Sender) Promise(time int64) {
 	}
 }
 
-// CloseSend implements [channel.Outlet].
+// CloseSend implements [channel.RemoteWriter].
 func (s *Sender) CloseSend() {
 	e := s.link.e
 	e.mu.Lock()

@@ -20,20 +20,20 @@ import (
 // lock of its own, so that the two ends seldom meet. That lock comes first.
 type Queue struct {
 	reading sync.Mutex
-	drawn   []item
-	next    int           // in drawn
-	taken   int64         // bytes of drawn
-	pile    budget.Charge // of small blocks taken
+	drawn   []item        // the blocks that the reader has moved out of items
+	next    int           // the first of drawn that it has not taken
+	taken   int64         // the bytes of those that it has, which status.Held still counts
+	spent   budget.Charge // of small blocks that it has taken, to be released together
 	_       [64]byte      // keeps the two ends' fields in different cache lines
 
 	mu     sync.Mutex
-	items  []item
-	busy   bool          // drawn has blocks left
+	items  []item        // come after those in drawn
+	busy   bool          // drawn has blocks left, which the writer cannot look at
 	schema *arrow.Schema // once the sink is attached
 	status channel.Status
-	// watermark holds after the last of items, if promised.
-	watermark int64
-	promised  bool
+	// watermark holds after the last of items, if hasWatermark. A later block makes it needless.
+	watermark    int64
+	hasWatermark bool
 	// Each is nil until that end watches. They run under mu.
 	notifySink, notifySource func()
 }
@@ -80,8 +80,8 @@ func (q *Queue) discard(state weir.State, err error) {
 	for _, it := range append(q.drawn[q.next:], q.items...) {
 		it.release()
 	}
-	q.pile.Release()
-	q.drawn, q.next, q.taken, q.pile, q.items, q.busy = nil, 0, 0, budget.Charge{}, nil, false
+	q.spent.Release()
+	q.drawn, q.next, q.taken, q.spent, q.items, q.busy = nil, 0, 0, budget.Charge{}, nil, false
 	q.stop(state, err)
 }
 
@@ -151,18 +151,22 @@ func (w Writer) push(it item) {
 	if w.empty() {
 		notify(w.notifySource)
 	}
-	w.items, w.promised = append(w.items, it), false
+	w.items, w.hasWatermark = append(w.items, it), false
 	w.status.Held += it.charge.Bytes()
 }
 
-// Promise sends a watermark, which holds after the blocks so far.
-func (w Writer) Promise(watermark int64) {
+// PushWatermark queues a watermark, which holds after the blocks so far.
+func (w Writer) PushWatermark(watermark int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.watermark, w.promised = watermark, true; w.empty() {
+	w.watermark, w.hasWatermark = watermark, true
+	if w.empty() {
 		notify(w.notifySource)
 	}
 }
+
+// Held implements [channel.Writer].
+func (w Writer) Held() int64 { return w.Status().Held }
 
 // CloseSend says that no more blocks will come.
 func (w Writer) CloseSend() {
@@ -221,8 +225,9 @@ func (r Reader) Take() (arrowblock.Block, error) {
 		it.block = it.unpack()
 	}
 	r.taken += it.charge.Bytes()
-	it.charge.ReleaseInto(&r.pile)
-	if r.next++; r.next == len(r.drawn) {
+	it.charge.ReleaseInto(&r.spent)
+	r.next++
+	if r.next == len(r.drawn) {
 		_ = r.draw() // the next Take repeats any error
 	}
 	return it.block, nil
@@ -234,9 +239,10 @@ func (r Reader) draw() error {
 	defer r.mu.Unlock()
 	r.status.Held -= r.taken
 	r.drawn, r.items, r.next, r.taken = r.items, r.drawn[:0], 0, 0
-	if r.busy = len(r.drawn) > 0; !r.busy {
-		r.pile.Release()
-		r.pile = budget.Charge{}
+	r.busy = len(r.drawn) > 0
+	if !r.busy {
+		r.spent.Release()
+		r.spent = budget.Charge{}
 		r.finishIfDrained()
 	}
 	return r.peek()
@@ -246,8 +252,8 @@ func (r Reader) draw() error {
 func (r Reader) Watermark() (int64, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	ok := r.promised && r.empty()
-	r.promised = r.promised && !ok
+	ok := r.hasWatermark && r.empty()
+	r.hasWatermark = r.hasWatermark && !ok
 	return r.watermark, ok
 }
 

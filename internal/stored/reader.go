@@ -68,7 +68,7 @@ func (c *Client) NewReader(want Definition, reading Reading, account *budget.Acc
 }
 
 // Open adds a channel. All are of one partition, and are added before any is read.
-func (r *Reader) Open(id weir.ChannelID) channel.Inlet {
+func (r *Reader) Open(id weir.ChannelID) channel.StoredReader {
 	mark := r.reading.From.markOf(place{wire.Token(r.want.Name), id.Producer, id.Partition}, "")
 	in := &inlet{r: r, taken: mark, progress: progress{at: mark}}
 	r.inlets = append(r.inlets, in)
@@ -151,9 +151,8 @@ func (in *inlet) deliver(blocks []fetched, correction int64, complete bool) {
 	}
 }
 
-func (in *inlet) Close()                   { in.r.stop(nil) }
-func (in *inlet) Abort(cause error)        { in.r.stop(cause) }
-func (in *inlet) Watermark() (int64, bool) { return 0, false }
+func (in *inlet) Close()            { in.r.stop(nil) }
+func (in *inlet) Abort(cause error) { in.r.stop(cause) }
 
 func (in *inlet) Watch(notify func()) {
 	in.r.mu.Lock()
@@ -224,7 +223,8 @@ func (in *inlet) Take() error {
 	block := in.blocks.PopFront()
 	in.taken = block.mark
 	r.charge(-block.Size)
-	if r.blocks--; r.blocks == 0 {
+	r.blocks--
+	if r.blocks == 0 {
 		signal(r.room)
 	}
 	return nil

@@ -139,7 +139,7 @@ func (w *Writer) write(ctx context.Context) error {
 			w.idle.Set(false)
 			err := w.attempt.write(ctx, w.framesOf(runs))
 			w.idle.Set(true)
-			w.settle(runs)
+			w.releaseRuns(runs)
 			if err != nil {
 				return err
 			}
@@ -156,11 +156,11 @@ func (w *Writer) totals() commit {
 	return totals
 }
 
-// Outlet returns the channel to a partition.
-func (w *Writer) Outlet(partition int) channel.Outlet { return w.outlets[partition] }
+// Channel returns the channel to a partition.
+func (w *Writer) Channel(partition int) channel.StoredWriter { return w.outlets[partition] }
 
-// Hurry says that the sink is full, so nothing is gained by holding blocks back.
-func (w *Writer) Hurry() {
+func (o *outlet) Hurry() {
+	w := o.w
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.hurry, w.pushed = true, 0
@@ -216,7 +216,8 @@ func (w *Writer) take() (runs []run, done bool) {
 		// The longest waiting goes next or, while blocks may be held back, one with a whole run.
 		i := 0
 		if holdBack := !w.hurry && w.state == weir.Running && w.held-size <= w.output.Budget/2; holdBack {
-			if i = w.waiting.Index(func(o *outlet) bool { return o.held.Load() >= runBytes }); i < 0 {
+			i = w.waiting.Index(func(o *outlet) bool { return o.held.Load() >= runBytes })
+			if i < 0 {
 				break
 			}
 		}
@@ -231,8 +232,8 @@ func (w *Writer) take() (runs []run, done bool) {
 	return runs, done
 }
 
-// settle releases runs, which unless the attempt has stopped are now stored.
-func (w *Writer) settle(runs []run) {
+// releaseRuns frees the blocks of runs, which unless the attempt has stopped are now stored.
+func (w *Writer) releaseRuns(runs []run) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, r := range runs {
@@ -260,7 +261,8 @@ func (w *Writer) framesOf(runs []run) (frames []plugins.Frame) {
 			o.rows, o.bytes = o.rows+uint64(m.Rows), o.bytes+uint64(left)
 			for payload := range slices.Chunk(m.Data.Bytes(), w.client.maxPayload) {
 				f, kind, rows := plugins.Frame{Channel: o.log, Payload: payload}, wire.KindPart, int64(0)
-				if left -= len(payload); left == 0 {
+				left -= len(payload)
+				if left == 0 {
 					kind, rows = wire.KindBlock, m.Rows
 				}
 				wire.AddNumber(&f, "Seq", o.frames)
@@ -289,11 +291,7 @@ func (o *outlet) hold(n int) {
 }
 
 func (o *outlet) Held() int64       { return o.held.Load() }
-func (o *outlet) FrameSize() int    { return 0 }
 func (o *outlet) Abort(cause error) { o.w.stop(cause) }
-
-// Promise stores nothing: no stored producer waits for a reader.
-func (o *outlet) Promise(int64) {}
 
 func (o *outlet) Watch(notify func()) {
 	o.w.mu.Lock()
@@ -335,7 +333,8 @@ func (o *outlet) CloseSend() {
 	w := o.w
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.open--; w.open == 0 && w.state == weir.Running {
+	w.open--
+	if w.open == 0 && w.state == weir.Running {
 		w.state = weir.Flushing
 		signal(w.kick)
 	}

@@ -19,7 +19,6 @@ import (
 // Sink is for one producer.
 type Sink struct {
 	Schema      *arrow.Schema
-	Stored      bool
 	Order       arrowblock.Order
 	Compression arrowipc.Codec
 	// First is the ID of the channel to partition 0.
@@ -27,16 +26,14 @@ type Sink struct {
 	// Peers has the node of each partition.
 	Peers []string
 	// Connect opens the channel to a partition, and names its type. The channel is
-	// a queue.Writer or a channel.Outlet.
-	Connect func(id weir.ChannelID) (end channel.End, kind string)
+	// a queue.Writer, a channel.RemoteWriter or a channel.StoredWriter.
+	Connect func(id weir.ChannelID) (end channel.Writer, kind string)
 
 	Account       *budget.Account
 	Allocator     memory.Allocator // may be nil
 	FlushInterval time.Duration
 	MaxPayload    int // of a frame
 	Logger        *slog.Logger
-	// Full is called, under the sink's lock, each time that it becomes full.
-	Full func()
 	// Ended is called once, under the sink's lock, when it holds nothing any more.
 	Ended func(last weir.Stats)
 }
@@ -58,9 +55,9 @@ type Source struct {
 	Channels []weir.ChannelID
 	// Peers has the node of each producer.
 	Peers []string
-	// Connect opens a channel, and names its type. The channel is a queue.Reader
-	// or a channel.Inlet.
-	Connect func(id weir.ChannelID) (end channel.End, kind string)
+	// Connect opens a channel, and names its type. The channel is a queue.Reader,
+	// a channel.RemoteReader or a channel.StoredReader.
+	Connect func(id weir.ChannelID) (end channel.Reader, kind string)
 	Account *budget.Account
 	// Sorted is for a source of one channel, whose watermarks it then yields.
 	Sorted bool

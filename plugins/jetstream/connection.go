@@ -32,6 +32,8 @@ type connection struct {
 	logger  *slog.Logger
 	refused func(*refusal)
 
+	// isDown keeps calls away from the client's lock, which it holds all through a handshake.
+	isDown      atomic.Bool
 	barrier     atomic.Pointer[string] // why it is still down
 	preferred   atomic.Pointer[string] // the URL to reconnect to
 	further     atomic.Pointer[check]  // for roam to make beside hasLeader
@@ -54,7 +56,9 @@ type purpose struct {
 	name string
 	// refused hears every refusal. It may be nil.
 	refused func(*refusal)
-	options []nats.Option
+	// reconnected may be nil too.
+	reconnected func()
+	options     []nats.Option
 }
 
 func (d Driver) connect(ctx context.Context, config *config, options plugins.Options, purpose purpose) (_ *connection, err error) {
@@ -87,8 +91,15 @@ func (d Driver) connect(ctx context.Context, config *config, options plugins.Opt
 	}
 	// These come only now, so that they hear nothing of the tries that dial has left behind.
 	c.SetErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { c.hear(err) })
+	c.SetReconnectHandler(func(*nats.Conn) {
+		c.isDown.Store(false)
+		if purpose.reconnected != nil {
+			purpose.reconnected()
+		}
+	})
 	c.SetDisconnectErrHandler(func(*nats.Conn, error) {
 		c.barrier.Store(nil)
+		c.isDown.Store(true)
 		c.interrupt("", errDown)
 	})
 	if config.domain != "" {
@@ -104,11 +115,20 @@ func (d Driver) connect(ctx context.Context, config *config, options plugins.Opt
 	return c, nil
 }
 
-// Close takes the place of the client's.
+// Close takes the place of the client's, which waits for a handshake or a write to time out. With
+// a server that hangs, that is left to go on by itself.
 func (c *connection) Close() {
 	c.stopRoaming()
-	c.Conn.Close()
-	c.roaming.Wait()
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		c.Conn.Close()
+		c.roaming.Wait()
+	}()
+	select {
+	case <-closed:
+	case <-time.After(answerWithin):
+	}
 }
 
 // noteBarrier keeps why a server did not let the connection back in. A server that refuses
@@ -159,6 +179,9 @@ func (c *connection) interrupt(subject string, cause error) {
 // watch runs a call that publishes to subjects that begin with subject. It ends
 // the call's context if that is refused, or the connection is lost.
 func (c *connection) watch(ctx context.Context, subject string, call func(context.Context) error) error {
+	if c.isDown.Load() {
+		return c.down()
+	}
 	watched, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	w := &wait{subject, cancel}

@@ -48,7 +48,10 @@ func (d Driver) Open(ctx context.Context, options plugins.Options) (_ plugins.Tr
 	if t.control, err = d.connect(ctx, config, options, purpose{name: "control", refused: t.noteRefusal}); err != nil {
 		return nil, err
 	}
-	if t.data, err = d.connect(ctx, config, options, purpose{name: "data", refused: t.noteRefusal, options: []nats.Option{nats.NoEcho()}}); err != nil {
+	if t.data, err = d.connect(ctx, config, options, purpose{
+		name: "data", refused: t.noteRefusal, options: []nats.Option{nats.NoEcho()},
+		reconnected: func() { t.distrustInbox(errors.New("the connection was lost")) },
+	}); err != nil {
 		return nil, err
 	}
 	if err := t.subscribe(ctx); err != nil {
@@ -60,7 +63,6 @@ func (d Driver) Open(ctx context.Context, options plugins.Options) (_ plugins.Tr
 	if err := t.openInbox(ctx); err != nil {
 		return nil, err
 	}
-	t.data.SetReconnectHandler(func(*nats.Conn) { t.distrustInbox(errors.New("the connection was lost")) })
 	return t, nil
 }
 

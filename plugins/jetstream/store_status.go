@@ -64,8 +64,11 @@ func (s *store) hasQuorum() check {
 
 // checkVersion refuses a server that would drop a stream's label.
 func (s *store) checkVersion() error {
+	if s.conn.isDown.Load() {
+		return s.conn.down()
+	}
 	var major, minor int
-	version := s.conn.ConnectedServerVersion() // empty while the connection is down
+	version := s.conn.ConnectedServerVersion()
 	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && major == 2 && minor < 10 {
 		return errTooOld(version)
 	}

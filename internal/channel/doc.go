@@ -1,0 +1,2 @@
+// Package channel has what sinks and sources share with the channels under them.
+package channel

@@ -1,0 +1,104 @@
+package channel
+
+import (
+	"time"
+
+	"github.com/weir/weir"
+)
+
+// An End is one end of a channel, as the sink or source that owns it sees it.
+type End interface {
+	// Watch has notify called when the end has news: a terminal state, something
+	// to take, or nothing left to send. notify runs under the channel's lock, so
+	// it only signals.
+	Watch(notify func())
+	Status() Status
+	// Abort fails the other end, and drops what the channel holds.
+	Abort(cause error)
+}
+
+// A Writer is the sink's end of any channel.
+type Writer interface {
+	End
+	// CloseSend says that nothing more will come.
+	CloseSend()
+	// Held returns the bytes that have been given to the channel, and are still charged to the sink.
+	Held() int64
+}
+
+// A MessageWriter is the sink's end of a channel that carries encoded blocks.
+type MessageWriter interface {
+	Writer
+	// Push queues a block, and takes over one reference to it.
+	Push(Message)
+}
+
+// A RemoteWriter leads to a source on another node.
+type RemoteWriter interface {
+	MessageWriter
+	// PushWatermark queues a watermark, which holds after the blocks so far.
+	PushWatermark(time int64)
+	// FrameSize returns the size of block that the source prefers, or zero.
+	FrameSize() int
+}
+
+// A StoredWriter leads to a store.
+type StoredWriter interface {
+	MessageWriter
+	// Hurry says that the sink is full, so nothing is gained by holding blocks back.
+	Hurry()
+}
+
+// A Reader is the source's end of any channel.
+type Reader interface {
+	End
+	// Close says that the reader wants no more. The channel finishes normally.
+	Close()
+}
+
+// A MessageReader is the source's end of a channel that carries encoded blocks.
+type MessageReader interface {
+	Reader
+	// Peek returns the next block and leaves it there. If there is none, it
+	// returns weir.ErrEmpty, io.EOF or the failure.
+	Peek() (Delivery, error)
+	// Take removes the block that Peek returned, unless the channel has failed since.
+	Take() error
+}
+
+// A WatermarkReader is the source's end of a live channel.
+type WatermarkReader interface {
+	// Watermark takes the latest watermark, if it comes just after the last block taken.
+	Watermark() (time int64, ok bool)
+}
+
+// A RemoteReader comes from a sink on another node.
+type RemoteReader interface {
+	MessageReader
+	WatermarkReader
+}
+
+// A StoredReader comes from a store.
+type StoredReader interface {
+	MessageReader
+	// Mark returns the place after the last block taken.
+	Mark() Mark
+}
+
+// Status is a snapshot of an End. [weir.ChannelStats] explains the numbers.
+type Status struct {
+	State   weir.State
+	Err     error // set with Unconfirmed and Failed
+	Matched bool
+	Held    int64
+
+	Sent, Acked, Credit, Resends int64
+	AwaitingAck, AwaitingCredit  time.Duration
+}
+
+// Fill copies all but the state into stats, and adds to what they hold.
+func (s Status) Fill(stats *weir.ChannelStats) {
+	stats.Matched, stats.Held = s.Matched, stats.Held+s.Held
+	stats.Sent, stats.Acked, stats.Credit, stats.Resends = s.Sent, s.Acked, s.Credit, s.Resends
+	stats.AwaitingAck, stats.AwaitingCredit = s.AwaitingAck, s.AwaitingCredit
+}

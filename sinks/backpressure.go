@@ -1,0 +1,129 @@
+package sinks
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
+)
+
+// Ready implements [Sink].
+func (s *Shuffle) Ready() <-chan struct{} { return s.room.Wait() }
+
+// OnReady implements [Sink].
+func (s *Shuffle) OnReady(wake func()) { s.room.OnOpen(wake) }
+
+// mustWait reports whether the sink is full, for a send that would not just be dropped. Only a
+// send can make it true.
+func (s *Shuffle) mustWait(chosen *Channel) bool {
+	return !s.room.IsOpen() && (chosen == nil || !chosen.stopped.IsOpen())
+}
+
+func (s *Shuffle) awaitRoom(ctx context.Context, chosen *Channel) error {
+	var stopped <-chan struct{}
+	if chosen != nil {
+		stopped = chosen.stopped.Wait()
+	}
+	select {
+	case <-s.room.Wait():
+		return nil
+	case <-stopped:
+		return nil
+	case <-ctx.Done():
+		return s.blame(fmt.Errorf("waiting for room: %w", ctx.Err()))
+	}
+}
+
+// askForRoom follows each send. It makes the sink full unless another block of that size fits.
+func (s *Shuffle) askForRoom(size int64) {
+	account := s.memory.Account
+	s.memory.Charge()
+	if s.flushTimer == nil && (s.memory.Staged() > 0 || s.reserve.Left() > 0 || s.order != nil) {
+		s.flushTimer = time.AfterFunc(s.flushInterval, s.flushOverdue)
+	}
+	if s.reserve.Left() > size || account.Ask(max(1, min(size, account.Limit()/4))) {
+		return
+	}
+	s.reserve.Refund(account)
+	// Readers cannot free what still waits in batches. While that is the lesser
+	// part, let it fill further.
+	if s.order != nil || 2*s.memory.Staged() >= account.Stats().Used {
+		s.flush()
+	}
+	s.stalls.begin(s.fullest().stats.Partition)
+	s.tellOutlets(sinkFull)
+}
+
+// flushOverdue runs once FlushInterval has passed.
+func (s *Shuffle) flushOverdue() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.catchUp()
+	s.flushTimer = nil
+	// Round-robin goes on without a stalled channel, so it must not leave rows waiting for that.
+	if s.order != nil || s.route == KindRoundRobin {
+		s.flush()
+	} else {
+		s.tellOutlets(overdue)
+	}
+}
+
+// flush passes on every row that waits and, in a sorted exchange, tells every channel how far
+// the producer has come.
+func (s *Shuffle) flush() {
+	s.tellOutlets(mustFlush)
+	if s.order == nil {
+		return
+	}
+	var watermark arrowblock.Block // made only if it is needed
+	for i, o := range s.outlets {
+		if time, behind := s.order.catchUp(i); behind {
+			if watermark.Schema() == nil {
+				watermark = arrowblock.NewWatermark(s.memory.Schema, time)
+			}
+			o.put(watermark)
+		}
+	}
+	watermark.Release()
+}
+
+// tellOutlets also gives back the memory that the event frees, and the reserve.
+func (s *Shuffle) tellOutlets(e event) {
+	s.reserve.Refund(s.memory.Account)
+	for _, o := range s.outlets {
+		o.handle(e)
+	}
+	s.memory.Charge()
+}
+
+// fullest returns the channel that holds the most, of those that have not ended, or nil.
+func (s *Shuffle) fullest() (fullest *Channel) {
+	most := int64(-1)
+	for _, c := range s.channels {
+		if held := c.held(); held > most && !c.stats.State.Terminal() {
+			fullest, most = c, held
+		}
+	}
+	return fullest
+}
+
+// awaited returns the channel that a wait is most likely for, or nil if all have ended.
+func (s *Shuffle) awaited() *weir.ChannelID {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.catchUp()
+	if c := s.fullest(); c != nil {
+		return &c.stats.ChannelID
+	}
+	return nil
+}
+
+// blame names that channel in an error.
+func (s *Shuffle) blame(err error) error {
+	if id := s.awaited(); id != nil {
+		return &weir.ChannelError{Channel: *id, Err: err}
+	}
+	return err
+}

@@ -1,0 +1,103 @@
+package sinks
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/channel/framing"
+	"github.com/weir/weir/internal/wiring"
+)
+
+// NewShuffle is for package broker alone: programs call broker.Node.Sink. If it
+// fails, it has connected nothing.
+func NewShuffle(w wiring.Sink, route Route, opts ...Option) (_ *Shuffle, err error) {
+	var o options
+	for _, opt := range opts {
+		opt(&o)
+	}
+	if o.Prerouted {
+		route, w.Order = Direct(), arrowblock.Unsorted
+	}
+	n := len(w.Peers)
+	s := &Shuffle{
+		route: route.Kind, flushInterval: w.FlushInterval, onEnd: w.Ended, checked: w.Schema,
+		memory: framing.NewMemory(w.Schema, w.Account, w.Allocator, n), open: n, live: n,
+	}
+	if s.scatter, err = newScatter(route, o.Router, w.Schema, n); err != nil {
+		return nil, err
+	}
+	encoder, err := framing.NewEncoder(s.memory, w.Compression, w.MaxPayload)
+	if err != nil {
+		return nil, err
+	}
+	if s.order, err = newOrder(w.Schema, w.Order, n); err != nil {
+		return nil, err
+	}
+	s.init()
+	s.stalls = stalls{room: &s.room, blocked: make([]time.Duration, n), report: func() {
+		if id := s.awaited(); id != nil {
+			w.Logger.Warn("a sink is stalled; read all partitions at the same time, or use a stored exchange", "channel", id.String())
+		}
+	}}
+	s.connect(w, encoder)
+
+	// A full sink wakes once it is down to half. Round-robin goes on while some readers are
+	// stalled, so there it wakes above what those may hold.
+	wakeAt := w.Account.Limit() / 2
+	if s.route == KindRoundRobin {
+		wakeAt = w.Account.Limit() - s.turnShare()
+	}
+	w.Account.WatchRoom(wakeAt, s.room.Set)
+	for _, c := range s.channels {
+		c.end.Watch(func() {
+			if s.signals.add(c) {
+				go s.State() // which catches up
+			}
+		})
+	}
+	return s, nil
+}
+
+// kinds is how many kinds of channel there are, and so the most outlets that a broadcast has.
+const kinds = 3
+
+// connect opens the channels, and gives each its outlet.
+func (s *Shuffle) connect(w wiring.Sink, encoder *framing.Encoder) {
+	for partition, peer := range w.Peers {
+		c := &Channel{shuffle: s, stats: weir.ChannelStats{ChannelID: w.First, Peer: peer}}
+		c.stats.Partition = partition
+		c.stopped.Set(false)
+		c.end, c.stats.Type = w.Connect(c.stats.ChannelID)
+		c.index = -1
+		if s.route == KindBroadcast {
+			c.index = slices.IndexFunc(s.outlets, func(o outlet) bool { return o.add(c.end) })
+		}
+		if c.index < 0 {
+			c.index, s.outlets = len(s.outlets), append(s.outlets, s.newOutlet(c.end, encoder, len(w.Peers)))
+			s.outlets[c.index].add(c.end)
+		}
+		c.outlet = s.outlets[c.index]
+		s.channels = append(s.channels, c)
+	}
+}
+
+// newOutlet is the one place that asks which kind a channel is.
+func (s *Shuffle) newOutlet(end channel.Writer, encoder *framing.Encoder, channels int) outlet {
+	switch end.(type) {
+	case channel.RemoteWriter:
+		r := new(remote)
+		r.encoder, r.rows = encoder, framing.NewBatch(s.memory, r)
+		return r
+	case channel.StoredWriter:
+		st := new(stored)
+		st.encoder, st.rows = encoder, framing.NewBatch(s.memory, st)
+		return st
+	default:
+		l := &local{memory: s.memory, channels: channels, reserve: &s.reserve}
+		l.rows = framing.NewBatch(s.memory, l)
+		return l
+	}
+}
