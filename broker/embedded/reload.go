@@ -37,7 +37,10 @@ func (s *Server) Reload() error {
 		return err
 	}
 	trial.Shutdown()
-	if err := s.current.Load().ReloadOptions(settings.Clone()); errors.Is(err, server.ErrConfigReloadNotSupported) {
+	current := s.current.Load()
+	current.log.reloading.Store(true)
+	defer current.log.reloading.Store(false)
+	if err := current.ReloadOptions(settings.Clone()); errors.Is(err, server.ErrConfigReloadNotSupported) {
 		setting, _, _ := strings.Cut(err.Error(), ":") // the values follow, and may be secrets
 		return fmt.Errorf("%s; that takes a restart", setting)
 	} else if err != nil {

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"net"
+	"runtime/debug"
 	"strconv"
+	"sync"
 
 	"github.com/nats-io/nats-server/v2/server"
 )
@@ -50,8 +52,14 @@ func (c Config) settings() (settings *server.Options, err error) {
 	if settings.JetStreamMaxMemory <= 0 {
 		settings.JetStreamMaxMemory = maxInboxes
 	}
+	settings.JetStreamMaxCatchup = cmp.Or(settings.JetStreamMaxCatchup, maxCatchup())
 	return settings, nil
 }
+
+// maxCatchup bounds the bytes on their way to a server that is refilling its folder,
+// which both ends hold in memory. NATS's own 64 MiB suit a memory limit of 1 GiB. It
+// is asked once, since a reload cannot change it.
+var maxCatchup = sync.OnceValue(func() int64 { return min(max(debug.SetMemoryLimit(-1)/16, 2<<20), 64<<20) })
 
 // keepPorts replaces each "any free port" in settings with the one that is in use.
 func keepPorts(settings, inUse *server.Options) {

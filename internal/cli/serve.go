@@ -55,7 +55,7 @@ and for NATS and its cluster port whatever --config sets.`,
 	s.flags.StringVar(&s.server.Dir, "data", "", "`folder` for stored exchanges")
 	s.flags.StringVar(&s.server.Listen, "listen", defaultListen, "`address` for NATS; port 0 picks a free one")
 	s.doors.register(s.flags)
-	s.flags.Var(&s.maxMemory, "max-memory", "memory that this process tries to stay within (default $GOMEMLIMIT, then half of a container's limit, then 1GiB)")
+	s.flags.Var(&s.maxMemory, "max-memory", "memory that this process tries to stay within (default $GOMEMLIMIT, or else 1GiB, but at most half of a container's limit)")
 	s.flags.Var(&s.maxStore, "max-store", "most that stored exchanges may take (default the free space, less a reserve)")
 	s.flags.BoolVar(&s.server.Sync, "fsync", false, "flush every write to the disk before acknowledging it")
 	s.flags.StringVar(&s.server.ConfigFile, "config", "", "nats-server configuration `file`; flags take its place where given")

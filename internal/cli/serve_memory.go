@@ -38,5 +38,5 @@ func memoryWithin(container memlimit.Provider) int64 {
 	if err != nil || share == 0 {
 		return defaultMemory
 	}
-	return int64(share)
+	return int64(min(share, defaultMemory))
 }
