@@ -75,7 +75,7 @@ func TestALoneServersFolderJoinsAClusterOnlyOnceItHoldsNoExchange(t *testing.T) 
 	server.kill()
 
 	// Nor does an empty cluster keep its servers from new names, or from leaving.
-	for _, name := range []string{"nats-", "other-"} {
+	for _, name := range []string{"nats-", "other-"}[:scale(1, 2)] {
 		c.up("nats-", name)
 		c.ok("send", "y", sensors, "--by", "device")
 		wantCSV(t, c.receivedParts("y", 4), sensors, 1)

@@ -4,6 +4,7 @@ package integration
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"syscall"
@@ -15,16 +16,16 @@ import (
 // A trio is three weir serve processes in a cluster, which is the shell's store.
 type trio struct {
 	*shell
-	data            string // holds the folders 0, 1 and 2
-	clients, routes [3]string
-	servers         [3]*served
+	data                   string // holds the folders 0, 1 and 2
+	clients, routes, pages [3]string
+	servers                [3]*served
 }
 
 func newTrio(t *testing.T) *trio {
 	t.Helper()
 	c := &trio{shell: newShell(t), data: "data"}
 	for i := range c.servers {
-		c.clients[i], c.routes[i] = closedPort(t), closedPort(t)
+		c.clients[i], c.routes[i], c.pages[i] = closedPort(t), closedPort(t), closedPort(t)
 	}
 	return c
 }
@@ -39,9 +40,11 @@ func (c *trio) configure(i int, changes ...string) []string {
 	return []string{"--data", fmt.Sprint(c.data, "/", i), "--config", fmt.Sprint(i, ".conf")}
 }
 
+// startServer does not wait, since servers that start together elect a leader sooner.
 func (c *trio) startServer(i int, changes ...string) {
 	c.Helper()
-	c.servers[i] = c.serve(c.configure(i, changes...)...)
+	process := c.start(append([]string{"serve", "--flight", "off", "--http", c.pages[i]}, c.configure(i, changes...)...)...)
+	c.servers[i] = &served{process, addresses{NATS: "nats://" + c.clients[i], HTTP: "http://" + c.pages[i]}}
 	c.url = "nats://" + strings.Join(c.clients[:], ",")
 }
 
@@ -69,9 +72,10 @@ func (c *trio) down() {
 
 func (s *served) awaitHealth() {
 	s.sh.Helper()
+	s.says(s.HTTP)
 	s.until("was healthy", func() bool {
 		status, _ := s.sh.get(s.HTTP + "/healthz")
-		return status == 200
+		return status == http.StatusOK
 	})
 }
 

@@ -102,6 +102,7 @@ func (g *diskGuard) restart(ctx context.Context) {
 	g.current.Load().stop()
 	if err := g.run(ctx); err != nil && ctx.Err() == nil {
 		g.log.Error("NATS did not start, and will be tried again", "error", err)
+		g.current.Load().log.writeFailed.Store(true)
 	}
 	g.restarted = time.Now()
 }

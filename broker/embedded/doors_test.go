@@ -54,7 +54,7 @@ func TestWhichDoorsAreRefused(t *testing.T) {
 			config, err := Config{ConfigFile: configFile(t, text)}.settings()
 			testkit.Check(t, err)
 			config.JetStream = config.MQTT.Port != 0 // elsewhere it would want routes and names
-			new(login).admit(config)
+			newLogin().admit(config)
 			unstarted, err := server.NewServer(config)
 			testkit.Check(t, err)
 			defer unstarted.Shutdown()

@@ -57,7 +57,7 @@ type Server struct {
 	url     string
 	folder  folder
 	release func() error // the folder
-	login   login
+	login   *login
 
 	// current is replaced by a restart, which is how NATS gets over a failed write.
 	current atomic.Pointer[instance]
@@ -81,7 +81,7 @@ type instance struct {
 // Start returns once the server takes connections. In a cluster that is before it
 // is [Server.Ready]. ctx bounds the call, not the server's life.
 func Start(ctx context.Context, config Config) (*Server, error) {
-	s := &Server{config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), url: "nats://in-process.invalid"}
+	s := &Server{config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), url: "nats://in-process.invalid", login: newLogin()}
 	var err error
 	if s.settings, err = config.settings(); err != nil {
 		return nil, err
@@ -101,12 +101,12 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 
 	life, stop := context.WithCancel(context.Background())
 	s.stopWatching = stop
-	disk := &diskGuard{Server: s}
-	pause := disk.look(life) // before the caller can write anything
-	s.watching.Go(func() { disk.watch(life, pause) })
 	if s.settings.Cluster.Port != 0 {
 		s.watching.Go(func() { s.watchPeers(life) })
 	}
+	disk := &diskGuard{Server: s}
+	pause := disk.look(life) // before the caller can write anything
+	s.watching.Go(func() { disk.watch(life, pause) })
 	return s, nil
 }
 

@@ -50,6 +50,7 @@ func (l *logger) Fatalf(format string, args ...any) {
 	}
 }
 
+// hear acts on what a message tells, and returns its text.
 func (l *logger) hear(format string, args []any) string {
 	message := fmt.Sprintf(format, args...)
 	if failedWrite.MatchString(message) {

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -14,13 +13,15 @@ import (
 // A login is how this process's own nodes get in. It follows the configuration
 // through reloads.
 type login struct {
-	making sync.Once
-	own    credentials // for a configuration with a list of users
-
+	own     credentials // for a configuration with a list of users
 	current atomic.Pointer[credentials]
 }
 
 type credentials struct{ user, password, token string }
+
+func newLogin() *login {
+	return &login{own: credentials{user: "weir-" + rand.Text(), password: rand.Text()}}
+}
 
 // listsUsers reports whether the default account has a list of users, and not one
 // password or token for all.
@@ -31,7 +32,6 @@ func listsUsers(settings *server.Options) bool {
 
 // admit adds to a list of users one for the nodes, which no socket can use.
 func (l *login) admit(settings *server.Options) {
-	l.making.Do(func() { l.own = credentials{user: "weir-" + rand.Text(), password: rand.Text()} })
 	if listsUsers(settings) {
 		settings.Users = append(settings.Users, &server.User{
 			Username: l.own.user, Password: l.own.password, AllowedConnectionTypes: map[string]struct{}{"IN_PROCESS": {}},
@@ -58,15 +58,12 @@ func hashed(settings *server.Options) bool {
 
 // options make a connection that a new password has cut off come back with it.
 func (l *login) options() []nats.Option {
-	return []nats.Option{nats.IgnoreAuthErrorAbort(), func(o *nats.Options) error {
-		if o.User != "" || o.Token != "" || o.UserInfo != nil || o.TokenHandler != nil {
-			return nil // the node's URL has a login of its own
-		}
-		o.TokenHandler = func() string { return l.current.Load().token }
-		o.UserInfo = func() (user, password string) {
+	return []nats.Option{
+		nats.IgnoreAuthErrorAbort(),
+		nats.TokenHandler(func() string { return l.current.Load().token }),
+		nats.UserInfoHandler(func() (user, password string) {
 			now := l.current.Load()
 			return now.user, now.password
-		}
-		return nil
-	}}
+		}),
+	}
 }

@@ -17,8 +17,10 @@ func (s *Server) watchPeers(ctx context.Context) {
 		}
 		connected := s.current.Load().peers()
 		for name := range connected {
-			if lost[name] {
+			if wasLost, known := lost[name]; wasLost {
 				s.log.Info("a server of the cluster is back", "server", name)
+			} else if !known {
+				s.log.Info("a server of the cluster is connected", "server", name)
 			}
 			lost[name] = false
 		}
