@@ -112,11 +112,12 @@ func (s stream) blocks() (blocks []fs.FileInfo, err error) {
 // NATS begins a deletion by removing meta.inf, and a creation by writing it and then
 // meta.sum. If the two merely disagree, the stream is whole, and a client revives it.
 func (s stream) isRemains() bool {
-	if !exchangeName.MatchString(s.name) && !s.isRegister() {
+	switch {
+	case !exchangeName.MatchString(s.name) && !s.isRegister():
 		return false
-	} else if s.lacks(server.JetStreamMetaFile) {
+	case s.lacks(server.JetStreamMetaFile):
 		return true
-	} else if !s.lacks(server.JetStreamMetaFileSum) {
+	case !s.lacks(server.JetStreamMetaFileSum):
 		return false
 	}
 	blocks, err := s.blocks()

@@ -53,11 +53,12 @@ func (l *logger) Fatalf(format string, args ...any) {
 // hear acts on what a message tells, and returns its text.
 func (l *logger) hear(format string, args []any) string {
 	message := fmt.Sprintf(format, args...)
-	if failedWrite.MatchString(message) {
+	switch {
+	case failedWrite.MatchString(message):
 		l.writeFailed.Store(true)
-	} else if missedChange.MatchString(message) {
+	case missedChange.MatchString(message):
 		l.changeMissed.Store(true)
-	} else if refusedRoute.MatchString(message) && !l.reloading.Load() {
+	case refusedRoute.MatchString(message) && !l.reloading.Load():
 		time.Sleep(refusalDelay)
 	}
 	return message
