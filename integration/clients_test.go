@@ -53,6 +53,12 @@ func TestFlightCallsFromPyarrow(t *testing.T) {
 	sh.spawn(sh.script("flight_calls.py", sh.serveData().Flight)).exits(0)
 }
 
+func TestTheEmptyBatchThatEndsAPipedStreamChangesNoTable(t *testing.T) {
+	sh := clientShell(t)
+	sh.serveData()
+	sh.spawn(sh.script("piped.py")).exits(0)
+}
+
 // pipeInto starts two programs with a pipe between them.
 func (sh *shell) pipeInto(from, to *exec.Cmd) (writer, reader *process) {
 	out, in, err := os.Pipe()

@@ -39,11 +39,8 @@ func (s *StreamReader) Read() (arrow.Record, error) {
 	return rec, err
 }
 
-// A StreamWriter writes an IPC stream.
-//
-// Arrow readers take a stream that stops between messages for a whole one. So
-// each write ends with the next message's marker, and only Close completes it:
-// wherever a writer dies, readers find a broken message and raise an error.
+// A StreamWriter writes an IPC stream into a file that nobody reads until it is
+// complete. For a reader that is already waiting, use a [PipeWriter].
 type StreamWriter struct {
 	encoder *Encoder
 	w       *bufio.Writer
@@ -56,26 +53,14 @@ func NewStreamWriter(w io.Writer, schema *arrow.Schema) (*StreamWriter, error) {
 		return nil, err
 	}
 	s := &StreamWriter{encoder, bufio.NewWriter(w)}
-	_, _ = s.w.Write(marker) // a bufio.Writer repeats its first error until Flush
-	return s, s.write(Pieces{encoder.schema})
+	return s, Pieces{encoder.schema}.writeTo(s.w)
 }
 
 // Write writes one batch, with its dictionaries.
-func (s *StreamWriter) Write(rec arrow.Record) error {
-	return s.write(s.encoder.messages(rec)...)
-}
-
-func (s *StreamWriter) write(messages ...Pieces) error {
-	for _, m := range messages {
-		_, _ = s.w.Write(m[0][len(marker):])
-		_ = m[1:].writeTo(s.w)
-		_, _ = s.w.Write(marker)
-	}
-	return s.w.Flush()
-}
+func (s *StreamWriter) Write(rec arrow.Record) error { return s.encoder.Batch(rec).writeTo(s.w) }
 
 // Close marks the stream as complete. It does not close the underlying writer.
 func (s *StreamWriter) Close() error {
-	_, _ = s.w.Write(endOfStream[len(marker):])
+	_, _ = s.w.Write(endOfStream) // a bufio.Writer repeats its first error in Flush
 	return s.w.Flush()
 }

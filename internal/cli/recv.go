@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/weir/weir/internal/arrowipc"
 	"github.com/weir/weir/internal/files"
 	"github.com/weir/weir/sources"
 )
@@ -31,6 +32,7 @@ type recv struct {
 	follow, live, force bool
 
 	destination io.Writer
+	staged      bool         // nobody reads the destination until it is complete
 	writer      files.Writer // nil until the schema is known
 	rows        atomic.Int64
 	bytes       atomic.Int64
@@ -111,6 +113,15 @@ func (r *recv) run(ctx context.Context, args []string) error {
 	return r.stream(ctx)
 }
 
+// checkTerminal refuses a binary format on a terminal, which rewrites line ends. That
+// corrupts the output even where it seems redirected, as in 'docker run -t ... > FILE'.
+func (r *recv) checkTerminal(destination *os.File) error {
+	if r.format == tableFormat || r.format == string(files.CSV) || !isTerminal(destination) {
+		return nil
+	}
+	return usagef("a terminal would corrupt the format %s; write a file with --out, or redirect the output (under Docker, use 'run' without -t, or 'compose exec -T')", r.format)
+}
+
 // save writes the rows to the file of --out.
 func (r *recv) save(ctx context.Context) error {
 	file, err := files.NewOutput(r.out, r.force)
@@ -118,6 +129,10 @@ func (r *recv) save(ctx context.Context) error {
 		return err
 	}
 	defer file.Discard()
+	if err := r.checkTerminal(file.File); err != nil {
+		return err
+	}
+	r.staged = !file.InPlace()
 	stop := r.showProgress("receiving", -1, r.bytes.Load)
 	err = r.receive(ctx, file)
 	stop()
@@ -134,6 +149,9 @@ func (r *recv) save(ctx context.Context) error {
 
 // stream writes the rows to standard output.
 func (r *recv) stream(ctx context.Context) error {
+	if err := r.checkTerminal(r.Out); err != nil {
+		return err
+	}
 	err := r.receive(ctx, interruptible{ctx, r.Out})
 	if broken := new(os.PathError); errors.As(err, &broken) {
 		return fmt.Errorf("cannot write the rows: %w; to read only the first ones, pass --limit", broken.Err)
@@ -168,9 +186,12 @@ func (r *recv) partitions(n int) (from, to int, err error) {
 }
 
 func (r *recv) begin(schema *arrow.Schema) (err error) {
-	if r.format == tableFormat {
+	switch {
+	case r.format == tableFormat:
 		r.writer = &tableWriter{w: r.destination, schema: schema}
-	} else {
+	case r.format == string(files.ArrowStream) && !r.staged:
+		r.writer, err = arrowipc.NewPipeWriter(r.destination, schema)
+	default:
 		r.writer, err = r.output.New(files.Format(r.format), r.destination, schema, 1)
 	}
 	return err
@@ -206,7 +227,8 @@ func (r *recv) drain(ctx context.Context, source *sources.Source) (err error) {
 		err = r.writer.Write(wanted.Record())
 		r.rows.Add(int64(n))
 		r.bytes.Add(int64(wanted.Size()))
-		if wanted.Release(); err != nil {
+		wanted.Release()
+		if err != nil {
 			return err
 		}
 	}

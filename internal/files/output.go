@@ -2,9 +2,11 @@ package files
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // An Output is a file that appears only when it is complete.
@@ -26,32 +28,65 @@ func NewOutput(path string, force bool) (*Output, error) {
 		return o, err
 	case err == nil && !force:
 		return nil, errExists(path)
+	case err == nil && isMountPoint(path):
+		return nil, errMounted(path)
 	}
-	file, err := os.Create(filepath.Join(filepath.Dir(path), stagingPrefix+rand.Text()))
+	file, err := os.Create(stagingBeside(path))
 	if err != nil {
-		return nil, fmt.Errorf("cannot write %s: %w; choose another --out", path, reason(err))
+		return nil, errUnwritable(path, reason(err))
 	}
 	return &Output{file, path, force}, nil
+}
+
+func errUnwritable(path string, cause error) error {
+	return fmt.Errorf("cannot write %s: %w; choose another --out", path, cause)
 }
 
 func errExists(path string) error {
 	return fmt.Errorf("%s already exists; pass --force to replace it", path)
 }
 
+func errMounted(path string) error {
+	return fmt.Errorf("%s is mounted by itself, and cannot be replaced; mount its folder instead, or choose another --out", path)
+}
+
+func stagingBeside(path string) string {
+	return filepath.Join(filepath.Dir(path), stagingPrefix+rand.Text())
+}
+
+// isMountPoint reports whether a file is mounted by itself, as 'docker run -v FILE:FILE'
+// does. Renaming over it would fail only after all the work. A hard link tells at once,
+// since none may cross a mount, even within one file system.
+func isMountPoint(path string) bool {
+	link := stagingBeside(path)
+	err := os.Link(path, link)
+	if err == nil {
+		_ = os.Remove(link)
+	}
+	return errors.Is(err, syscall.EXDEV)
+}
+
+// InPlace reports whether a reader may see the file before it is complete.
+func (o *Output) InPlace() bool { return o.path == "" }
+
 // Commit puts the file in its place.
 func (o *Output) Commit() error {
-	if err := o.Close(); err != nil || o.path == "" {
+	if err := o.Close(); err != nil || o.InPlace() {
 		return err
 	}
 	if _, err := os.Lstat(o.path); err == nil && !o.force {
 		return errExists(o.path) // it was made meanwhile
 	}
-	return os.Rename(o.Name(), o.path)
+	if err := os.Rename(o.Name(), o.path); err != nil {
+		return errUnwritable(o.path, errors.Unwrap(err)) // without the name of the staging file
+	}
+	return nil
 }
 
 // Discard removes the file, unless it has been committed.
 func (o *Output) Discard() {
-	if _ = o.Close(); o.path != "" {
+	_ = o.Close()
+	if !o.InPlace() {
 		_ = os.Remove(o.Name())
 	}
 }

@@ -63,6 +63,8 @@ func (p *Parts) earlier() (paths []string, err error) {
 		switch {
 		case isPart && !p.force:
 			return nil, fmt.Errorf("%s already exists; pass --force to replace that run's output", path)
+		case isPart && isMountPoint(path):
+			return nil, errMounted(path)
 		case isPart, p.force && strings.HasPrefix(entry.Name(), stagingPrefix) && entry.Name() != filepath.Base(p.staging):
 			paths = append(paths, path)
 		}
