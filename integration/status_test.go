@@ -86,7 +86,8 @@ func TestTheStatusPageAndTopNameTheSlowPartition(t *testing.T) {
 		return strings.Contains(page, finding)
 	})
 	text := html.UnescapeString(page)
-	if strings.Contains(page, "<img") || strings.Contains(page, "<b>") || !strings.Contains(page, "<title>Weir") || !strings.Contains(text, awkwardName) || !strings.Contains(text, "<b>kept</b>") {
+	if strings.Contains(page, "<img") || strings.Contains(page, "<b>") || !strings.Contains(page, "<title>Weir") || !strings.Contains(text, awkwardName) || !strings.Contains(text, "<b>kept</b>") ||
+		!strings.Contains(page, `<span class="">1 of 1</span>`) {
 		t.Errorf("the page is %s", page)
 	}
 

@@ -3,13 +3,16 @@ package gateway
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
+	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/flight"
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/arrowipc"
 )
@@ -59,17 +62,23 @@ func newFlags() *pflag.FlagSet {
 }
 
 func (s *flightService) ListFlights(_ *flight.Criteria, stream flight.FlightService_ListFlightsServer) error {
+	arrived(stream.Context())
 	all, err := s.node.List(stream.Context())
 	if err != nil {
 		return statusOf(err)
 	}
 	for _, info := range all {
-		if info.Err != nil {
-			continue
+		var described *flight.FlightInfo
+		switch {
+		case errors.Is(info.Err, weir.ErrNotFound):
+			continue // it is still being created, and GetFlightInfo would not find it either
+		case info.Err != nil:
+			described, err = describeUnreadable(info)
+		default:
+			described, err = describe(info, false)
 		}
-		described, err := describe(info, false)
 		if err == nil {
-			err = stream.Send(described)
+			err = s.orDrop(stream.Context(), func() error { return stream.Send(described) })
 		}
 		if err != nil {
 			return statusOf(err)
@@ -79,6 +88,7 @@ func (s *flightService) ListFlights(_ *flight.Criteria, stream flight.FlightServ
 }
 
 func (s *flightService) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor) (*flight.FlightInfo, error) {
+	arrived(ctx)
 	flags := newFlags()
 	follow := flags.Bool("follow", false, "")
 	name, err := parseDescriptor(d, flags)
@@ -101,6 +111,22 @@ func (s *flightService) GetSchema(ctx context.Context, d *flight.FlightDescripto
 	return &flight.SchemaResult{Schema: described.GetSchema()}, nil
 }
 
+// describeUnreadable has no columns, and the cause as its metadata. Its one endpoint
+// fails when it is read: with none, a client would take it for an empty table.
+func describeUnreadable(info broker.Info) (*flight.FlightInfo, error) {
+	described, err := describe(broker.Info{
+		Exchange: broker.Exchange{ID: info.Exchange.Name()}, Schema: arrow.NewSchema(nil, nil),
+	}, false)
+	if err != nil {
+		return nil, err
+	}
+	ticket, _ := json.Marshal(request{Name: info.Exchange.Name(), Unreadable: true}) // strings cannot fail
+	described.Endpoint = []*flight.FlightEndpoint{{Ticket: &flight.Ticket{Ticket: ticket}}}
+	described.AppMetadata, _ = json.Marshal(map[string]string{"error": info.Err.Error()})
+	described.TotalRecords, described.TotalBytes = -1, -1
+	return described, nil
+}
+
 // describe gives each partition an endpoint with no location, which means here.
 func describe(info broker.Info, follow bool) (*flight.FlightInfo, error) {
 	encoder, err := arrowipc.NewEncoder(info.Schema)
@@ -117,13 +143,14 @@ func describe(info broker.Info, follow bool) (*flight.FlightInfo, error) {
 		described.TotalRecords, described.TotalBytes = info.TotalRows(), info.Bytes
 	}
 	for partition := range info.Exchange.Consumers {
-		ticket, _ := json.Marshal(request{name, partition, follow, info.Start}) // strings and numbers cannot fail
+		ticket, _ := json.Marshal(request{Name: name, Partition: partition, Follow: follow, Start: info.Start}) // strings and numbers cannot fail
 		described.Endpoint = append(described.Endpoint, &flight.FlightEndpoint{Ticket: &flight.Ticket{Ticket: ticket}})
 	}
 	return described, nil
 }
 
 func (s *flightService) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGetServer) error {
+	arrived(stream.Context())
 	return statusOf(s.get(ticket, stream))
 }
 
@@ -135,6 +162,10 @@ func (s *flightService) get(ticket *flight.Ticket, stream flight.FlightService_D
 	if json.Unmarshal(ticket.GetTicket(), &wanted) != nil {
 		return fmt.Errorf("%w: take the ticket from an endpoint of GetFlightInfo", errBadRequest)
 	}
+	if err := s.downloads.take(stream.Context()); err != nil {
+		return err
+	}
+	defer s.downloads.leave()
 	source, schema, err := s.open(stream.Context(), wanted)
 	if err != nil {
 		return err
@@ -146,7 +177,7 @@ func (s *flightService) get(ticket *flight.Ticket, stream flight.FlightService_D
 	}
 	send := func(parts ...arrowipc.Part) error {
 		for _, part := range parts {
-			if err := stream.Send(&flight.FlightData{DataHeader: part.Header, DataBody: part.Body}); err != nil {
+			if err := s.orDrop(stream.Context(), func() error { return sendPart(stream, part) }); err != nil {
 				return err
 			}
 		}

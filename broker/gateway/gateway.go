@@ -25,7 +25,6 @@ import (
 
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/remote"
-	"github.com/weir/weir/sinks"
 )
 
 const (
@@ -36,6 +35,12 @@ const (
 	greetWithin = 10 * time.Second
 	// maxRequest bounds what is not rows: headers, a descriptor or a ticket.
 	maxRequest = 64 << 10
+	// idleFor is how long a connection stays open with no call on it.
+	idleFor = time.Minute
+	// streamWindow is what a Flight client may send before it is read, as while it waits
+	// for its turn. gRPC would let that grow to 16 MiB. The window of a connection
+	// holds no memory of its own.
+	streamWindow, connectionWindow = 256 << 10, 16 << 20
 )
 
 // Config says where to serve. A nil listener leaves its protocol out.
@@ -49,19 +54,32 @@ type Config struct {
 	// Ready, if set, is a further condition for /healthz, such as an embedded
 	// server's Ready. It is called from any goroutine, and its error is shown to anybody.
 	Ready func() error
+	// MaxDownloads is how many partitions are read at once, over HTTP and Flight together,
+	// and MaxUploads how many DoPuts run. Eight times as many may wait for a turn, for
+	// twice StallTimeout. Others get 503 or RESOURCE_EXHAUSTED. The defaults are one
+	// download for each MiB of the node's ReceiveMemory, one upload for each 4 MiB of its
+	// SendMemory, and at least 4 of each.
+	MaxDownloads, MaxUploads int
+	// StallTimeout drops a client that takes that long to read a batch, or to write 1 MiB
+	// of a message. A DoPut may rest between messages for 60 times as long, unless
+	// another waits for its turn. It defaults to one minute.
+	StallTimeout time.Duration
 	// Logger defaults to silence.
 	Logger *slog.Logger
 }
 
 // Serve serves the stored exchanges that node can reach, within node's budgets,
 // until ctx ends or a listener fails. Meanwhile it deletes exchanges that have
-// expired.
+// expired, and logs the loss and return of the store's servers.
 //
 // Requests under way then get 2 s to finish. Serve closes the listeners, and leaves
 // node open. The end of ctx is not an error.
 func Serve(ctx context.Context, node *broker.Node, config Config) error {
+	if config.MaxDownloads < 0 || config.MaxUploads < 0 || config.StallTimeout < 0 {
+		return errors.New("a gateway's limits cannot be negative")
+	}
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	g := &gateway{Config: config, node: node}
+	g := &gateway{Config: config, limits: newLimits(config, node.Stats()), node: node}
 	group, ctx := errgroup.WithContext(ctx)
 	if config.Flight != nil {
 		g.startFlight(ctx, group)
@@ -69,6 +87,10 @@ func Serve(ctx context.Context, node *broker.Node, config Config) error {
 	if config.HTTP != nil {
 		g.startHTTP(ctx, group)
 	}
+	group.Go(func() error {
+		watchStore(ctx, node.StoreStatus, config.Logger)
+		return nil
+	})
 	remote.Every(ctx, sweepEvery, func(time.Duration) {
 		if _, err := node.List(ctx); err != nil && ctx.Err() == nil {
 			config.Logger.Warn("expired exchanges were not swept", "error", err)
@@ -79,15 +101,20 @@ func Serve(ctx context.Context, node *broker.Node, config Config) error {
 
 type gateway struct {
 	Config
+	limits
 	node    *broker.Node
 	probing singleflight.Group
+}
+
+func (g *gateway) logStall(client string) {
+	g.Logger.Warn("a client that had stalled was dropped", "client", client)
 }
 
 // startFlight serves in group until ctx ends.
 func (g *gateway) startFlight(ctx context.Context, group *errgroup.Group) {
 	server := g.flightServer()
 	group.Go(func() error {
-		if err := server.Serve(g.Flight); !errors.Is(err, grpc.ErrServerStopped) {
+		if err := server.Serve(closableListener{g.Flight}); !errors.Is(err, grpc.ErrServerStopped) {
 			return err
 		}
 		return nil
@@ -126,10 +153,11 @@ func (g *gateway) startHTTP(ctx context.Context, group *errgroup.Group) {
 
 func (g *gateway) flightServer() *grpc.Server {
 	options := []grpc.ServerOption{
-		grpc.InTapHandle(token(g.Token).guardFlight), grpc.ConnectionTimeout(greetWithin),
-		grpc.MaxHeaderListSize(maxRequest), grpc.MaxRecvMsgSize(sinks.MaxBlockSize), grpc.WaitForHandlers(true),
+		grpc.InTapHandle(g.guardFlight), grpc.ConnectionTimeout(greetWithin),
+		grpc.MaxHeaderListSize(maxRequest), grpc.WaitForHandlers(true), passEncoded(),
+		grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow),
 		// A producer whose machine has gone must not keep its attempt alive.
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, MaxConnectionIdle: idleFor}),
 	}
 	if g.TLS != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(g.TLS)))
@@ -142,9 +170,10 @@ func (g *gateway) flightServer() *grpc.Server {
 func (g *gateway) httpServer() *http.Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", g.serveHealth)
-	mux.Handle("/", token(g.Token).guardHTTP(g.routes()))
+	mux.Handle("/", g.guardHTTP(g.routes()))
 	return &http.Server{
-		Handler: mux, TLSConfig: g.TLS.Clone(), MaxHeaderBytes: maxRequest, ReadTimeout: greetWithin, IdleTimeout: time.Minute,
+		Handler: g.dropStalled(mux), TLSConfig: g.TLS.Clone(), MaxHeaderBytes: maxRequest, ReadTimeout: greetWithin, IdleTimeout: idleFor,
+		HTTP2:    &http.HTTP2Config{WriteByteTimeout: g.stall},
 		ErrorLog: slog.NewLogLogger(g.Logger.Handler(), slog.LevelWarn),
 	}
 }

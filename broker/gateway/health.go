@@ -2,13 +2,11 @@ package gateway
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"time"
 
-	"github.com/weir/weir"
+	"github.com/weir/weir/plugins"
 )
 
 // probeFor is how long the store has to answer.
@@ -18,32 +16,43 @@ const probeFor = 2 * time.Second
 type health struct {
 	Status string `json:"status"`
 	Error  string `json:"error,omitempty"`
+	servers
+}
+
+// servers is a store's status as JSON, which leaves out what is not known.
+type servers struct {
+	Servers int      `json:"servers,omitempty"`
+	Up      int      `json:"servers_up,omitempty"`
+	Missing []string `json:"missing_servers,omitempty"`
+}
+
+func serversOf(status plugins.StoreStatus) servers {
+	return servers{Servers: status.Servers, Up: max(0, status.Servers-len(status.Missing)), Missing: status.Missing}
 }
 
 func (g *gateway) serveHealth(w http.ResponseWriter, _ *http.Request) {
 	// Anybody may ask, so those who ask at once share one question to the store.
-	_, err, _ := g.probing.Do("", func() (any, error) { return nil, g.probe() })
-	answer := health{Status: "ok"}
+	shared, _, _ := g.probing.Do("", func() (any, error) { return g.probe(), nil })
+	answer := shared.(health)
 	w.Header().Set("Content-Type", "application/json")
-	if err != nil {
-		answer = health{Status: "unavailable", Error: err.Error()}
+	if answer.Status != "ok" {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
 	_ = json.NewEncoder(w).Encode(answer) // fails only if the client has gone
 }
 
-// probe asks for an exchange that is not there, which only a working store can tell.
-func (g *gateway) probe() error {
+func (g *gateway) probe() health {
 	if g.Ready != nil {
 		if err := g.Ready(); err != nil {
-			return err
+			return health{Status: "unavailable", Error: err.Error()}
 		}
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), probeFor)
 	defer cancel()
-	if _, err := g.node.Lookup(ctx, rand.Text()); !errors.Is(err, weir.ErrNotFound) {
+	status, err := g.node.StoreStatus(ctx)
+	if err != nil {
 		g.Logger.Warn("the health check did not reach the store", "error", err)
-		return errors.New("the gateway does not reach its store")
+		return health{Status: "unavailable", Error: "the gateway does not reach its store"}
 	}
-	return nil
+	return health{Status: "ok", servers: serversOf(status)}
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -12,7 +13,7 @@ import (
 func (g *gateway) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /exchanges/{name}/partitions/{partition}", g.servePartition)
-	addStatus(mux, g.node)
+	g.addStatus(mux)
 	return mux
 }
 
@@ -32,14 +33,22 @@ func parseRequest(r *http.Request) (request, error) {
 
 func (g *gateway) servePartition(w http.ResponseWriter, r *http.Request) {
 	refuse := func(err error) {
+		if errors.Is(err, errBusy) {
+			w.Header().Set("Retry-After", "5")
+			w.Header().Set("Connection", "close") // an idle one holds memory too
+		}
 		_, status := classify(err)
 		http.Error(w, "weir: "+err.Error(), status)
 	}
 	wanted, err := parseRequest(r)
+	if err == nil {
+		err = g.downloads.take(r.Context())
+	}
 	if err != nil {
 		refuse(err)
 		return
 	}
+	defer g.downloads.leave()
 	source, schema, err := g.open(r.Context(), wanted)
 	if err != nil {
 		refuse(err)
@@ -59,7 +68,7 @@ func (g *gateway) servePartition(w http.ResponseWriter, r *http.Request) {
 			panic(http.ErrAbortHandler)
 		}
 	}
-	stream, err := arrowipc.NewStreamWriter(w, schema)
+	stream, err := arrowipc.NewPipeWriter(w, schema)
 	send(err)
 	for block, err := range source.All(r.Context()) {
 		if block.Len() > 0 {

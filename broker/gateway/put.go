@@ -22,17 +22,22 @@ var errNoCommit = fmt.Errorf(`%w: nothing was stored, as the stream ended with n
 
 // DoPut is one attempt of one producer.
 func (s *flightService) DoPut(stream flight.FlightService_DoPutServer) error {
+	arrived(stream.Context())
+	if err := s.uploads.take(stream.Context()); err != nil {
+		return statusOf(err)
+	}
+	defer s.uploads.leave()
 	return statusOf(s.put(stream))
 }
 
 // An upload is the messages of one DoPut.
 type upload struct {
-	stream  flight.FlightService_DoPutServer
+	receiver
 	decoder arrowipc.Decoder
 }
 
 func (u *upload) next() (*flight.FlightData, error) {
-	m, err := u.stream.Recv()
+	m, err := u.receive()
 	if errors.Is(err, io.EOF) {
 		return nil, errNoCommit
 	}
@@ -44,7 +49,8 @@ func partOf(m *flight.FlightData) arrowipc.Part {
 }
 
 func (s *flightService) put(stream flight.FlightService_DoPutServer) error {
-	u, flags := &upload{stream: stream}, newFlags()
+	u, flags := &upload{receiver: receiver{gateway: s.gateway, stream: stream}}, newFlags()
+	defer u.release()
 	var producer sending.Producer
 	producer.Register(flags)
 	m, err := u.next()
@@ -127,7 +133,8 @@ func (u *upload) confirm(stored bool, rows int64) error {
 	if err := u.stream.Send(&flight.PutResult{AppMetadata: metadata}); err != nil {
 		return err
 	}
-	if _, err := u.stream.Recv(); !errors.Is(err, io.EOF) {
+	_, err := u.receive()
+	if !errors.Is(err, io.EOF) && !errors.Is(err, errStalled) { // the rows count, however late it leaves
 		return errors.Join(err, fmt.Errorf("%w: what came after the commit was not stored", errBadRequest))
 	}
 	return nil

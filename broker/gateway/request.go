@@ -22,6 +22,9 @@ type request struct {
 	Follow    bool   `json:"follow,omitempty"`
 	// Start keeps the tickets of one exchange from reading another of that name.
 	Start sources.Cursor `json:"start,omitempty"`
+	// Unreadable marks the ticket of an exchange that could not be described. If that has
+	// recovered since, its first partition must not pass for all of it.
+	Unreadable bool `json:"unreadable,omitempty"`
 }
 
 var (
@@ -37,6 +40,8 @@ func (g *gateway) open(ctx context.Context, r request) (*sources.Source, *arrow.
 	}
 	options := []broker.SourceOption{broker.From(cmp.Or(r.Start, info.Start))}
 	switch n := len(info.Exchange.Consumers); {
+	case r.Unreadable:
+		return nil, nil, fmt.Errorf("%w: exchange %q could not be read when it was listed; ask for it again with GetFlightInfo", errBadRequest, r.Name)
 	case r.Partition < 0 || r.Partition >= n:
 		return nil, nil, fmt.Errorf("%w: exchange %q has no partition %d; they run from 0 to %d", errBadRequest, r.Name, r.Partition, n-1)
 	case r.Follow:
@@ -62,6 +67,8 @@ func classify(err error) (codes.Code, int) {
 		{weir.ErrSchema, codes.FailedPrecondition, http.StatusConflict},
 		{weir.ErrSuperseded, codes.AlreadyExists, http.StatusConflict},
 		{weir.ErrStoreFull, codes.ResourceExhausted, http.StatusInsufficientStorage},
+		{errBusy, codes.ResourceExhausted, http.StatusServiceUnavailable},
+		{errStalled, codes.DeadlineExceeded, http.StatusRequestTimeout},
 		{weir.ErrCorrupt, codes.DataLoss, http.StatusInternalServerError},
 		{weir.ErrDeliveryTimeout, codes.Unavailable, http.StatusServiceUnavailable},
 		{errors.ErrUnsupported, codes.Unimplemented, http.StatusNotImplemented},

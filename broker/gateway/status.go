@@ -10,10 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/broker/monitor"
 )
@@ -37,6 +33,9 @@ type statusPage struct {
 type listing struct {
 	Stored []storedLine `json:"stored"`
 	Error  string       `json:"stored_error,omitempty"`
+	// StoreError says why the store does not work. It may still list what it has.
+	StoreError string `json:"store_error,omitempty"`
+	servers
 }
 
 type storedLine struct {
@@ -44,17 +43,16 @@ type storedLine struct {
 	Producers  int    `json:"producers"`
 	Pending    int    `json:"pending"`
 	Partitions int    `json:"partitions"`
+	Copies     int    `json:"copies"`
+	Replicas   int    `json:"replicas"`
 	Rows       int64  `json:"rows"`
 	Bytes      int64  `json:"bytes"`
 	Error      string `json:"error,omitempty"`
 }
 
-func addStatus(mux *http.ServeMux, node *broker.Node) {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(monitor.NewCollector(node), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-
-	s := &statusPage{node: node, watcher: monitor.NewWatcher(node, time.Second)}
+func (g *gateway) addStatus(mux *http.ServeMux) {
+	s := &statusPage{node: g.node, watcher: monitor.NewWatcher(g.node, time.Second)}
+	mux.Handle("GET /metrics", g.metricsHandler(s))
 	mux.HandleFunc("GET /status.json", s.serveNumbers)
 	files, _ := fs.Sub(page, "page") // the name is valid
 	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
@@ -94,8 +92,13 @@ func (s *statusPage) list(ctx context.Context) listing {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), listEvery)
 	defer cancel()
+	status, err := s.node.StoreStatus(ctx)
+	s.listing = listing{Stored: []storedLine{}, servers: serversOf(status)}
+	if err != nil {
+		s.listing.StoreError = err.Error()
+	}
 	all, err := s.node.List(ctx)
-	s.listing, s.listedAt = listing{Stored: []storedLine{}}, time.Now()
+	s.listedAt = time.Now()
 	if err != nil {
 		s.listing.Error = err.Error()
 	}
@@ -103,7 +106,7 @@ func (s *statusPage) list(ctx context.Context) listing {
 		ex := info.Exchange
 		line := storedLine{
 			Name: ex.Name(), Producers: len(ex.Producers), Pending: len(info.Pending), Partitions: len(ex.Consumers),
-			Rows: info.TotalRows(), Bytes: info.Bytes,
+			Copies: info.Copies, Replicas: ex.Replicas, Rows: info.TotalRows(), Bytes: info.Bytes,
 		}
 		if info.Err != nil {
 			line.Error = info.Err.Error()

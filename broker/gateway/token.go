@@ -25,10 +25,17 @@ func (t token) admits(authorization string) bool {
 	return t == "" || strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }
 
-func (t token) guardHTTP(next http.Handler) http.Handler {
+// logRefusal leaves out what was shown, which may be the secret of another service.
+func (g *gateway) logRefusal(door, client string) {
+	g.Logger.Warn("a token was missing or wrong", "door", door, "client", client)
+}
+
+func (g *gateway) guardHTTP(next http.Handler) http.Handler {
+	t := token(g.Token)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A browser cannot send a bearer token, but asks its user for a password.
 		if _, password, _ := r.BasicAuth(); !t.admits(r.Header.Get("Authorization")) && !t.admits("Bearer "+password) {
+			g.logRefusal("http", r.RemoteAddr)
 			w.Header()["Www-Authenticate"] = []string{"Bearer", `Basic realm="Weir: the token is the password"`}
 			http.Error(w, "weir: "+errNoToken.Error(), http.StatusUnauthorized)
 			return
@@ -38,10 +45,11 @@ func (t token) guardHTTP(next http.Handler) http.Handler {
 }
 
 // guardFlight is a tap, which sees only a call's headers. An interceptor would run
-// after a stranger's message, of up to 1 GiB, had been read.
-func (t token) guardFlight(ctx context.Context, call *tap.Info) (context.Context, error) {
-	if !t.admits(strings.Join(call.Header.Get("authorization"), ",")) {
+// after a stranger's message had been read.
+func (g *gateway) guardFlight(ctx context.Context, call *tap.Info) (context.Context, error) {
+	if !token(g.Token).admits(strings.Join(call.Header.Get("authorization"), ",")) {
+		g.logRefusal("flight", clientOf(ctx).String())
 		return nil, status.Error(codes.Unauthenticated, errNoToken.Error())
 	}
-	return ctx, nil
+	return g.beginCall(ctx), nil
 }

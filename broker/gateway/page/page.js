@@ -32,11 +32,25 @@ function showTables(status) {
     ]), "None is running.");
   fill("nodes", ["Node", "Sinks", "Sources", "Send memory", "Receive memory", "Rejected frames"],
     status.nodes.map((n) => [n.name || "(unnamed)", n.sinks, n.sources, memory(n.send), memory(n.receive), n.rejected]), "None answers.");
-  fill("stored", ["Exchange", "State", "Committed", "Partitions", "Rows", "Size"],
-    status.stored.map((s) => [
-      s.name, s.error ?? (s.pending ? "incomplete" : "complete"), `${s.producers - s.pending} of ${s.producers}`,
-      s.partitions, count(s.rows), bytes(s.bytes),
-    ]), status.stored_error ?? "None is stored.");
+  fill("stored", ["Exchange", "State", "Committed", "Copies", "Partitions", "Rows", "Size"],
+    status.stored.map(storedCells), status.stored_error ?? "None is stored.");
+  Object.assign(byId("servers"), describeServers(status));
+}
+
+function storedCells(s) {
+  if (s.error) return [s.name, element("span", { className: "broken" }, s.error), "", "", "", "", ""];
+  return [
+    s.name, s.pending ? "incomplete" : "complete", `${s.producers - s.pending} of ${s.producers}`,
+    element("span", { className: s.copies < s.replicas ? "broken" : "" }, `${s.copies} of ${s.replicas}`),
+    s.partitions, count(s.rows), bytes(s.bytes),
+  ];
+}
+
+function describeServers({ store_error: error, servers, servers_up: up, missing_servers: missing }) {
+  if (error) return { className: "broken", textContent: `The store does not work: ${error}` };
+  const share = servers ? `Servers up: ${up ?? 0} of ${servers}.` : "";
+  if (missing) return { className: "broken", textContent: `${share} Missing: ${missing.join(", ")}.` };
+  return { className: "quiet", textContent: share };
 }
 
 function showDetail(x) {
