@@ -16,7 +16,8 @@ const stagingPrefix = ".weir-partial-"
 
 var partName = regexp.MustCompile(`^part-\d{5}\.(\w+)$`)
 
-// Parts is a folder of partitions that appear all together or not at all.
+// Parts is a folder of partitions, none of which appears before all are complete. They are then
+// moved into place one by one, so a kill at that moment can leave only some.
 type Parts struct {
 	dir, staging string
 	format       Format
