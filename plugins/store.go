@@ -98,6 +98,7 @@ type Entry struct {
 var (
 	// ErrNotFound means that there is no such volume.
 	ErrNotFound = errors.New("no such volume")
-	// ErrStoreFull means that the store has no room.
+	// ErrStoreFull means that the store has no room. From Claim it also means that the record was
+	// not written, unless the error wraps [os.ErrDeadlineExceeded] too.
 	ErrStoreFull = errors.New("no room")
 )

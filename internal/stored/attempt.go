@@ -136,7 +136,7 @@ func (a *attempt) append(ctx context.Context, frames ...plugins.Frame) error {
 func (a *attempt) write(ctx context.Context, frames []plugins.Frame) error {
 	refused := false
 	return a.withRoom(ctx, func() (err error) {
-		if refused { // there may be no room for a second copy of those that got in
+		if refused && len(a.evicted) > 0 { // there may be no room for a second copy of those that got in
 			if frames, err = a.withoutStored(ctx, frames); err != nil {
 				return err
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -27,6 +28,9 @@ func (a *attempt) commit(ctx context.Context, own commit) error {
 		return err
 	}
 	if err := a.verify(ctx, dataLogs, own.Frames); err != nil {
+		return err
+	}
+	if err := a.client.stillThere(ctx, a.x); err != nil { // a store that was mended may have given the name to another
 		return err
 	}
 	if err := a.withRoom(ctx, func() error { return a.beat(ctx, beat{Committing: true}) }); err != nil {
@@ -65,7 +69,8 @@ func (a *attempt) claim(ctx context.Context, key string, value []byte) ([]byte, 
 		return nil, plugins.Permanent(err)
 	}
 	record, err := a.client.store.Claim(ctx, a.x.Volume, key, value)
-	a.mayHaveWon = a.mayHaveWon || !errors.Is(err, plugins.ErrStoreFull)
+	refused := errors.Is(err, plugins.ErrStoreFull) && !errors.Is(err, os.ErrDeadlineExceeded)
+	a.mayHaveWon = a.mayHaveWon || !refused
 	return record, err
 }
 

@@ -70,7 +70,11 @@ func (r *Reader) begin(x Exchange, schema []byte) error {
 		return err
 	}
 	for _, in := range r.inlets {
-		in.startAt(r.reading.From.markOf(place{in.at.Exchange, in.at.Producer, in.at.Partition}, x.Volume.Generation))
+		mark, ok := r.reading.From.markOf(place{in.at.Exchange, in.at.Producer, in.at.Partition}, x.Volume.Generation)
+		if !ok {
+			return errGone
+		}
+		in.startAt(mark)
 	}
 	first, size := r.inlets[0], int64(len(schema))
 	first.deliver([]fetched{{channel.Delivery{Parts: [][]byte{schema}, Size: size}, first.at}}, size, false)

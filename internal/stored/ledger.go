@@ -34,9 +34,11 @@ type ledger struct {
 	// It keeps the totals of the partitions from first up to end.
 	first, end int
 
-	looking *line  // for one at a time
-	scanned string // the position of the looks so far, which only they use
-	reading *line  // for the readers' own calls
+	looking *line // for one at a time
+	// The position that the looks have reached, and when they began at the start. Only they use these.
+	scanned      string
+	scannedSince time.Time
+	reading      *line // for the readers' own calls
 
 	mu          sync.Mutex
 	commits     []committed // by producer
@@ -161,6 +163,10 @@ func (l *ledger) look(ctx context.Context) error {
 }
 
 func (l *ledger) scan(ctx context.Context, scanner plugins.RecordScanner) error {
+	// A store that was rolled back uses positions again, so a commit may lie before the last.
+	if time.Since(l.scannedSince) > time.Minute {
+		l.scanned, l.scannedSince = "", time.Now()
+	}
 	for !l.isComplete() {
 		entries, err := l.client.next(ctx, l.scanned, func(ctx context.Context) ([]plugins.Entry, error) {
 			return scanner.Scan(ctx, l.x.Volume, commitKeys, l.scanned, runBytes)

@@ -274,7 +274,9 @@ func (l *link) Drop(ctx context.Context, v plugins.Volume, prefix string) error 
 
 func (l *link) Claim(ctx context.Context, v plugins.Volume, key string, value []byte) (record []byte, err error) {
 	err = l.on(ctx, "Claim", v, func(v *volume) (err error) {
-		if v.recordOf(key) == nil {
+		if l.capacity > 0 && l.used() > l.capacity { // as a NATS server does, before it looks at the key
+			return plugins.ErrStoreFull
+		} else if v.recordOf(key) == nil {
 			err = l.add(v, plugins.Frame{Channel: key, Payload: value}, true)
 			l.committed = l.committed || err == nil && strings.HasPrefix(key, "commit.")
 			l.audit(v)

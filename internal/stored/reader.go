@@ -69,7 +69,7 @@ func (c *Client) NewReader(want Definition, reading Reading, account *budget.Acc
 
 // Open adds a channel. All are of one partition, and are added before any is read.
 func (r *Reader) Open(id weir.ChannelID) channel.StoredReader {
-	mark := r.reading.From.markOf(place{wire.Token(r.want.Name), id.Producer, id.Partition}, "")
+	mark, _ := r.reading.From.markOf(place{wire.Token(r.want.Name), id.Producer, id.Partition}, "")
 	in := &inlet{r: r, taken: mark, progress: progress{at: mark}}
 	r.inlets = append(r.inlets, in)
 	return in

@@ -20,12 +20,15 @@ func (a *attempt) withRoom(ctx context.Context, write func() error) error {
 		return err
 	}
 	evicted, evictErr := a.evictEarlier(ctx)
+	if errors.Is(evictErr, weir.ErrSuperseded) {
+		return evictErr
+	}
 	expired, expireErr := a.client.deleteExpired(ctx)
 	if failed := errors.Join(evictErr, expireErr); failed != nil {
 		a.client.logger.Warn("room was not made in a full store", "error", failed)
 	}
 	if !evicted && !expired {
-		return err
+		return write() // another producer may have been quicker to make room
 	}
 	for start, wait := time.Now(), longer(0); ; wait *= 4 {
 		err = write()
@@ -56,6 +59,10 @@ func (a *attempt) evictEarlier(ctx context.Context) (evicted bool, err error) {
 		if err := a.drop(ctx, ticketLogs, id); err != nil {
 			return false, err
 		}
+	}
+	// If one has committed and its beat is damaged, only the commit tells.
+	if err := a.stillNeeded(ctx); err != nil {
+		return false, err
 	}
 	still, err := a.evictable(ctx)
 	for _, id := range still {

@@ -48,21 +48,23 @@ func (s Start) Covers(name string, partition int) bool {
 // fits reports whether the cursor can go on in a generation of an exchange. Given no
 // generation, it reports whether the cursor can wait for the exchange to be created.
 func (s Start) fits(exchange, generation string) bool {
-	begun, named := s.generations[exchange]
-	if !named {
-		begun = s.generations[""]
+	if begun, named := s.generations[exchange]; named {
+		return len(begun) == 1 && begun[0] == generation
 	}
+	begun := s.generations[""] // which may be those of several exchanges
 	return len(begun) == 0 || slices.Contains(begun, generation)
 }
 
-// markOf returns where a channel starts. The generation is empty until it is known.
-func (s Start) markOf(at place, generation string) channel.Mark {
-	unnamed := place{producer: at.producer, partition: at.partition}
+// markOf returns where a channel starts, and false if that is only known for other generations.
+// The generation is empty until the exchange has been found.
+func (s Start) markOf(at place, generation string) (channel.Mark, bool) {
+	unnamed, onlyOthers := place{producer: at.producer, partition: at.partition}, false
 	for _, m := range slices.Concat(s.marks[at], s.marks[unnamed]) {
 		if generation == "" || m.Generation == generation {
 			m.Exchange = at.exchange
-			return m
+			return m, true
 		}
+		onlyOthers = onlyOthers || m.Generation != ""
 	}
-	return channel.Mark{Exchange: at.exchange, Generation: generation, Producer: at.producer, Partition: at.partition}
+	return channel.Mark{Exchange: at.exchange, Generation: generation, Producer: at.producer, Partition: at.partition}, !onlyOthers
 }

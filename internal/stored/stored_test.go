@@ -203,6 +203,40 @@ func TestAGatherOfTwoExchangesResumesFromItsCursor(t *testing.T) {
 	})
 }
 
+func TestACursorOverTwoGenerationsOfAnExchangeIsRefused(t *testing.T) {
+	onServers(t, func(t *testing.T, s *server) {
+		t.Helper()
+		n, ex := s.node(), exchange("x", 1, 2)
+		var partitions []*sources.Source
+		for partition := range ex.Consumers {
+			_ = n.Delete(t.Context(), "x") // which at first is not there
+			testkit.Check(t, n.produce(ex, 0, 0, 4))
+			partitions = append(partitions, testkit.Must(n.Source(ex, partition)))
+			testkit.Must(read(t.Context(), partitions[partition]))
+		}
+		cursor := string(sources.Gather(partitions...).Cursor())
+		for _, cursor := range []string{cursor, strings.ReplaceAll(cursor, `"exchange":"x",`, "")} {
+			_, err := read(t.Context(), n.gather(ex, broker.From(sources.Cursor(cursor))))
+			wantErr(t, err, weir.ErrNotFound)
+		}
+	})
+}
+
+func TestACommitIsNotEvictedThoughItsBeatIsLost(t *testing.T) {
+	onServers(t, func(t *testing.T, s *server) {
+		t.Helper()
+		n, ex := s.node(), exchange("x", 1, 1)
+		testkit.Check(t, n.produce(ex, 0, 0, 8))
+		n.link.set(func() {
+			v := s.volumes["x"]
+			v.entries = slices.DeleteFunc(v.entries, func(e entry) bool { return strings.Contains(string(e.Payload), `"committing"`) })
+			s.capacity = 1
+		})
+		wantErr(t, s.node().produce(ex, 0, perAttempt, 8), weir.ErrSuperseded)
+		n.wantRows(ex, 0, 8)
+	})
+}
+
 func TestAnExchangeThatLostItsLabelIsListedAndDeletedByThatName(t *testing.T) {
 	onServers(t, func(t *testing.T, s *server) {
 		t.Helper()

@@ -94,5 +94,6 @@ func query[R any](ctx context.Context, c *connection, request string, body []byt
 	if err := errorIn(m.Data); err != nil {
 		return reply, err
 	}
-	return reply, json.Unmarshal(m.Data, &reply)
+	err = json.Unmarshal(m.Data, &reply)
+	return reply, err
 }

@@ -76,6 +76,11 @@ func isPermanent(err error) bool {
 	return !passing
 }
 
+// isPassing reports whether a classified error may go away by itself.
+func isPassing(err error) bool {
+	return err != nil && !errors.Is(err, plugins.ErrPermanent) && !errors.Is(err, plugins.ErrNotFound) && !errors.Is(err, plugins.ErrStoreFull)
+}
+
 // classify puts an error in the terms of a [plugins.Store].
 func classify(err error) error {
 	switch code := codeOf(err); {

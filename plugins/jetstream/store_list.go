@@ -96,7 +96,7 @@ func (s *store) withUnregistered(ctx context.Context, volumes []plugins.Volume) 
 		if listed[stream] {
 			continue
 		}
-		if v, ok := s.unregistered(ctx, stream); ok {
+		if v, err := s.unregistered(ctx, stream); err == nil {
 			_, _ = s.Find(ctx, v.Name) // which enters it again
 			volumes = append(volumes, v)
 		}

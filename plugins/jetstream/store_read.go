@@ -64,19 +64,19 @@ func (s *store) Scan(ctx context.Context, v plugins.Volume, prefix, after string
 }
 
 func (s *store) Count(ctx context.Context, v plugins.Volume, prefix string) (map[string]uint64, error) {
-	subjects, err := s.countSubjects(ctx, s.streamOf(v), s.subjectOf(v, prefix+".>"))
-	logs := make(map[string]uint64, len(subjects))
-	for subject, n := range subjects {
+	state, err := s.countSubjects(ctx, s.streamOf(v), s.subjectOf(v, prefix+".>"))
+	logs := make(map[string]uint64, len(state.Subjects))
+	for subject, n := range state.Subjects {
 		logs[strings.TrimPrefix(subject, s.subjectOf(v, ""))] = n
 	}
 	return logs, err
 }
 
 // countSubjects asks a stream's leader how many messages each subject has that matches a filter.
-func (s *store) countSubjects(ctx context.Context, stream, filter string) (map[string]uint64, error) {
+func (s *store) countSubjects(ctx context.Context, stream, filter string) (natsjs.StreamState, error) {
 	request, _ := json.Marshal(map[string]string{"subjects_filter": filter}) // strings cannot fail
 	info, err := query[natsjs.StreamInfo](ctx, s.conn, "STREAM.INFO."+stream, request)
-	return info.State.Subjects, classify(err)
+	return info.State, classify(err)
 }
 
 // readOn returns the next messages whose subjects are base followed by what matches pattern,

@@ -38,6 +38,9 @@ const (
 	stateHeader   = "State"
 	stateKept     = "kept"
 	stateDeleting = "deleting"
+
+	// probeName is no exchange's token.
+	probeName = "--probe"
 )
 
 // What a stream's name is made of.
@@ -99,7 +102,8 @@ func (s *store) enter(ctx context.Context, e entry) error {
 		}
 		err = s.publishEntry(ctx, e)
 	}
-	if errors.Is(err, errSilent) && s.cannotWrite(ctx, s.register, s.entries+"--probe") {
+	// A new register needs room on the disk. Only a volume that has just been made shows that there is some.
+	if errors.Is(err, errSilent) && e.state == stateKept && s.cannotWrite(ctx, s.register, s.entries+probeName) {
 		return s.rebuildRegister(ctx, e)
 	}
 	switch codeOf(err) {
@@ -120,14 +124,21 @@ func (s *store) publishEntry(ctx context.Context, e entry) error {
 	return err
 }
 
-// removeEntry removes the entry of a volume whose stream is gone. One that stays does no harm.
+// removeEntry removes the entry of a volume whose stream is gone. One that stays is listed as lost,
+// unless it says that the volume was being deleted.
 func (s *store) removeEntry(ctx context.Context, v plugins.Volume) {
 	e, err := s.entryOf(ctx, v.Name)
 	if err != nil || e.Generation != v.Generation {
 		return
 	}
-	if register, err := s.conn.stream(ctx, s.register, apiTimeout); err == nil {
-		_ = s.conn.ask(ctx, "STREAM.MSG.DELETE."+s.register, apiTimeout, func(ctx context.Context) error { return register.DeleteMsg(ctx, e.seq) })
+	register, err := s.conn.stream(ctx, s.register, apiTimeout)
+	if err != nil {
+		return
+	}
+	err = s.conn.ask(ctx, "STREAM.MSG.DELETE."+s.register, apiTimeout, func(ctx context.Context) error { return register.DeleteMsg(ctx, e.seq) })
+	if err != nil && e.state == stateKept && s.cannotWrite(ctx, s.register, s.entries+probeName) {
+		e.state = stateDeleting
+		_ = s.rebuildRegister(ctx, e) // the deletion has made room for that
 	}
 }
 

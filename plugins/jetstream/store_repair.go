@@ -51,7 +51,7 @@ func (s *store) recoverStream(ctx context.Context, e entry) (plugins.Volume, err
 		return e.Volume, err
 	case errors.Is(err, plugins.ErrStoreFull):
 		e.Fault = "the server has passed over its files, and has no room to open them; raise its limit on storage, and restart it"
-	case e.state == stateDeleting:
+	case e.state != stateKept:
 		return e.Volume, plugins.ErrNotFound
 	default:
 		e.Fault = "the server does not have its stream, and could not be made to look for the files: " + err.Error()
@@ -93,7 +93,7 @@ func (s *store) reopen(ctx context.Context, v plugins.Volume) (*natsjs.StreamInf
 func (s *store) relabel(ctx context.Context, e entry, info *natsjs.StreamInfo) (plugins.Volume, error) {
 	v := e.Volume
 	if info.State.LastSeq == 0 || e.state == stateDeleting {
-		if err := s.deleteStream(ctx, v); err != nil && !errors.Is(err, plugins.ErrNotFound) {
+		if err := s.deleteStream(ctx, v); isPassing(err) {
 			return v, err
 		}
 		return s.withoutFiles(ctx, e)
@@ -109,11 +109,12 @@ func (s *store) relabel(ctx context.Context, e entry, info *natsjs.StreamInfo) (
 	}
 	config, wanted := info.Config, s.configOf(v)
 	config.Subjects, config.Metadata = wanted.Subjects, wanted.Metadata
-	if err := s.conn.updateStream(ctx, config); err != nil {
-		return v, classify(err)
+	err = classify(s.conn.updateStream(ctx, config))
+	s.conn.logger.Warn("recovering a stream that the server had passed over", "stream", config.Name, "error", err)
+	if isPassing(err) {
+		return v, err
 	}
-	s.conn.logger.Warn("a stream that the server had passed over was recovered", "stream", config.Name)
-	return v, nil
+	return v, nil // which can be read and deleted even without the update
 }
 
 // withoutFiles returns the volume of an entry that has nothing behind it.
@@ -145,42 +146,6 @@ func (s *store) removeRemains(ctx context.Context, e entry) error {
 	return err
 }
 
-// hasDamagedEntry reports whether the register counts a message for a name that it cannot read.
-func (s *store) hasDamagedEntry(ctx context.Context, name string) bool {
-	count := func() uint64 {
-		counts, _ := s.countSubjects(ctx, s.register, s.entries+name) // none on an error
-		return counts[s.entries+name]
-	}
-	before := count()
-	e, err := s.entryOf(ctx, name)
-	readable := min(e.seq, 1)
-	return err == nil && before > readable && count() > readable // twice, as an entry may come and go
-}
-
-// rebuildRegister replaces a register that does not take an entry, since it met a damaged message
-// or a full disk. The new one has wanted, and the entries that can still be read. Any that this
-// misses are found again by their streams.
-func (s *store) rebuildRegister(ctx context.Context, wanted entry) error {
-	entries, err := s.allEntries(ctx)
-	if err != nil {
-		return err
-	}
-	s.conn.logger.Warn("rebuilding the register of names, which is damaged", "stream", s.register)
-	if err := s.conn.deleteStream(ctx, s.register, removeTimeout); err != nil {
-		return classify(err)
-	}
-	if _, err := s.openRegister(ctx, wanted.Replicas); err != nil {
-		return err
-	}
-	for _, e := range append([]entry{wanted}, entries...) {
-		e.seq = 0 // so that the first for each name counts
-		if err := s.publishEntry(ctx, e); err != nil && codeOf(err) != codeDecided {
-			return classify(err)
-		}
-	}
-	return nil
-}
-
 // findUnregistered returns a volume whose entry was lost, and enters it again in the place of stale.
 func (s *store) findUnregistered(ctx context.Context, name string, stale entry) (plugins.Volume, error) {
 	streams, err := s.volumeStreams(ctx, name+".>", apiTimeout)
@@ -188,27 +153,37 @@ func (s *store) findUnregistered(ctx context.Context, name string, stale entry) 
 		return stale.Volume, err
 	}
 	for _, stream := range streams {
-		if v, ok := s.unregistered(ctx, stream); ok {
-			if _, err := s.openRegister(ctx, v.Replicas); err == nil {
-				_ = s.enter(ctx, entry{Volume: v, state: stateKept, seq: stale.seq}) // else the next to ask finds it in the same way
-			}
-			return v, nil
+		v, err := s.unregistered(ctx, stream)
+		if errors.Is(err, plugins.ErrNotFound) {
+			continue
+		} else if err != nil {
+			return stale.Volume, err
 		}
+		if _, err := s.openRegister(ctx, v.Replicas); err == nil {
+			_ = s.enter(ctx, entry{Volume: v, state: stateKept, seq: stale.seq}) // else the next to ask finds it in the same way
+		}
+		now, err := s.entryOf(ctx, name)
+		if err == nil && now.seq != stale.seq && now.valid && now.Generation != v.Generation {
+			err = errUndecided // another has the name by now
+		}
+		return v, err
 	}
-	return plugins.Volume{}, plugins.ErrNotFound
+	return stale.Volume, plugins.ErrNotFound
 }
 
 // unregistered returns the volume of a stream with no entry, if it must once have had one: that
 // is, if it has ever held a message. It deletes a stream that has long been waiting for its first.
-func (s *store) unregistered(ctx context.Context, name string) (plugins.Volume, bool) {
+func (s *store) unregistered(ctx context.Context, name string) (plugins.Volume, error) {
 	stream, err := s.conn.stream(ctx, name, answerWithin)
 	if err != nil {
-		return plugins.Volume{}, false
+		return plugins.Volume{}, classify(err)
 	}
 	info := stream.CachedInfo()
+	if v, ok := s.volumeOf(info); ok && info.State.LastSeq > 0 {
+		return v, nil
+	}
 	if info.State.LastSeq == 0 && info.TimeStamp.Sub(info.Created) > unbornFor {
 		_ = s.conn.deleteStream(ctx, name, answerWithin) // or the next time
 	}
-	v, ok := s.volumeOf(info)
-	return v, ok && info.State.LastSeq > 0
+	return plugins.Volume{}, plugins.ErrNotFound
 }

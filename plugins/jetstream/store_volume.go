@@ -110,7 +110,10 @@ func (s *store) Create(ctx context.Context, v plugins.Volume) (plugins.Volume, e
 	case found.Generation == v.Generation:
 		s.copyLabel(ctx, found)
 	default:
-		_ = s.deleteStream(ctx, v) // which this try or an earlier one may have made; List gets it otherwise
+		// This try or an earlier one may have made a stream. List gets one that this misses.
+		if own, err := s.conn.stream(ctx, s.streamOf(v), answerWithin); err == nil && own.CachedInfo().State.LastSeq == 0 {
+			_ = s.deleteStream(ctx, v)
+		}
 	}
 	return found, nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -64,8 +65,9 @@ func (s *store) write(ctx context.Context, v plugins.Volume, messages []*nats.Ms
 	}
 }
 
-var errCannotWrite = fmt.Errorf("%w on the server's disk, or it cannot write there; a stock nats-server "+
-	"then takes nothing more for this exchange until it is restarted, or the exchange deleted", plugins.ErrStoreFull)
+// errCannotWrite is only an inference from silence, so the write may yet be made.
+var errCannotWrite = fmt.Errorf("%w on the server's disk, or it cannot write there (%w); a stock nats-server then takes "+
+	"nothing more for this exchange until it is restarted, or the exchange deleted", plugins.ErrStoreFull, os.ErrDeadlineExceeded)
 
 // cannotWrite reports whether a stream's only server answers questions, and yet neither stores
 // an empty message on a subject nor refuses it. That is the only sign that it gives of a write
