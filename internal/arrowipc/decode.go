@@ -54,7 +54,8 @@ func (d *Decoder) Batches(stream []byte, free func()) (records []arrow.Record, e
 		return nil, err
 	}
 	defer clear(d.dictionaries)
-	if d.inflated, d.whole, d.owner = 0, true, nil; free != nil && d.recyclable {
+	d.inflated, d.whole, d.owner = 0, true, nil
+	if free != nil && d.recyclable {
 		d.owner = memory.NewBufferWithAllocator([]byte{}, recycle.OnFree(free))
 		defer d.owner.Release()
 	}

@@ -97,7 +97,8 @@ type inspection struct {
 }
 
 func (in *inspection) spend(n int) {
-	if in.allowance -= n + 32; in.allowance < 0 {
+	in.allowance -= n + 32
+	if in.allowance < 0 {
 		panic("its schema is far larger than the bytes that hold it")
 	}
 }

@@ -14,12 +14,12 @@ import (
 
 // An Account counts bytes against its own limit and those of its ancestors.
 type Account struct {
-	parent *Account
+	parent *Account // nil at the root
 	limit  int64
 
 	mu         *sync.Mutex // one for the whole tree
 	used, peak int64       // descendants and grants included
-	closed     bool
+	closed     bool        // see Close
 	// queue holds the leaves that wait because this account has no room, in the
 	// order in which they came. A newcomer does not overtake them.
 	queue list.List
@@ -28,10 +28,10 @@ type Account struct {
 	// them, or neither. The lock makes a grant and a cancel exclude each other.
 	want, granted int64
 	blocker       *Account
-	place         *list.Element
-	low           int64 // see WatchRoom
-	overdraws     bool
-	watcher       func(room bool)
+	place         *list.Element   // in blocker.queue; nil exactly when blocker is
+	low           int64           // a leaf that its own limit blocks waits until used is down to this
+	overdraws     bool            // it has room whenever it holds nothing; see WatchRoom
+	watcher       func(room bool) // set by WatchRoom or WatchGrants, before any wait
 }
 
 // New returns the root of a tree.
@@ -54,10 +54,10 @@ func (a *Account) Stats() weir.MemoryStats {
 }
 
 // WatchRoom makes a the account of a sink. Once full, it waits until it is down
-// to its low watermark. When it holds nothing it has room whatever its
+// to low bytes. When it holds nothing it has room whatever its
 // ancestors hold, so that no sink can be stopped for good by others.
 //
-// watcher hears false when a wait begins, and true when it ends with a grant. It
+// watcher is called with false when a wait begins, and true when it ends with a grant. It
 // runs under the tree's lock, so it only signals.
 func (a *Account) WatchRoom(low int64, watcher func(room bool)) {
 	a.mu.Lock()
@@ -163,6 +163,7 @@ func (a *Account) Close() (leaked int64) {
 	return leaked
 }
 
+// add charges a and its ancestors. After a release it serves those that wait at each level.
 func (a *Account) add(n int64) {
 	for level := a; level != nil; level = level.parent {
 		if level.closed {
@@ -195,6 +196,7 @@ func (a *Account) obstacle(n int64, turn *Account) *Account {
 	return nil
 }
 
+// ask reports whether n bytes fit, and otherwise queues a at the account that has no room.
 func (a *Account) ask(n int64) bool {
 	blocker := a.obstacle(n, nil)
 	if blocker == nil || a.overdraws && a.used == 0 {
@@ -206,7 +208,8 @@ func (a *Account) ask(n int64) bool {
 	return false
 }
 
-// serve grants what it can to those in a's queue.
+// serve grants memory to the leaves in a's queue, in order, until one does not fit. A leaf that
+// another account now blocks moves to that one's queue.
 func (a *Account) serve() {
 	for a.queue.Len() > 0 {
 		first := a.queue.Front().Value.(*Account)
@@ -222,6 +225,7 @@ func (a *Account) serve() {
 	}
 }
 
+// grant ends a's wait, and charges n bytes so that nobody else can take them.
 func (a *Account) grant(n int64) {
 	a.dequeue()
 	a.granted = n

@@ -10,7 +10,7 @@ type Map[K comparable, V any] struct {
 	TTL time.Duration
 
 	age        time.Duration // of young
-	young, old map[K]V
+	young, old map[K]V       // Put writes to young; each TTL, young replaces old
 }
 
 // Put adds or renews an entry.
@@ -32,7 +32,8 @@ func (m *Map[K, V]) Get(key K) (V, bool) {
 
 // Advance lets time pass.
 func (m *Map[K, V]) Advance(elapsed time.Duration) {
-	if m.age += elapsed; m.age >= m.TTL {
+	m.age += elapsed
+	if m.age >= m.TTL {
 		m.age, m.young, m.old = 0, nil, m.young
 	}
 }

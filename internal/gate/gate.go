@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Fired is a channel that never makes anyone wait.
+// Fired is a closed channel, for a wait that is already over.
 var Fired <-chan struct{} = func() chan struct{} {
 	c := make(chan struct{})
 	close(c)
@@ -19,14 +19,14 @@ var Fired <-chan struct{} = func() chan struct{} {
 // Its methods never block and run no user's code, so they may be called under
 // any lock.
 type Gate struct {
-	shut atomic.Bool
+	shut atomic.Bool // written under mu, and read without it
 
 	mu       sync.Mutex
-	opened   chan struct{} // made when someone waits
+	opened   chan struct{} // made when someone waits, and closed on opening
 	bell     chan struct{} // see Bell
-	callback func()
-	since    time.Time
-	total    time.Duration
+	callback func()        // see OnOpen
+	since    time.Time     // when it was last shut
+	total    time.Duration // spent shut, up to the last opening
 }
 
 // Set opens or shuts the gate.
@@ -70,8 +70,8 @@ func (g *Gate) Wait() <-chan struct{} {
 	return g.opened
 }
 
-// Bell is Wait for a single waiter that looks again when woken. It may ring in vain,
-// and allocates only once.
+// Bell is Wait for a single waiter, and allocates only once. Its wake-up may be spurious, so the
+// waiter checks its condition again.
 func (g *Gate) Bell() <-chan struct{} {
 	g.mu.Lock()
 	defer g.mu.Unlock()

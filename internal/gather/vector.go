@@ -71,7 +71,8 @@ func (a *arena) appendBits(v *vector, have int, src []byte, rows Rows) {
 func (a *arena) clear(v *vector, keep keeping) {
 	a.used -= v.n
 	if keep == keepNothing || keep == giveAway {
-		if a.held -= cap(v.all); keep == keepNothing && v.all != nil {
+		a.held -= cap(v.all)
+		if keep == keepNothing && v.all != nil {
 			a.mem.Free(v.all)
 		}
 		v.all, v.hint = nil, min(v.n, maxHint)

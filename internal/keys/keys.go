@@ -61,7 +61,8 @@ func once(reduce Reducer) func(arrow.ArrayData) []uint64 {
 	)
 	return func(values arrow.ArrayData) []uint64 {
 		if values != last {
-			if last, entries = values, make([]uint64, values.Len()); len(entries) > 0 {
+			last, entries = values, make([]uint64, values.Len())
+			if len(entries) > 0 {
 				reduce(entries, values)
 			}
 		}

@@ -125,7 +125,8 @@ func decimalRanges(dt arrow.DecimalType, texts []string) (Reducer, error) {
 	return func(words []uint64, d arrow.ArrayData) {
 		for i := range words {
 			at, equal := slices.BinarySearchFunc(bounds, unscaled(d, i), (*big.Int).Cmp)
-			if words[i] = uint64(at); equal {
+			words[i] = uint64(at)
+			if equal {
 				words[i]++
 			}
 		}

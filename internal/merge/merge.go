@@ -39,11 +39,11 @@ func (h *Head) Used() int { return h.Block.Len() - len(h.Keys) }
 
 // A Merger has the working memory. The zero value is ready.
 type Merger struct {
-	active []*Head
+	active []*Head // the heads that give rows to the current step
 	sorter sorter
-	// most bounds the rows of a step while dictionaries keep blocks short, so that
+	// maxRows bounds the rows of a step while dictionaries keep blocks short, so that
 	// rows are not sorted again and again. Zero is no bound.
-	most int
+	maxRows int
 }
 
 // Next returns the next rows in order, and the key of the last. It takes none past
@@ -56,8 +56,8 @@ func (m *Merger) Next(schema *arrow.Schema, heads []*Head, limit int64) (block a
 		return block, last
 	}
 	most := rows * blockBytes / max(bytes, rows, 1)
-	if m.most > 0 {
-		most = min(most, m.most)
+	if m.maxRows > 0 {
+		most = min(most, m.maxRows)
 	}
 	if rows > most {
 		rows, _ = m.choose(heads, limit, max(1, most/len(m.active)))
@@ -68,10 +68,11 @@ func (m *Merger) Next(schema *arrow.Schema, heads []*Head, limit int64) (block a
 	if runs(order)*longRun < rows || !m.pickRows(out, schema, order) {
 		m.copyRuns(out, order)
 	}
-	if m.most *= 2; out.Rows() < rows {
-		m.most = max(2*out.Rows(), 64)
-	} else if m.most > blockBytes {
-		m.most = 0
+	m.maxRows *= 2
+	if out.Rows() < rows {
+		m.maxRows = max(2*out.Rows(), 64)
+	} else if m.maxRows > blockBytes {
+		m.maxRows = 0
 	}
 	rec := out.Detach()
 	defer rec.Release()
@@ -79,7 +80,8 @@ func (m *Merger) Next(schema *arrow.Schema, heads []*Head, limit int64) (block a
 	return arrowblock.New(rec), m.sorter.keys[rec.NumRows()-1]
 }
 
-// choose settles which rows may go, with at most quota from each head.
+// choose picks the rows of the next step, at most quota from each head, and sets active and
+// each n. It returns their number and estimated size.
 func (m *Merger) choose(heads []*Head, limit int64, quota int) (rows, bytes int) {
 	for _, h := range heads {
 		if len(h.Keys) > 0 {
@@ -96,6 +98,7 @@ func (m *Merger) choose(heads []*Head, limit int64, quota int) (rows, bytes int)
 	return rows, bytes
 }
 
+// runs counts the stretches of consecutive row numbers in order.
 func runs(order []int32) int {
 	n := 1
 	for i := 1; i < len(order); i++ {

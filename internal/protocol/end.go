@@ -14,56 +14,67 @@ type key struct {
 	sink    bool
 }
 
-// An end is what a Sender and a Receiver have in common: meeting the other end,
+// An end is what a Sender and a Receiver have in common: pairing with the other end,
 // reporting to it, and stopping.
 //
-// An end is live, then terminal, then buried. It reports whenever it has news,
-// and repeats itself at growing intervals. A terminal end goes on reporting
-// until the other node confirms. Then a tomb answers for it.
+// An end is live, then terminal, then removed. It reports when its state changes,
+// and repeats the report at growing intervals. A terminal end goes on reporting until the
+// other node confirms, or time runs out. Then it is removed, and a tombstone answers for it.
 type end struct {
-	link        *link
-	role        role
+	e           *Endpoint
+	link        *link // to the node of the other end
+	role        role  // the Sender or Receiver that embeds this end
 	key         key
-	fingerprint uint64
-	nonce, peer uint64 // peer is zero until the other end has been heard
-	// Whether a sink or source owns this end, and the other one.
+	fingerprint uint64 // see Spec
+	// nonce tells this end from any other that has had its key, which exposes a channel ID used
+	// twice. peer is the other end's nonce: zero until a report brings it, and then fixed.
+	nonce, peer uint64
+	// Whether a sink or source has opened this end, and the other one. An end is unattached if
+	// the other's frames or ending arrived first. Neither flag is ever cleared.
 	attached, peerAttached bool
-	notify                 func()
+	notify                 func() // wakes the sink or source; never nil, and runs under the lock
 
-	state  weir.State
-	err    error
-	ending ending
-	buried bool
+	// None of these three changes once state is terminal.
+	state   weir.State
+	err     error  // for this node's sink or source
+	ending  ending // for the other end
+	removed bool   // it is not in Endpoint.ends; implies a terminal state
 
-	since             time.Duration // when it was made, or became terminal
-	remindAt, backoff time.Duration
-	hasNews           bool // it is in link.news
+	since time.Duration // when it was made, or became terminal
+	// A report may be lost, so it is repeated at remindAt. backoff is the growing interval.
+	repeatAt, backoff time.Duration
+	reportQueued      bool // it is in link.reporters, which holds an end at most once
 }
 
 // A role is the part of an end that is a Sender's or a Receiver's own. Only
-// describe and restart are called on a terminal end.
+// fillReport, peerRestarted and delivered are called on a terminal end.
 type role interface {
-	describe(*report)
-	hear(*report)
+	// fillReport adds the role's numbers to a report that is about to be sent.
+	fillReport(*report)
+	// handleReport applies a report from the other end, which is live.
+	handleReport(*report)
 	tick(elapsed time.Duration)
-	// restart says that the other node has a new run, which has seen nothing.
-	restart()
+	// peerRestarted says that the other node has a new incarnation, or is reachable again. What was in
+	// flight to it counts as lost.
+	peerRestarted()
 	// delivered reports whether the receiving node has the whole channel.
 	delivered() bool
-	// drop returns all memory, as the end becomes terminal.
-	drop()
+	// releaseMemory frees all buffers and budget, as the end becomes terminal.
+	releaseMemory()
 }
 
-func (c *end) hear(r *report) {
+// handleReport applies a report from the other end. If that has stopped, this one normally stops too,
+// confirms the ending, and is removed.
+func (c *end) handleReport(r *report) {
 	if c.peer == 0 && r.self != 0 {
 		c.peer = r.self
-		c.mention()
+		c.reportLater()
 	}
 	c.peerAttached = c.peerAttached || r.attached
 	switch {
 	case r.outcome == live:
 		if !c.state.Terminal() {
-			c.role.hear(r)
+			c.role.handleReport(r)
 		}
 		return
 	case r.outcome == outcomeAborted:
@@ -71,16 +82,17 @@ func (c *end) hear(r *report) {
 	case r.outcome == outcomeClosed && c.key.sink, r.outcome == outcomeDone && c.key.sink && c.state == weir.Flushing:
 		c.stop(weir.Finished, nil, r.ending)
 	default:
-		c.lose(fmt.Errorf("%w: node %q gave this channel up", weir.ErrPeerLost, c.link.name))
+		c.peerLost(fmt.Errorf("%w: node %q gave this channel up", weir.ErrPeerLost, c.link.name))
 	}
 	if c.state.Terminal() {
-		c.link.answer(r, c.ending)
-		c.bury()
+		c.link.reply(r, c.ending)
+		c.remove()
 	}
 }
 
-// lose stops an end whose other end is out of reach for good.
-func (c *end) lose(err error) {
+// peerLost stops and removes an end whose other end is out of reach for good. A Receiver that has the
+// whole channel carries on.
+func (c *end) peerLost(err error) {
 	gone := ending{outcome: outcomeGone}
 	switch {
 	case c.state.Terminal():
@@ -91,60 +103,59 @@ func (c *end) lose(err error) {
 	default:
 		return // the reader has all that it needs
 	}
-	c.bury()
+	c.remove()
 }
 
+// abort fails the end, and reports err to the other as the cause.
 func (c *end) abort(err error) { c.stop(weir.Failed, err, abortedBy(err)) }
 
+// stop makes the end terminal, and tells both its owner and the other end. The first call wins.
 func (c *end) stop(state weir.State, err error, how ending) {
 	if c.state.Terminal() {
 		return
 	}
-	c.state, c.err, c.ending, c.since = state, err, how, c.link.e.now
-	c.role.drop()
-	c.announce()
+	c.state, c.err, c.ending, c.since = state, err, how, c.e.now
+	c.role.releaseMemory()
+	c.reportNow()
 	c.notify()
 }
 
-func (c *end) bury() {
-	if c.buried {
+// remove replaces a terminal end with a tombstone.
+func (c *end) remove() {
+	if c.removed {
 		return
 	}
-	e := c.link.e
-	c.buried = true
+	c.removed = true
 	c.link.ends--
-	delete(e.ends, c.key)
-	e.tombs.Put(c.key, tomb{c.peer, c.fingerprint, c.ending, c.err, c.attached})
+	delete(c.e.ends, c.key)
+	c.e.tombstones.Put(c.key, tombstone{c.peer, c.fingerprint, c.ending, c.err, c.attached})
 }
 
-// announce reports at once, and soon again in case that is lost.
-func (c *end) announce() {
-	c.remindSoon()
-	c.queueReport()
-}
-
-func (c *end) remindSoon() {
-	e := c.link.e
-	c.backoff = e.config.retry()
-	c.remindAt = e.now + c.backoff
-}
-
-func (c *end) queueReport() {
-	c.lineUp()
+// reportNow queues a report, and has it sent at once.
+func (c *end) reportNow() {
+	c.reportLater()
 	c.link.wake(true)
 }
 
-// mention is announce for news that nobody waits on. It goes with the next control frame, or
-// at the next tick.
-func (c *end) mention() {
-	c.remindSoon()
-	c.lineUp()
+// resetRepeat restarts the timer that repeats the report, at its shortest interval.
+func (c *end) resetRepeat() {
+	c.backoff = c.e.config.retry()
+	c.repeatAt = c.e.now + c.backoff
 }
 
-func (c *end) lineUp() {
-	if !c.hasNews {
-		c.hasNews = true
-		c.link.news.PushBack(c)
+// reportLater queues a report that is not urgent. It goes with the next control frame, or at the next
+// tick.
+func (c *end) reportLater() {
+	c.resetRepeat()
+	c.queueReport()
+}
+
+// queueReport puts the end in line for a control frame. The report itself is made as that is sent, so
+// it is never stale.
+func (c *end) queueReport() {
+	if !c.reportQueued {
+		c.reportQueued = true
+		c.link.reporters.PushBack(c)
 	}
 }
 
@@ -153,32 +164,35 @@ func (c *end) report() report {
 		channel: c.key.channel, fromSink: c.key.sink, fingerprint: c.fingerprint,
 		self: c.nonce, peer: c.peer, attached: c.attached, ending: c.ending,
 	}
-	c.role.describe(&r)
+	c.role.fillReport(&r)
 	return r
 }
 
+// tick enforces the end's timeouts, and repeats its report when that is due.
 func (c *end) tick(elapsed time.Duration) {
-	now, config := c.link.e.now, &c.link.e.config
+	now, config := c.e.now, &c.e.config
 	switch {
 	case c.state.Terminal():
 		if now-c.since > max(config.Open, config.Peer) {
-			c.bury()
+			c.remove()
 			return
 		}
 	case (!c.attached || !c.peerAttached) && now-c.since > config.Open:
-		c.abort(c.unmatched())
+		c.abort(c.openTimeoutError())
 	default:
 		c.role.tick(elapsed)
 	}
-	if now >= c.remindAt {
+	if now >= c.repeatAt {
 		c.backoff = min(2*c.backoff, config.Peer/4, config.Open/4)
-		c.remindAt = now + c.backoff
+		c.repeatAt = now + c.backoff
 		c.queueReport()
+		c.link.wake(true)
 	}
 }
 
-func (c *end) unmatched() error {
-	l, timeout := c.link, c.link.e.config.Open
+// openTimeoutError says which node failed to create its end.
+func (c *end) openTimeoutError() error {
+	l, timeout := c.link, c.e.config.Open
 	node, missing := l.name, "sink"
 	switch {
 	case l.incarnation == 0:
@@ -193,9 +207,8 @@ func (c *end) unmatched() error {
 
 // Watch implements [channel.End].
 func (c *end) Watch(notify func()) {
-	e := c.link.e
-	e.mu.Lock()
-	defer e.unlock()
+	c.e.mu.Lock()
+	defer c.e.lendAndUnlock()
 	c.notify = notify
 	if c.state.Terminal() {
 		notify()
@@ -205,8 +218,7 @@ func (c *end) Watch(notify func()) {
 // Abort implements [channel.End].
 func (c *end) Abort(cause error) {
 	how := abortedBy(cause) // runs the caller's Error method, so not under the lock
-	e := c.link.e
-	e.mu.Lock()
-	defer e.unlock()
+	c.e.mu.Lock()
+	defer c.e.lendAndUnlock()
 	c.stop(weir.Failed, cause, how)
 }

@@ -1,9 +1,3 @@
-// Package protocol is Weir's remote protocol, as docs/protocol.md describes it.
-//
-// An [Endpoint] is one node's state machine. It has no I/O, clock or goroutine:
-// its owner feeds it frames with Receive and time with Tick, and takes frames
-// from Poll when woken. One mutex guards the Endpoint and all that hangs off it.
-// Checksums are computed outside it.
 package protocol
 
 import (
@@ -25,16 +19,16 @@ import (
 const (
 	// firstWindow is what a channel may send before it has any credit.
 	firstWindow = 64 << 10
-	// minWindow is the least that a channel may have lent and not read: two big frames.
+	// minWindow is the first and the smallest value of Receiver.window: two big frames.
 	minWindow = 2 << 20
 	// maxInFlight caps what one node has sent to another and not had
 	// acknowledged. It bounds first windows, resends and the broker's backlog.
 	maxInFlight = 16 << 20
 	// maxBlock bounds the overdraft that a peer can ask for. No sink makes such a block.
 	maxBlock = 1 << 31
-	// ackEvery is the most that comes before an ack goes.
+	// ackEvery is how many bytes may arrive from a node before an ack is no longer delayed.
 	ackEvery = 2 << 20
-	// maxPoll is about the most that one Poll returns.
+	// maxPoll is the bytes of data frames after which a Poll adds no more.
 	maxPoll = 1 << 20
 )
 
@@ -50,9 +44,15 @@ func (t Timeouts) Tick() time.Duration {
 	return max(time.Millisecond, min(50*time.Millisecond, t.Open/10, t.Delivery/20, t.Peer/20))
 }
 
+// heartbeat is the longest gap between control frames to a node that shares a channel.
 func (t Timeouts) heartbeat() time.Duration { return t.Peer / 10 }
-func (t Timeouts) retry() time.Duration     { return min(200*time.Millisecond, t.heartbeat(), t.Open/10) }
-func (t Timeouts) resend() time.Duration    { return min(time.Second, t.Delivery/8) }
+
+// retry is the first wait before a report is repeated, and how long a sender idles before it
+// returns its credit.
+func (t Timeouts) retry() time.Duration { return min(200*time.Millisecond, t.heartbeat(), t.Open/10) }
+
+// resend is the least wait for an ack before data is sent again.
+func (t Timeouts) resend() time.Duration { return min(time.Second, t.Delivery/8) }
 
 // Config describes an Endpoint.
 type Config struct {
@@ -77,20 +77,24 @@ type Lane struct {
 // An Endpoint is one node's side of all its remote channels.
 type Endpoint struct {
 	config   Config
-	token    string
-	rejected atomic.Int64
+	token    string       // this node's name on the wire
+	rejected atomic.Int64 // see Rejected
 
-	mu      sync.Mutex
-	now     time.Duration // the sum of all ticks
-	nonce   uint64
-	links   map[string]*link
-	ends    map[key]*end
-	order   []*end // those in ends, and some buried ones, oldest first
-	tombs   expiring.Map[key, tomb]
-	aborted expiring.Map[string, error] // by query token
-	broken  error                       // the transport has failed for good
+	// mu guards what follows, and every link, end and Reader. Release it with lendAndUnlock.
+	mu    sync.Mutex
+	now   time.Duration    // the sum of all ticks, and the only clock in the package
+	nonce uint64           // the last given to an end; counts up from the incarnation
+	links map[string]*link // by the other node's token
+	ends  map[key]*end     // those not yet removed
+	// order has the same ends, oldest first, so that they are visited in a repeatable order. A
+	// removed end stays until a tick sweeps it out, so a loop over order may remove ends.
+	order      []*end
+	tombstones expiring.Map[key, tombstone] // of removed ends, to answer late frames and late opens
+	aborted    expiring.Map[string, error]  // the causes given to AbortQuery, by query token
+	broken     error                        // set by Fail; from then on no end is registered
 
-	// Memory is granted under the pool's lock, which comes after mu.
+	// granted has the Readers whose wait for memory has ended. The budget says so under its own
+	// lock, which comes after mu, so they cannot lend then and there. lendAndUnlock does it.
 	grantedMu sync.Mutex
 	granted   []*Reader
 }
@@ -101,12 +105,14 @@ func New(config Config) *Endpoint {
 		config: config, token: wire.Token(config.Node), nonce: config.Incarnation,
 		links: map[string]*link{}, ends: map[key]*end{},
 	}
-	e.tombs.TTL, e.aborted.TTL = config.Memory(), config.Memory()
+	e.tombstones.TTL, e.aborted.TTL = config.Memory(), config.Memory()
 	return e
 }
 
-// unlock first lends the memory that has been granted meanwhile.
-func (e *Endpoint) unlock() {
+// lendAndUnlock turns the memory that Readers have been granted into credit, and then releases mu. Any
+// change under mu may free memory that another Reader waits for, so every critical section ends this
+// way.
+func (e *Endpoint) lendAndUnlock() {
 	defer e.mu.Unlock()
 	for {
 		e.grantedMu.Lock()
@@ -136,9 +142,9 @@ func (e *Endpoint) Receive(frame plugins.Frame) {
 		return
 	}
 	e.mu.Lock()
-	defer e.unlock()
+	defer e.lendAndUnlock()
 	l := e.link(p.from)
-	if !l.hear(&p) {
+	if !l.checkPeer(&p) {
 		return
 	}
 	if p.control {
@@ -149,13 +155,14 @@ func (e *Endpoint) Receive(frame plugins.Frame) {
 	}
 	// An ack waits, until the next tick at most, for a control frame that is about to
 	// go anyway: the ack of the frame that follows, or the reader's "done".
-	shared := p.more != 0
+	delayAck := p.more != 0
 	if c := e.dispatch(l, &p.report); c != nil {
 		r := c.role.(*Receiver)
 		r.accept(p.segment)
-		shared = shared || l.unacked == 0 && r.nearlyDone()
+		delayAck = delayAck || l.unacked == 0 && r.nearlyDone()
 	}
-	if l.unacked += p.segment.cost(); !shared || l.unacked >= ackEvery {
+	l.unacked += p.segment.cost()
+	if !delayAck || l.unacked >= ackEvery {
 		l.wake(true)
 	}
 }
@@ -169,26 +176,26 @@ func (e *Endpoint) Poll(lane Lane) Batch {
 	} else if l != nil {
 		packets = l.pollData()
 	}
-	e.unlock()
-	return seal(packets)
+	e.lendAndUnlock()
+	return encodeBatch(packets)
 }
 
 // Tick lets time pass.
 func (e *Endpoint) Tick(elapsed time.Duration) {
 	e.mu.Lock()
-	defer e.unlock()
+	defer e.lendAndUnlock()
 	e.now += elapsed
-	e.tombs.Advance(elapsed)
+	e.tombstones.Advance(elapsed)
 	e.aborted.Advance(elapsed)
 	for _, l := range e.links {
 		l.tick()
 	}
 	for _, c := range e.order {
-		if !c.buried {
+		if !c.removed {
 			c.tick(elapsed)
 		}
 	}
-	e.order = slices.DeleteFunc(e.order, func(c *end) bool { return c.buried })
+	e.order = slices.DeleteFunc(e.order, func(c *end) bool { return c.removed })
 	if len(e.order) == 0 && cap(e.order) > 0 {
 		e.order, e.ends = nil, map[key]*end{} // both would keep the room of their peak
 	}
@@ -198,16 +205,16 @@ func (e *Endpoint) Tick(elapsed time.Duration) {
 // again, for use in the message if a channel then times out.
 func (e *Endpoint) Trouble(node string, err error) {
 	e.mu.Lock()
-	defer e.unlock()
+	defer e.lendAndUnlock()
 	if l := e.links[node]; l != nil {
-		l.trouble = err
+		l.lastErr = err
 	}
 }
 
 // FailLink fails the channels with one node.
 func (e *Endpoint) FailLink(node string, err error) {
 	e.mu.Lock()
-	defer e.unlock()
+	defer e.lendAndUnlock()
 	if l := e.links[node]; l != nil {
 		l.fail(channel.Cause(err))
 	}
@@ -216,20 +223,20 @@ func (e *Endpoint) FailLink(node string, err error) {
 // Fail fails all channels, and those opened later, without telling their peers.
 func (e *Endpoint) Fail(err error) {
 	e.mu.Lock()
-	defer e.unlock()
+	defer e.lendAndUnlock()
 	err = channel.Cause(err)
 	e.broken = err
 	for _, c := range e.order {
 		c.abort(err)
-		c.bury()
+		c.remove()
 	}
 }
 
 // AbortQuery aborts the channels of a query that have no end on this node yet,
-// now and as their other ends make themselves known.
+// both those known now and those whose other ends report later.
 func (e *Endpoint) AbortQuery(query string, cause error) {
 	e.mu.Lock()
-	defer e.unlock()
+	defer e.lendAndUnlock()
 	token := wire.Token(query)
 	e.aborted.Put(token, cause)
 	for _, c := range e.order {
@@ -242,7 +249,7 @@ func (e *Endpoint) AbortQuery(query string, cause error) {
 // AbortAll aborts every channel, and tells its other end.
 func (e *Endpoint) AbortAll(cause error) {
 	e.mu.Lock()
-	defer e.unlock()
+	defer e.lendAndUnlock()
 	for _, c := range e.order {
 		c.abort(cause)
 	}
@@ -251,18 +258,18 @@ func (e *Endpoint) AbortAll(cause error) {
 	}
 }
 
-// Quiet reports whether every peer has confirmed how its channels ended, and
-// nothing waits to be said. A peer that does not answer a greeting is left out.
+// Quiet reports whether every peer has confirmed how its channels ended, and no reply waits to be
+// sent. A peer that does not answer a greeting is soon left out.
 func (e *Endpoint) Quiet() bool {
 	e.mu.Lock()
-	defer e.unlock()
+	defer e.lendAndUnlock()
 	for _, l := range e.links {
-		if len(l.answers) > 0 {
+		if len(l.replies) > 0 {
 			return false
 		}
 	}
 	return !slices.ContainsFunc(e.order, func(c *end) bool {
-		return !c.buried && c.state.Terminal() && (c.link.incarnation != 0 || e.now-c.since < 2*e.config.retry())
+		return !c.removed && c.state.Terminal() && (c.link.incarnation != 0 || e.now-c.since < 2*e.config.retry())
 	})
 }
 

@@ -73,7 +73,7 @@ func TestABlockPastTheLimitIsRefusedBeforeItIsSent(t *testing.T) {
 	p.begin()
 	p.b.mu.Lock()
 	p.receiver.hear(&report{want: 2 * maxBlock, need: 2 * maxBlock})
-	p.b.unlock()
+	p.b.lendAndUnlock()
 	p.run(3 * step)
 	if err := p.sender.Status().Err; !errors.Is(err, weir.ErrTooLarge) || p.account.Stats().Peak > 0 {
 		t.Errorf("got %v, with %+v", err, p.account.Stats())

@@ -16,9 +16,9 @@ const version = 1
 // A packet is a frame, parsed.
 type packet struct {
 	version uint64
-	from    string
-	// The sender's incarnation, and the receiver's if the sender knows it.
-	fromRun, toRun uint64
+	from    string // the sending node's token
+	// The sender's incarnation, and the receiver's, or zero if the sender does not know it.
+	fromIncarnation, toIncarnation uint64
 
 	control bool
 	// more, in a data frame, is 1 if another is about to follow it.
@@ -31,10 +31,10 @@ type packet struct {
 	buffer  *memory.Buffer // retained for a payload on its way out
 }
 
-// A segment is what a data frame adds to its channel.
+// A segment is what a data frame adds to its channel: a block, a fragment of one, or the end.
 type segment struct {
 	seq  uint64
-	kind string
+	kind string // wire.KindBlock, KindPart or KindEnd
 	// position is where it ends, in the terms of credit: after all of the
 	// channel's payloads so far, and all credit that was given back.
 	position uint64
@@ -42,12 +42,12 @@ type segment struct {
 	// last ends the channel, which has had so many rows and bytes in all.
 	last                  bool
 	totalRows, totalBytes uint64
-	size                  int
-	// The payload of a frame on its way out may be in pieces instead.
+	size                  int // of the payload
+	// An outgoing frame may have pieces instead of a payload. They are joined each time it is sent.
 	payload []byte
 	pieces  arrowipc.Pieces
-	recycle func() // of a payload that came in
-	sum     uint64 // of a block's payload on its way out, unless that is in pieces
+	recycle func() // gives an incoming payload back to the transport; may be nil
+	sum     uint64 // the wire.Sum of an outgoing payload
 }
 
 // A Batch is frames on their way to a transport.
@@ -68,7 +68,8 @@ func (b Batch) Release() {
 	}
 }
 
-func seal(packets []packet) Batch {
+// encodeBatch turns packets into frames. It copies and hashes, so it runs outside the lock.
+func encodeBatch(packets []packet) Batch {
 	b := Batch{make([]plugins.Frame, len(packets)), packets}
 	for i := range packets {
 		p := &packets[i]
@@ -90,14 +91,14 @@ func (p *packet) frame() plugins.Frame {
 	wire.AddNumber(&f, "Version", p.version)
 	wire.Add(&f, "From", p.from)
 	if p.control {
-		wire.AddNumber(&f, "State", p.fromRun, p.toRun)
+		wire.AddNumber(&f, "State", p.fromIncarnation, p.toIncarnation)
 	} else {
 		r := &p.report
 		f.Channel = r.channel
 		wire.Add(&f, "Kind", s.kind)
 		wire.AddNumber(&f, "Seq", s.seq)
 		wire.AddNumber(&f, "Rows", s.rows)
-		wire.AddNumber(&f, "State", p.fromRun, p.toRun, r.fingerprint, r.self, r.peer, s.position, r.want, r.need, r.returned, p.more)
+		wire.AddNumber(&f, "State", p.fromIncarnation, p.toIncarnation, r.fingerprint, r.self, r.peer, s.position, r.want, r.need, r.returned, p.more)
 	}
 	if s.last {
 		wire.AddNumber(&f, "End", s.totalRows, s.totalBytes)
@@ -108,18 +109,17 @@ func (p *packet) frame() plugins.Frame {
 
 var errMalformed = errors.New("malformed frame")
 
+// parse checks and decodes a frame. Of one in another version it reads only the sender and version.
 func parse(f plugins.Frame) (p packet, err error) {
 	p.control, p.from = f.Control, wire.Get(f, "From")
-	if !wire.Intact(f) || !wire.IsToken(p.from) || f.Control != (f.Channel == "") {
+	if !wire.Intact(f) || !wire.IsToken(p.from) || f.Control != (f.Channel == "") || !wire.Scan(f, "Version", &p.version) {
 		return p, errMalformed
 	}
-	if !wire.Scan(f, "Version", &p.version) {
-		return p, errMalformed
-	} else if p.version != version {
+	if p.version != version {
 		return p, nil // the rest may mean something else
 	}
 	if p.control {
-		if !wire.Scan(f, "State", &p.fromRun, &p.toRun) {
+		if !wire.Scan(f, "State", &p.fromIncarnation, &p.toIncarnation) {
 			return p, errMalformed
 		}
 		p.reports, err = parseReports(f.Payload)
@@ -130,7 +130,7 @@ func parse(f plugins.Frame) (p packet, err error) {
 	s.kind, s.payload, s.size, s.recycle = wire.Get(f, "Kind"), f.Payload, len(f.Payload), f.Recycle
 	s.last = wire.Scan(f, "End", &s.totalRows, &s.totalBytes)
 	whole := wire.Scan(f, "Seq", &s.seq) && wire.Scan(f, "Rows", &s.rows) &&
-		wire.Scan(f, "State", &p.fromRun, &p.toRun, &r.fingerprint, &r.self, &r.peer, &s.position, &r.want, &r.need, &r.returned, &p.more)
+		wire.Scan(f, "State", &p.fromIncarnation, &p.toIncarnation, &r.fingerprint, &r.self, &r.peer, &s.position, &r.want, &r.need, &r.returned, &p.more)
 	if !whole || !s.valid() || !r.valid() {
 		return p, errMalformed
 	}

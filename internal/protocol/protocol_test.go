@@ -183,8 +183,8 @@ func TestEndedChannelsAreForgotten(t *testing.T) {
 	p.sender.CloseSend()
 	p.run(2*timeouts.Memory() + time.Second)
 	for _, nd := range p.nodes {
-		_, sink := nd.tombs.Get(key{Label(theChannel), true})
-		_, source := nd.tombs.Get(key{Label(theChannel), false})
+		_, sink := nd.tombstones.Get(key{Label(theChannel), true})
+		_, source := nd.tombstones.Get(key{Label(theChannel), false})
 		if sink || source || len(nd.links)+len(nd.order) > 0 {
 			t.Errorf("node %s still remembers something", nd.name)
 		}
@@ -244,8 +244,8 @@ func TestEndedChannelsDoNotPileUpForAnAbsentPeer(t *testing.T) {
 		s.Abort(errInjected)
 		p.run(timeouts.Open / 2)
 	}
-	if l := p.a.links["away"]; l.news.Len()+l.ready.Len() > 2 {
-		t.Errorf("%d and %d ends are queued", l.news.Len(), l.ready.Len())
+	if l := p.a.links["away"]; l.reporters.Len()+l.ready.Len() > 2 {
+		t.Errorf("%d and %d ends are queued", l.reporters.Len(), l.ready.Len())
 	}
 }
 

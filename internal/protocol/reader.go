@@ -11,17 +11,17 @@ import (
 // memory, as credit for their sinks.
 type Reader struct {
 	e         *Endpoint
-	account   *budget.Account
-	frameSize uint64 // also what a channel is lent in one turn
+	account   *budget.Account // the source's, shared by its channels
+	frameSize uint64          // the size that senders are asked for, and the usual loan of one turn
 
-	begun  bool // nothing is lent until the reader looks for a block
-	blocks int  // whole ones that it could take
-	hungry deque.Deque[*Receiver]
+	reading bool                   // the reader has looked for a block; until then a loan would only tie up memory
+	blocks  int                    // whole blocks that it could take, over all channels
+	waiting deque.Deque[*Receiver] // the channels that want credit, in the order of their turns
 
-	// A block that has credit, and ends at this position of this channel. Until it
-	// has come the reader has something to wait for, and gets no overdraft.
-	promiser *Receiver
-	promise  uint64
+	// A block that has credit: its channel, and the position at which it ends. Until it has
+	// arrived the reader has something to wait for, and gets no overdraft.
+	expectedFrom *Receiver
+	expectedEnd  uint64
 }
 
 // NewReader returns a Reader for so many channels, which account pays for.
@@ -40,36 +40,40 @@ func (e *Endpoint) NewReader(account *budget.Account, channels int) *Reader {
 // Open returns the receiving end of a channel.
 func (r *Reader) Open(spec Spec) *Receiver {
 	r.e.mu.Lock()
-	defer r.e.unlock()
+	defer r.e.lendAndUnlock()
 	c := r.e.open(spec, false).role.(*Receiver)
+	// Frames that came before the source existed move from Config.Early to its account.
 	c.account.Add(-int64(c.reserved))
 	c.reader, c.account = r, r.account
 	c.account.Add(int64(c.reserved))
 	r.blocks += c.blocks.Len()
-	c.settle()
+	c.reconcile()
 	return c
 }
 
-func (r *Reader) consider(c *Receiver) {
-	if c.wants() && !c.hungry {
-		c.hungry = true
-		r.hungry.PushBack(c)
+// requestCredit queues a channel if it wants credit, and lends what can be lent.
+func (r *Reader) requestCredit(c *Receiver) {
+	if c.wantsCredit() && !c.waiting {
+		c.waiting = true
+		r.waiting.PushBack(c)
 	}
 	r.lend()
 }
 
-// lend gives the hungry channels credit in turn, for as long as there is memory.
-// A turn is worth at least a whole block, since part of one frees nothing. Once memory is
-// scarce only a channel that is held up gets one, or idle channels would sit on what busy ones need.
+// lend gives the waiting channels credit in turn, for as long as there is memory. A turn is worth at
+// least a whole block, since part of one frees nothing. Once memory is scarce only a channel that is
+// blocked gets one, or idle channels would hold what busy ones need.
 func (r *Reader) lend() {
-	if !r.begun {
+	if !r.reading {
 		return
 	}
-	for r.hungry.Len() > 0 {
-		c := r.hungry.Front()
+	for r.waiting.Len() > 0 {
+		c := r.waiting.Front()
 		lent := true
+		// The cases try ever smaller claims on the budget, and the first that succeeds has charged the
+		// account. If Take fails the account waits, and lend runs again once it is granted.
 		switch upTo := min(c.want, max(c.need, c.credit+r.frameSize)); {
-		case !c.wants():
+		case !c.wantsCredit():
 		case r.account.TakeSpare(int64(upTo - c.credit)):
 			r.grant(c, upTo)
 		case c.need <= c.credit:
@@ -82,9 +86,10 @@ func (r *Reader) lend() {
 			r.overdraw()
 			return
 		}
-		r.hungry.PopFront()
-		if c.hungry = lent && c.wants(); c.hungry {
-			r.hungry.PushBack(c)
+		r.waiting.PopFront()
+		c.waiting = lent && c.wantsCredit()
+		if c.waiting {
+			r.waiting.PushBack(c)
 		}
 	}
 	r.account.Cancel()
@@ -93,30 +98,31 @@ func (r *Reader) lend() {
 // overdraw lends one block, whatever its size, to a reader that would otherwise
 // wait for memory that only it can free.
 func (r *Reader) overdraw() {
-	if r.blocks > 0 || r.expects() {
+	if r.blocks > 0 || r.blockExpected() {
 		return
 	}
-	i := r.hungry.Index(func(c *Receiver) bool { return c.wants() && c.need > c.credit })
+	i := r.waiting.Index(func(c *Receiver) bool { return c.wantsCredit() && c.need > c.credit })
 	if i < 0 {
 		return
 	}
-	c := r.hungry.Remove(i)
-	r.hungry.PushBack(c)
+	c := r.waiting.Remove(i)
+	r.waiting.PushBack(c)
 	r.account.Add(int64(c.need - c.credit))
 	r.grant(c, c.need)
 }
 
-func (r *Reader) expects() bool {
-	c := r.promiser
-	return c != nil && c.state == weir.Running && c.returned+c.bytes < r.promise
+// blockExpected reports whether a block that has credit is still on its way.
+func (r *Reader) blockExpected() bool {
+	c := r.expectedFrom
+	return c != nil && c.state == weir.Running && c.returned+c.bytes < r.expectedEnd
 }
 
 // grant raises a channel's credit, for which the account has been charged.
 func (r *Reader) grant(c *Receiver, upTo uint64) {
-	if c.need > c.credit && !r.expects() {
-		r.promiser, r.promise = c, c.need
+	if c.need > c.credit && !r.blockExpected() {
+		r.expectedFrom, r.expectedEnd = c, c.need
 	}
 	c.reserved += upTo - c.credit
 	c.credit, c.lastNeed = upTo, c.need
-	c.announce()
+	c.reportNow()
 }

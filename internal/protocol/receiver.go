@@ -18,35 +18,40 @@ import (
 type Receiver struct {
 	end
 	reader  *Reader         // nil until attached
-	account *budget.Account // the reader's, or until then the node's early space
+	account *budget.Account // the reader's, or until then Config.Early
 
-	next     uint64             // the first sequence not received in order
-	early    map[uint64]segment // those after a gap
-	earlySum uint64             // their bytes
-	partial  channel.Delivery
-	blocks   deque.Deque[channel.Delivery]
-	complete bool // the last frame has come
+	next            uint64                        // the first sequence not received in order; reported as acked
+	outOfOrder      map[uint64]segment            // frames that arrived after a gap, by sequence
+	outOfOrderBytes uint64                        // their payload bytes
+	partial         channel.Delivery              // the fragments so far of the block being received
+	blocks          deque.Deque[channel.Delivery] // whole blocks that the reader has not taken
+	complete        bool                          // every frame has arrived, and the totals agree
 
-	watermark watermark // the latest
-	yielded   uint64    // the number of the last that was taken
+	watermark      watermark // the latest
+	takenWatermark uint64    // the number of the last watermark that the reader took
 
-	// bytes and rows have come in order. credit, want and need are positions.
-	//   takenBytes <= bytes <= credit - returned
+	// What has arrived in order, and how much of that the reader has taken.
+	//
+	//	takenBytes <= bytes <= credit - returned
 	bytes, rows, takenBytes, takenRows uint64
-	credit, returned, want, need       uint64
-	reserved                           uint64 // what account is charged
-	ranOutAt                           uint64 // takenBytes when the reader last had nothing more
-	lastNeed                           uint64 // the end of the last whole block that has credit
-	window                             uint64 // bounds reserved
-	refused                            bool
-	hungry                             bool // it is in reader.hungry
+	// See the package comment. None ever falls: the last three are the highest reported.
+	credit, returned, want, need uint64
+	// reserved is what account is charged. reconcile keeps it at credit - returned - takenBytes,
+	// or at bytes - takenBytes once the channel is complete.
+	reserved uint64
+	// No more is lent while reserved is at or above window, so that a slow reader does not tie up
+	// memory. See resizeWindow, and wantsCredit for the exception.
+	window   uint64
+	ranOutAt uint64 // takenBytes when the reader last took all that had arrived
+	lastNeed uint64 // need at the last grant: the end of a block that has credit
+	refused  bool   // a frame without credit was dropped; tells the sender to stop using the first window
+	waiting  bool   // it is in reader.waiting, which holds a Receiver at most once
 }
 
 // Status implements [channel.End].
 func (c *Receiver) Status() channel.Status {
-	e := c.link.e
-	e.mu.Lock()
-	defer e.unlock()
+	c.e.mu.Lock()
+	defer c.e.lendAndUnlock()
 	status := channel.Status{State: c.state, Err: c.err, Matched: c.peerAttached, Acked: int64(c.next)}
 	if !c.state.Terminal() {
 		status.Held = int64(c.bytes - c.takenBytes)
@@ -57,11 +62,10 @@ func (c *Receiver) Status() channel.Status {
 
 // Peek implements [channel.RemoteReader].
 func (c *Receiver) Peek() (channel.Delivery, error) {
-	e := c.link.e
-	e.mu.Lock()
-	defer e.unlock()
-	if !c.reader.begun {
-		c.reader.begun = true
+	c.e.mu.Lock()
+	defer c.e.lendAndUnlock()
+	if !c.reader.reading {
+		c.reader.reading = true
 		c.reader.lend()
 	}
 	if err := c.peek(); err != nil {
@@ -70,6 +74,7 @@ func (c *Receiver) Peek() (channel.Delivery, error) {
 	return c.blocks.Front(), nil
 }
 
+// peek returns nil if there is a block to take, and otherwise why there is none.
 func (c *Receiver) peek() error {
 	switch {
 	case c.blocks.Len() > 0:
@@ -85,9 +90,8 @@ func (c *Receiver) peek() error {
 
 // Take implements [channel.RemoteReader].
 func (c *Receiver) Take() error {
-	e := c.link.e
-	e.mu.Lock()
-	defer e.unlock()
+	c.e.mu.Lock()
+	defer c.e.lendAndUnlock()
 	if err := c.peek(); err != nil {
 		return err
 	}
@@ -97,17 +101,19 @@ func (c *Receiver) Take() error {
 	}
 	c.takenBytes, c.takenRows = c.takenBytes+uint64(block.Size), c.takenRows+uint64(block.Rows)
 	c.reader.blocks--
-	c.adapt(uint64(block.Size))
-	c.settle()
+	c.resizeWindow(uint64(block.Size))
+	c.reconcile()
 	return nil
 }
 
-// adapt follows the reader, which has taken a block. If it has run out though the window
-// was all lent, the link is long. If it has read a whole window without, it is slow.
-func (c *Receiver) adapt(size uint64) {
+// resizeWindow runs when the reader has taken a block of this size. If the reader has run out though
+// the whole window was lent, the window is too small for the round trip, and grows. If it has read a
+// whole window without running out, and half of one still waits, it shrinks.
+func (c *Receiver) resizeWindow(size uint64) {
 	switch waiting, since := c.bytes-c.takenBytes, c.takenBytes-c.ranOutAt; {
 	case waiting == 0:
-		if c.ranOutAt = c.takenBytes; c.reserved >= c.window {
+		c.ranOutAt = c.takenBytes
+		if c.reserved >= c.window {
 			c.window = min(c.window+min(since, c.window), maxInFlight+minWindow)
 		}
 	case waiting > c.window/2 && since > c.window:
@@ -117,32 +123,30 @@ func (c *Receiver) adapt(size uint64) {
 
 // Watermark implements [channel.RemoteReader].
 func (c *Receiver) Watermark() (int64, bool) {
-	e := c.link.e
-	e.mu.Lock()
-	defer e.unlock()
-	if c.watermark.number == c.yielded || c.watermark.before != c.next || c.blocks.Len() > 0 {
+	c.e.mu.Lock()
+	defer c.e.lendAndUnlock()
+	if c.watermark.number == c.takenWatermark || c.watermark.before != c.next || c.blocks.Len() > 0 {
 		return 0, false
 	}
-	c.yielded = c.watermark.number
+	c.takenWatermark = c.watermark.number
 	return int64(c.watermark.time), true
 }
 
 // Close implements [channel.RemoteReader].
 func (c *Receiver) Close() {
-	e := c.link.e
-	e.mu.Lock()
-	defer e.unlock()
+	c.e.mu.Lock()
+	defer c.e.lendAndUnlock()
 	c.stop(weir.Finished, nil, ending{outcome: outcomeClosed})
 }
 
-func (c *Receiver) describe(r *report) {
+func (c *Receiver) fillReport(r *report) {
 	r.acked, r.credit, r.refused = c.next, c.credit, c.refused
 	if c.reader != nil {
 		r.frameSize = c.reader.frameSize
 	}
 }
 
-func (c *Receiver) hear(r *report) {
+func (c *Receiver) handleReport(r *report) {
 	c.want, c.need = max(c.want, r.want), max(c.need, r.need)
 	if r.watermark.number > c.watermark.number {
 		c.watermark = r.watermark
@@ -156,47 +160,49 @@ func (c *Receiver) hear(r *report) {
 	if c.need > c.credit+maxBlock {
 		c.abort(fmt.Errorf("%w: node %q has a block of over 2 GiB", weir.ErrTooLarge, c.link.name))
 	}
-	c.settle()
+	c.reconcile()
 }
 
-// accept takes a data frame, whose report has been heard.
+// accept takes a data frame, whose report has been handled. It drops a repeat, reserves memory for a
+// frame of the first window or refuses it, and holds a frame that is out of order.
 func (c *Receiver) accept(s segment) {
-	c.mention()
-	if _, held := c.early[s.seq]; held || s.seq < c.next || c.complete {
+	c.reportLater()
+	if _, held := c.outOfOrder[s.seq]; held || s.seq < c.next || c.complete {
 		return
 	}
 	if s.position > c.credit {
 		short := s.position - c.credit
 		if s.position-c.returned > firstWindow || !c.account.TryTake(int64(short)) {
 			c.refused = true
-			c.announce()
+			c.reportNow()
 			return
 		}
 		c.credit, c.reserved = s.position, c.reserved+short
 	}
 	if s.seq > c.next {
 		size := uint64(len(s.payload))
-		if c.bytes+c.earlySum+size > c.credit-c.returned || uint64(len(c.early)) > c.earlySum+1 {
+		if c.bytes+c.outOfOrderBytes+size > c.credit-c.returned || uint64(len(c.outOfOrder)) > c.outOfOrderBytes+1 {
 			c.corrupt("frames overlap")
 			return
 		}
-		if c.early == nil {
-			c.early = map[uint64]segment{}
+		if c.outOfOrder == nil {
+			c.outOfOrder = map[uint64]segment{}
 		}
-		c.early[s.seq], c.earlySum = s, c.earlySum+size
+		c.outOfOrder[s.seq], c.outOfOrderBytes = s, c.outOfOrderBytes+size
 		return
 	}
 	for more := true; more && !c.complete && !c.state.Terminal(); {
 		c.append(s)
-		if s, more = c.early[c.next]; more {
-			delete(c.early, c.next)
-			c.earlySum -= uint64(len(s.payload))
+		s, more = c.outOfOrder[c.next]
+		if more {
+			delete(c.outOfOrder, c.next)
+			c.outOfOrderBytes -= uint64(len(s.payload))
 		}
 	}
-	c.settle()
+	c.reconcile()
 }
 
-// append takes the next frame in order.
+// append adds the next frame in order to its block. At the last frame it checks the totals.
 func (c *Receiver) append(s segment) {
 	size := uint64(len(s.payload))
 	if s.position != c.returned+c.bytes+size {
@@ -231,16 +237,16 @@ func (c *Receiver) append(s segment) {
 
 // nearlyDone reports whether the reader is about to take the whole of a short channel.
 func (c *Receiver) nearlyDone() bool {
-	return c.complete && c.bytes <= firstWindow && c.reader != nil && c.reader.begun
+	return c.complete && c.bytes <= firstWindow && c.reader != nil && c.reader.reading
 }
 
 func (c *Receiver) corrupt(what string) {
 	c.abort(fmt.Errorf("%w from node %q: %s", weir.ErrCorrupt, c.link.name, what))
 }
 
-// settle acts on a change: it returns memory that is no longer needed, finishes
-// the channel if the reader has every row, and else seeks credit for the sink.
-func (c *Receiver) settle() {
+// reconcile follows any change of the counters. It brings the account's charge up to date, finishes
+// the channel if the reader has every row, and otherwise seeks credit for the sink.
+func (c *Receiver) reconcile() {
 	if c.state.Terminal() {
 		return
 	}
@@ -255,24 +261,24 @@ func (c *Receiver) settle() {
 	case c.complete && c.takenRows == c.rows:
 		c.stop(weir.Finished, nil, ending{outcome: outcomeDone})
 	default:
-		c.reader.consider(c)
+		c.reader.requestCredit(c)
 	}
 }
 
-// wants reports whether the sink has asked for more credit, and the window has room. A
+// wantsCredit reports whether the sink has asked for more credit, and the window has room. A
 // block that is bigger than the window gets through once there is no other to read.
-func (c *Receiver) wants() bool {
+func (c *Receiver) wantsCredit() bool {
 	stuck := c.blocks.Len() == 0 && c.need > c.credit && c.returned+c.bytes >= c.lastNeed
 	return c.state == weir.Running && c.want > c.credit && (c.reserved < c.window || stuck)
 }
 
 func (c *Receiver) tick(time.Duration) {}
-func (c *Receiver) restart()           {}
+func (c *Receiver) peerRestarted()     {}
 func (c *Receiver) delivered() bool    { return c.complete }
 
-func (c *Receiver) drop() {
+func (c *Receiver) releaseMemory() {
 	c.account.Add(-int64(c.reserved))
-	c.reserved, c.early, c.partial = 0, nil, channel.Delivery{}
+	c.reserved, c.outOfOrder, c.partial = 0, nil, channel.Delivery{}
 	if c.reader != nil {
 		c.reader.blocks -= c.blocks.Len()
 		c.reader.lend()

@@ -16,7 +16,7 @@ type report struct {
 	channel     string
 	fromSink    bool
 	fingerprint uint64
-	// The nonce of this end, and of the other if this one has heard from it.
+	// The nonce of this end, and of the other or zero while that is unknown.
 	self, peer uint64
 	// attached is clear while a receiving node holds frames for a source that
 	// does not exist yet.
@@ -33,7 +33,7 @@ type report struct {
 	refused                  bool
 
 	ending
-	// final marks the answer to an ending, or of a tombstone. It gets no answer.
+	// final marks a report made by link.reply, such as the confirmation of an ending. It gets no reply.
 	final bool
 }
 
@@ -78,6 +78,7 @@ var sentinels = []error{
 // maxCause lets a report fit the smallest frame.
 const maxCause = 2 << 10
 
+// abortedBy returns the ending that carries err to the other end, its text cut to maxCause.
 func abortedBy(err error) ending {
 	c := cause{text: err.Error()}
 	if over := len(c.text) - maxCause; over > 0 { // the root of an error is at its end
@@ -145,7 +146,8 @@ func parseReports(b []byte) ([]report, error) {
 	}
 	text := func() string {
 		n := number()
-		if ok = ok && n <= uint64(len(b)); !ok {
+		ok = ok && n <= uint64(len(b))
+		if !ok {
 			return ""
 		}
 		s := string(b[:n])
@@ -175,7 +177,7 @@ func parseReports(b []byte) ([]report, error) {
 	return reports, nil
 }
 
-// valid keeps positions far from overflow, and answers within a frame.
+// valid keeps positions far from overflow, and replies within a frame.
 func (r *report) valid() bool {
 	return max(r.want, r.credit) < 1<<62 && max(r.need, r.returned) <= r.want &&
 		r.outcome <= outcomeGone && len(r.channel) <= 4*wire.MaxToken && len(r.cause.text) <= maxCause

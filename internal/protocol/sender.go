@@ -19,59 +19,62 @@ const maxAhead = 1 << 20
 // receiving node acknowledges it.
 type Sender struct {
 	end
-	// These two are read without the lock, for every block sent.
-	held      atomic.Int64
-	frameSize atomic.Int64
+	// These two are atomic because the sink reads them without the lock, for every block.
+	held      atomic.Int64 // the bytes of the blocks not yet wholly acknowledged
+	frameSize atomic.Int64 // what the receiver prefers; zero until it has said
 
-	// frames begins at sequence acked.
-	//   acked <= sent <= highest <= acked+frames.Len()
-	//   acked <= covered <= acked+frames.Len()
+	// frames has the unacknowledged frames, from sequence acked up to next(). While the end is live:
+	//
+	//	acked <= sent <= highest <= next()
+	//	acked <= covered <= next()
 	frames  deque.Deque[*pending]
-	acked   uint64
-	sent    uint64 // the next to transmit; goes back to resend
+	acked   uint64 // the first sequence not acknowledged
+	sent    uint64 // the next to transmit; goes back to acked to resend
 	highest uint64 // the first never transmitted
-	covered uint64 // the first beyond credit
+	covered uint64 // the first that ends beyond the credit
 
-	// Positions. position = bytes + returned <= want.
+	// position is where the last queued frame ends. The package comment explains the others.
+	//
+	//	position = bytes + returned <= want
 	position, credit, returned, want uint64
-	toldWant, toldNeed               uint64
-	rows, bytes                      uint64
-	burst                            uint64 // bytes queued since it was last idle
+	reportedWant, reportedNeed       uint64 // as last reported, so that only a rise is urgent
+	rows, bytes                      uint64 // all that was pushed; the last frame carries them as a check
+	burst                            uint64 // bytes pushed since credit was last returned; bounds how far want runs ahead
 
-	watermark  watermark
-	speculates bool // the first window is still open
-	inTurn     bool // it is in link.ready
-	inFlight   int
-	resends    int64
-	patience   uint // doubles the wait before a resend, each time
+	watermark       watermark // the latest
+	firstWindowOpen bool      // the first window may be used: cleared by a refusal or a resend timeout
+	scheduled       bool      // it is in link.ready, which holds a Sender at most once
+	inFlight        int       // the cost of the frames from acked up to sent
+	resends         int64     // frames transmitted again, for Status
+	timeouts        uint      // resend timeouts since the last ack, up to 3; each doubles the wait
 
-	// These two are sampled at each tick, which costs the data nothing.
+	// The time spent waiting, for Status. It is sampled at each tick, to keep it off the data path.
 	awaitingAck, awaitingCredit time.Duration
 
-	pushedAt, resendAt time.Duration
-	progressAt         time.Duration // of the last ack, or when none was due
+	pushedAt   time.Duration // of the last block, to tell when the sink is idle
+	resendAt   time.Duration // when the frames in flight count as lost
+	progressAt time.Duration // of the last ack, or when none was due; starts the delivery timeout
 }
 
 // A pending frame has not been acknowledged.
 type pending struct {
 	segment
 	message  channel.Message // released with its last fragment
-	blockEnd uint64          // the position of that fragment
-	sentAt   time.Duration
+	blockEnd uint64          // the position at which that fragment ends
+	sentAt   time.Duration   // for measuring the round trip; -1 once resent
 }
 
 // OpenSender returns the sending end of a channel.
 func (e *Endpoint) OpenSender(spec Spec) *Sender {
 	e.mu.Lock()
-	defer e.unlock()
+	defer e.lendAndUnlock()
 	return e.open(spec, true).role.(*Sender)
 }
 
 // Status implements [channel.End].
 func (s *Sender) Status() channel.Status {
-	e := s.link.e
-	e.mu.Lock()
-	defer e.unlock()
+	s.e.mu.Lock()
+	defer s.e.lendAndUnlock()
 	used := s.position
 	if s.sent < s.next() {
 		used = s.at(s.sent).position - uint64(s.at(s.sent).size)
@@ -91,9 +94,8 @@ func (s *Sender) FrameSize() int { return int(s.frameSize.Load()) }
 
 // Push implements [channel.RemoteWriter].
 func (s *Sender) Push(m channel.Message) {
-	e := s.link.e
-	e.mu.Lock()
-	defer e.unlock()
+	s.e.mu.Lock()
+	defer s.e.lendAndUnlock()
 	if s.state != weir.Running {
 		m.Release()
 		return
@@ -104,9 +106,10 @@ func (s *Sender) Push(m channel.Message) {
 		s.enqueue(&pending{segment: segment{kind: wire.KindBlock, rows: uint64(m.Rows), size: int(size), pieces: m.Pieces}, message: m, blockEnd: blockEnd})
 	}
 	for rest, sums := m.Data.Bytes(), m.Sums; len(rest) > 0; sums = sums[1:] {
-		n := min(len(rest), e.MaxPayload())
+		n := min(len(rest), s.e.MaxPayload())
 		seg := segment{kind: wire.KindPart, size: n, payload: rest[:n], sum: sums[0]}
-		if rest = rest[n:]; len(rest) == 0 {
+		rest = rest[n:]
+		if len(rest) == 0 {
 			seg.kind, seg.rows = wire.KindBlock, uint64(m.Rows)
 		}
 		s.enqueue(&pending{segment: seg, message: m, blockEnd: blockEnd})
@@ -114,48 +117,50 @@ func (s *Sender) Push(m channel.Message) {
 	s.held.Add(int64(size))
 	s.rows, s.bytes, s.burst = s.rows+uint64(m.Rows), s.bytes+size, s.burst+size
 	// Credit for two more like it lets a steady producer send without a round trip.
-	s.want, s.pushedAt = max(s.want, s.position+min(s.burst, max(2*size, firstWindow), maxAhead)), e.now
-	s.advance()
+	s.want, s.pushedAt = max(s.want, s.position+min(s.burst, max(2*size, firstWindow), maxAhead)), s.e.now
+	s.schedule()
 }
 
 // PushWatermark implements [channel.RemoteWriter].
 func (s *Sender) PushWatermark(time int64) {
-	e := s.link.e
-	e.mu.Lock()
-	defer e.unlock()
+	s.e.mu.Lock()
+	defer s.e.lendAndUnlock()
 	if s.state == weir.Running {
 		s.watermark = watermark{s.watermark.number + 1, s.next(), uint64(time)}
-		s.announce()
+		s.reportNow()
 	}
 }
 
 // CloseSend implements [channel.RemoteWriter].
 func (s *Sender) CloseSend() {
-	e := s.link.e
-	e.mu.Lock()
-	defer e.unlock()
+	s.e.mu.Lock()
+	defer s.e.lendAndUnlock()
 	if s.state != weir.Running {
 		return
 	}
 	// The end rides on the last block, unless the receiver may have that already.
-	if s.state = weir.Flushing; s.highest == s.next() {
+	s.state = weir.Flushing
+	if s.highest == s.next() {
 		s.enqueue(&pending{segment: segment{kind: wire.KindEnd}, blockEnd: s.position})
 	}
 	f := s.frames.Back()
 	f.last, f.totalRows, f.totalBytes = true, s.rows, s.bytes
-	s.advance()
+	s.schedule()
 }
 
+// enqueue gives a frame the next sequence and its position, and queues it.
 func (s *Sender) enqueue(f *pending) {
 	s.position += uint64(f.size)
 	f.seq, f.position = s.next(), s.position
 	s.frames.PushBack(f)
 }
 
+// next returns the sequence that the next queued frame will get.
 func (s *Sender) next() uint64           { return s.acked + uint64(s.frames.Len()) }
 func (s *Sender) at(seq uint64) *pending { return s.frames.At(int(seq - s.acked)) }
 
-// need returns the position that credit must reach for one more whole block.
+// need returns the position that credit must reach for one more whole block, or zero if all
+// queued frames have credit.
 func (s *Sender) need() uint64 {
 	if s.covered == s.next() {
 		return 0
@@ -163,32 +168,35 @@ func (s *Sender) need() uint64 {
 	return s.at(s.covered).blockEnd
 }
 
+// canSend reports whether the next frame has credit, or its whole block fits the first window.
 func (s *Sender) canSend() bool {
 	if s.state.Terminal() || s.sent == s.next() {
 		return false
 	}
-	return s.sent < s.covered || s.speculates && s.at(s.sent).blockEnd-s.returned <= firstWindow
+	return s.sent < s.covered || s.firstWindowOpen && s.at(s.sent).blockEnd-s.returned <= firstWindow
 }
 
-// advance takes a turn on the link if a frame may go, and else asks for credit.
-func (s *Sender) advance() {
+// schedule follows any change of frames or credit. It queues the Sender on the link if a frame may go,
+// and otherwise asks for the credit that it lacks.
+func (s *Sender) schedule() {
 	for s.covered < s.next() && s.at(s.covered).position <= s.credit {
 		s.covered++
 	}
 	switch need := s.need(); {
 	case s.canSend():
-		if !s.inTurn {
-			s.inTurn = true
+		if !s.scheduled {
+			s.scheduled = true
 			s.link.ready.PushBack(s)
 		}
 		s.link.wake(false)
-	case need > s.toldNeed, need != 0 && s.want > s.toldWant:
-		s.announce()
+	case need > s.reportedNeed, need != 0 && s.want > s.reportedWant:
+		s.reportNow()
 	}
 }
 
+// transmit returns the next frame, and counts it as in flight. The caller has checked canSend.
 func (s *Sender) transmit() packet {
-	now, f := s.link.e.now, s.at(s.sent)
+	now, f := s.e.now, s.at(s.sent)
 	if s.sent < s.highest {
 		s.resends++
 		f.sentAt = -1 // its ack would not tell the round trip
@@ -208,25 +216,25 @@ func (s *Sender) transmit() packet {
 	if p.buffer != nil {
 		p.buffer.Retain()
 	}
-	s.remindSoon()
-	s.advance()
+	s.resetRepeat()
+	s.schedule()
 	return p
 }
 
-// resendAfter leaves room for many tries within the delivery timeout, unless the
-// link is so slow that they would only be duplicates.
+// resendAfter returns how long to wait for an ack. It leaves room for many tries within the delivery
+// timeout, unless the link is so slow that they would only be duplicates.
 func (s *Sender) resendAfter() time.Duration {
-	config := &s.link.e.config
+	config := &s.e.config
 	first := min(max(config.resend(), 3*s.link.roundTrip), config.Delivery/4)
-	return max(first, min(first<<s.patience, config.Delivery/16))
+	return max(first, min(first<<s.timeouts, config.Delivery/16))
 }
 
-func (s *Sender) describe(r *report) {
+func (s *Sender) fillReport(r *report) {
 	r.want, r.need, r.returned, r.watermark = s.want, s.need(), s.returned, s.watermark
-	s.toldWant, s.toldNeed = r.want, r.need
+	s.reportedWant, s.reportedNeed = r.want, r.need
 }
 
-func (s *Sender) hear(r *report) {
+func (s *Sender) handleReport(r *report) {
 	if r.acked > s.highest {
 		s.abort(fmt.Errorf("%w: node %q acknowledged a frame that was never sent", weir.ErrCorrupt, s.link.name))
 		return
@@ -238,36 +246,37 @@ func (s *Sender) hear(r *report) {
 	if r.acked > s.acked {
 		s.acknowledge(r.acked)
 	}
-	if r.refused && s.speculates {
-		s.speculates = false
+	if r.refused && s.firstWindowOpen {
+		s.firstWindowOpen = false
 		s.rewind()
 	}
-	s.advance()
+	s.schedule()
 }
 
 // acknowledge releases the frames before a sequence.
 func (s *Sender) acknowledge(seq uint64) {
-	l, landed := s.link, 0
+	l, freed := s.link, 0
 	if sentAt := s.at(seq - 1).sentAt; sentAt >= 0 {
 		l.roundTrip += (l.e.now - sentAt - l.roundTrip) / 8
 	}
 	for ; s.acked < seq; s.acked++ {
 		f := s.pop()
 		if s.acked < s.sent {
-			landed += f.cost()
+			freed += f.cost()
 		}
 	}
 	s.sent, s.covered = max(s.sent, seq), max(s.covered, seq)
-	s.inFlight -= landed
-	l.land(landed)
-	l.trouble = nil
-	s.patience, s.progressAt = 0, l.e.now
+	s.inFlight -= freed
+	l.reduceInFlight(freed)
+	l.lastErr = nil
+	s.timeouts, s.progressAt = 0, l.e.now
 	s.resendAt = l.e.now + s.resendAfter()
 	if s.frames.Len() == 0 && s.state == weir.Running {
 		s.notify()
 	}
 }
 
+// pop removes the oldest frame, and releases its block if it is the last fragment.
 func (s *Sender) pop() *pending {
 	f := s.frames.PopFront()
 	if f.kind == wire.KindBlock {
@@ -277,14 +286,14 @@ func (s *Sender) pop() *pending {
 	return f
 }
 
-// rewind takes all that is in flight as lost.
+// rewind counts all frames in flight as lost, so that sending resumes at the first of them.
 func (s *Sender) rewind() {
-	s.link.land(s.inFlight)
+	s.link.reduceInFlight(s.inFlight)
 	s.sent, s.inFlight = s.acked, 0
 }
 
 func (s *Sender) tick(elapsed time.Duration) {
-	now, config := s.link.e.now, &s.link.e.config
+	now, config := s.e.now, &s.e.config
 	if s.sent > s.acked || s.canSend() {
 		s.awaitingAck += elapsed
 	} else if s.frames.Len() > 0 {
@@ -298,28 +307,28 @@ func (s *Sender) tick(elapsed time.Duration) {
 	case now-s.progressAt > config.Delivery:
 		s.abort(s.link.explain(fmt.Errorf("%w: node %q acknowledged nothing for %s", weir.ErrDeliveryTimeout, s.link.name, config.Delivery)))
 	case s.sent > s.acked && now >= s.resendAt:
-		s.speculates, s.patience = false, min(s.patience+1, 3)
+		s.firstWindowOpen, s.timeouts = false, min(s.timeouts+1, 3)
 		s.rewind()
-		s.advance()
+		s.schedule()
 	case s.frames.Len() == 0 && s.state == weir.Running && s.want > s.position && now-s.pushedAt >= config.retry():
-		// Idle: give the loan back, by skipping past all that was asked for.
+		// Idle: return the unused credit, by skipping past all that was asked for.
 		s.returned += s.want - s.position
 		s.position, s.credit, s.burst = s.want, s.want, 0
-		s.announce()
+		s.reportNow()
 	}
 }
 
-func (s *Sender) restart() {
+func (s *Sender) peerRestarted() {
 	if !s.state.Terminal() {
-		s.speculates = true
+		s.firstWindowOpen = true
 		s.rewind()
-		s.advance()
+		s.schedule()
 	}
 }
 
 func (s *Sender) delivered() bool { return s.state == weir.Flushing && s.frames.Len() == 0 }
 
-func (s *Sender) drop() {
+func (s *Sender) releaseMemory() {
 	s.rewind()
 	for s.frames.Len() > 0 {
 		s.pop()

@@ -17,8 +17,8 @@ import (
 const (
 	// linger is how long Close waits for peers to confirm how their channels ended.
 	linger = 2 * time.Second
-	// keepWarm is how long an idle pump stays. A new one would have to grow its stack again.
-	keepWarm = 100 * time.Millisecond
+	// idleTimeout is how long the goroutine of an idle lane stays. A new one would have to grow its stack again.
+	idleTimeout = 100 * time.Millisecond
 )
 
 // A Port joins a node's Endpoint to its transport.
@@ -26,30 +26,31 @@ type Port struct {
 	*protocol.Endpoint
 	transport plugins.Transport
 	logger    *slog.Logger
-	ctx       context.Context
+	ctx       context.Context // ends at Close, and with it every goroutine
 	cancel    context.CancelFunc
-	running   sync.WaitGroup
+	running   sync.WaitGroup // the goroutines that receive, tick and send
 
-	mu sync.Mutex // comes after the Endpoint's
+	mu sync.Mutex // taken after the Endpoint's, under which wake is called
 	// lanes has those in use. Each has a goroutine of its own, so that neither a slow node
 	// nor data holds up the rest.
-	lanes  map[protocol.Lane]*pump
-	closed bool
+	lanes  map[protocol.Lane]*worker
+	closed bool // no more goroutines may start
 }
 
-// A pump sends the frames of one lane.
-type pump struct {
-	woken chan struct{} // holds a token if it should poll again
+// A worker is the state of the goroutine that sends the frames of one lane.
+type worker struct {
+	woken chan struct{} // holds a signal if it should poll again; filled only under the Port's lock
 	busy  bool          // from a wake until all has been sent; guarded by the Port's lock
 }
 
 // Start takes over a transport. It fills in config's MaxFrame and Wake.
 func Start(transport plugins.Transport, config protocol.Config, logger *slog.Logger) (*Port, error) {
-	if config.MaxFrame = transport.MaxFrame(); config.MaxFrame < plugins.MinFrame {
+	config.MaxFrame = transport.MaxFrame()
+	if config.MaxFrame < plugins.MinFrame {
 		err := fmt.Errorf("the channel type takes frames of %d bytes, and Weir needs %d", config.MaxFrame, plugins.MinFrame)
 		return nil, errors.Join(err, transport.Close())
 	}
-	p := &Port{transport: transport, logger: logger, lanes: map[protocol.Lane]*pump{}}
+	p := &Port{transport: transport, logger: logger, lanes: map[protocol.Lane]*worker{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	config.Wake = p.wake
 	p.Endpoint = protocol.New(config)
@@ -76,6 +77,7 @@ func Every(ctx context.Context, period time.Duration, tick func(elapsed time.Dur
 	}
 }
 
+// wake has a lane polled, and starts its worker if there is none. It never blocks.
 func (p *Port) wake(lane protocol.Lane) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -84,20 +86,22 @@ func (p *Port) wake(lane protocol.Lane) {
 	}
 	w := p.lanes[lane]
 	if w == nil {
-		w = &pump{woken: make(chan struct{}, 1)}
+		w = &worker{woken: make(chan struct{}, 1)}
 		p.lanes[lane] = w
-		p.running.Go(func() { p.pump(lane, w) })
+		p.running.Go(func() { p.serve(lane, w) })
 	}
-	if w.busy = true; len(w.woken) == 0 {
+	w.busy = true
+	if len(w.woken) == 0 {
 		w.woken <- struct{}{}
 	}
 }
 
-// pump serves a lane until that has been idle for a while.
-func (p *Port) pump(lane protocol.Lane, w *pump) {
-	idle := time.NewTimer(keepWarm)
+// serve is a worker's goroutine. It exits once the lane has been idle for idleTimeout, and decides
+// that under the lock, so that no wake is lost.
+func (p *Port) serve(lane protocol.Lane, w *worker) {
+	idle := time.NewTimer(idleTimeout)
 	defer idle.Stop()
-	for retired := false; !retired; idle.Reset(keepWarm) {
+	for retired := false; !retired; idle.Reset(idleTimeout) {
 		select {
 		case <-p.ctx.Done():
 			return
@@ -108,7 +112,8 @@ func (p *Port) pump(lane protocol.Lane, w *pump) {
 		}
 		p.mu.Lock()
 		w.busy = len(w.woken) > 0
-		if retired = retired && !w.busy; retired {
+		retired = retired && !w.busy
+		if retired {
 			delete(p.lanes, lane)
 		}
 		p.mu.Unlock()
@@ -133,6 +138,7 @@ func (p *Port) drain(lane protocol.Lane) {
 	}
 }
 
+// receive feeds the Endpoint until the Port closes or the transport fails for good.
 func (p *Port) receive() {
 	for {
 		err := p.transport.Receive(p.ctx, p.Receive)
@@ -152,11 +158,11 @@ func (p *Port) receive() {
 	}
 }
 
-// Close aborts the channels that are left, lingers briefly for the last words of
-// all, and closes the transport.
+// Close aborts the channels that are left, waits up to linger for peers to confirm that, and closes
+// the transport.
 func (p *Port) Close(cause error) error {
 	p.AbortAll(cause)
-	for start := time.Now(); !p.said() && time.Since(start) < linger; {
+	for start := time.Now(); !p.controlFlushed() && time.Since(start) < linger; {
 		time.Sleep(time.Millisecond)
 	}
 	p.mu.Lock()
@@ -168,15 +174,16 @@ func (p *Port) Close(cause error) error {
 	return p.transport.Close()
 }
 
-// said reports whether all that needs saying has reached the transport.
-func (p *Port) said() bool {
+// controlFlushed reports whether peers have confirmed every ending, and all control frames have been
+// handed to the transport.
+func (p *Port) controlFlushed() bool {
 	if !p.Quiet() {
 		return false
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for lane, pump := range p.lanes {
-		if lane.Control && pump.busy {
+	for lane, w := range p.lanes {
+		if lane.Control && w.busy {
 			return false
 		}
 	}

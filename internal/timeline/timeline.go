@@ -21,7 +21,7 @@ import (
 // Start is the key before all others.
 const Start = math.MinInt64
 
-// A Line is how far one stream has come.
+// A Line checks that one stream is in order, and records how far in time it has come.
 type Line struct {
 	// Column is the index of the time column.
 	Column int
@@ -30,7 +30,7 @@ type Line struct {
 
 	field arrow.Field
 	order arrowblock.Order
-	rows  int64
+	rows  int64 // passed so far, to number a row in an error
 }
 
 // Column returns the index of a schema's time column, or says why it has none.
@@ -82,8 +82,8 @@ func Flip(order arrowblock.Order, t int64) int64 {
 // Flip is the function of that name, for the Line's order.
 func (l *Line) Flip(t int64) int64 { return Flip(l.order, t) }
 
-// Keys returns those of a block with rows, if they may come next. They may point
-// into the block. The Line does not move.
+// Keys returns the sort keys of a block that has rows, or an error if a time is null or out of order.
+// They may point into the block. The Line does not move until Pass.
 func (l *Line) Keys(block arrowblock.Block) ([]int64, error) {
 	column := block.Column(l.Column)
 	for i := 0; column.NullN() > 0 && i < column.Len(); i++ {
@@ -102,7 +102,7 @@ func (l *Line) Keys(block arrowblock.Block) ([]int64, error) {
 	for i, key := range keys {
 		if key < last {
 			return nil, fmt.Errorf("%w: in column %q, which should be %s, row %d has %s after %s",
-				weir.ErrUnsorted, l.field.Name, l.order, l.rows+int64(i)+1, l.spell(key), l.spell(last))
+				weir.ErrUnsorted, l.field.Name, l.order, l.rows+int64(i)+1, l.format(key), l.format(last))
 		}
 		last = key
 	}
@@ -115,7 +115,8 @@ func (l *Line) Pass(keys []int64) { l.Last, l.rows = keys[len(keys)-1], l.rows+i
 // Promise moves up to a watermark, and never back.
 func (l *Line) Promise(watermark int64) { l.Last = max(l.Last, l.Flip(watermark)) }
 
-func (l *Line) spell(key int64) string {
+// format returns the time of a key as text, for an error.
+func (l *Line) format(key int64) string {
 	switch t := l.Flip(key); dt := l.field.Type.(type) {
 	case *arrow.TimestampType:
 		return arrow.Timestamp(t).ToTime(dt.Unit).Format(time.RFC3339Nano)

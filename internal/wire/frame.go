@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/plugins"
 )
 
-// MaxHead bounds a frame's size, less its payload.
+// MaxHead bounds the bytes of a frame other than its payload.
 const MaxHead = 768
 
 // The values of a data frame's header Kind.
@@ -64,14 +64,14 @@ func AddNumber(f *plugins.Frame, name string, numbers ...uint64) {
 // Seal adds the checksum, after all other headers.
 func Seal(f *plugins.Frame) { SealSummed(f, Sum(f.Payload)) }
 
-// Sum begins a checksum. It is far cheaper on a payload that has just been written,
-// and is still in the cache, than when that is sent.
+// Sum hashes a payload, which is the first step of its frame's checksum. It is apart from Seal so that
+// it can run while a payload just written is still in the CPU's cache.
 func Sum(payload []byte) uint64 { return xxh3.Hash(payload) }
 
 // SealSummed is Seal, given the Sum of the payload.
 func SealSummed(f *plugins.Frame, sum uint64) { AddNumber(f, "Checksum", checksum(*f, sum)) }
 
-// Intact reports whether a frame is as it was sealed.
+// Intact reports whether a frame matches its checksum.
 func Intact(f plugins.Frame) bool {
 	var sum uint64
 	return Scan(f, "Checksum", &sum) && sum == checksum(f, Sum(f.Payload))

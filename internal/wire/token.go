@@ -23,6 +23,7 @@ func Token(name string) string {
 // IsToken reports whether s is as safe as what Token returns.
 func IsToken(s string) bool { return s != "" && len(s) <= MaxToken && strings.Map(safe, s) == s }
 
+// safe returns r if a token may contain it, and otherwise '_'.
 func safe(r rune) rune {
 	if r == '-' || r >= '0' && r <= '9' || r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' {
 		return r

@@ -18,6 +18,7 @@ import (
 
 // A batch is a pb.Outgoing or pb.Incoming with its frames kept apart. On the wire it is
 // that message. Going through the generated code would copy each frame twice more.
+// BenchmarkCodecAgainstGenerated measures the gain.
 type batch struct {
 	head   proto.Message
 	field  protowire.Number // of the frames

@@ -2,7 +2,10 @@ package rpc
 
 import (
 	"bytes"
+	"fmt"
+	"slices"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -35,5 +38,38 @@ func TestABatchIsTheGeneratedMessageOnTheWire(t *testing.T) {
 		if ours, theirs := newCodec().Unmarshal(mem.BufferSlice{mem.SliceBuffer(wire[:n])}, cut), proto.Unmarshal(wire[:n], &got); (ours == nil) != (theirs == nil) {
 			t.Fatalf("cut at %d, it says %v and the generated code %v", n, ours, theirs)
 		}
+	}
+}
+
+// BenchmarkCodecAgainstGenerated sends a batch through both codecs in turn, from frames to gRPC's
+// buffers and back. Its "speedup" is the generated code's time over that of the batch codec.
+func BenchmarkCodecAgainstGenerated(b *testing.B) {
+	for _, size := range []int{4 << 10, 128 << 10} {
+		b.Run(fmt.Sprintf("%dKiB", size>>10), func(b *testing.B) {
+			frames := slices.Repeat([]plugins.Frame{{Channel: "q.x.0.0", Payload: make([]byte, size)}}, 8)
+			c := newCodec()
+			roundTrip := func(in, out any) {
+				data := testkit.Must(c.Marshal(in))
+				testkit.Check(b, c.Unmarshal(data, out))
+				data.Free()
+			}
+			var byHand, generated time.Duration
+			for b.Loop() {
+				start := time.Now()
+				got := outgoing(new(pb.Outgoing), nil)
+				roundTrip(outgoing(&pb.Outgoing{Node: "n"}, frames), got)
+				for _, f := range got.frames {
+					f.Recycle()
+				}
+				byHand += time.Since(start)
+
+				start = time.Now()
+				var message pb.Outgoing
+				roundTrip(&pb.Outgoing{Node: "n", Frames: testkit.Must(encodeFrames(frames))}, &message)
+				testkit.Must(decodeFrames(message.GetFrames()))
+				generated += time.Since(start)
+			}
+			b.ReportMetric(float64(generated)/float64(byHand), "speedup")
+		})
 	}
 }

@@ -8,36 +8,41 @@ import (
 	"github.com/weir/weir/internal/wire"
 )
 
-// A tomb is what remains of an end.
-type tomb struct {
+// A tombstone records how a removed end stopped. It answers the other end's late reports, and gives
+// the result to a sink or source that opens the channel after it has ended.
+type tombstone struct {
 	peer, fingerprint uint64
 	ending            ending
 	err               error
-	used              bool // by a sink or source of this node
+	used              bool // a sink or source of this node has opened the channel; another is a duplicate
 }
 
 var errDuplicate = fmt.Errorf("this channel's ID was %w: give each run of a query an ID of its own", weir.ErrDuplicate)
 
+// newEnd makes a Sender or Receiver, as k says, that is not yet registered.
 func (e *Endpoint) newEnd(l *link, k key, fingerprint uint64) *end {
 	var c *end
 	if k.sink {
-		s := &Sender{speculates: true, progressAt: e.now}
+		s := &Sender{firstWindowOpen: true, progressAt: e.now}
 		c, s.role = &s.end, s
 	} else {
 		r := &Receiver{account: e.config.Early, window: minWindow}
 		c, r.role = &r.end, r
 	}
 	e.nonce++
-	c.link, c.key, c.fingerprint, c.nonce, c.since = l, k, fingerprint, e.nonce, e.now
+	c.e, c.link, c.key, c.fingerprint = e, l, k, fingerprint
+	c.nonce, c.since = e.nonce, e.now
 	c.notify = func() {}
 	return c
 }
 
+// register adds the end to the Endpoint. The first end on a link to an unknown peer greets it.
 func (c *end) register() {
 	l := c.link
 	l.e.ends[c.key], l.e.order = c, append(l.e.order, c)
-	if l.ends++; l.ends == 1 && l.incarnation == 0 {
-		l.sayHello()
+	l.ends++
+	if l.ends == 1 && l.incarnation == 0 {
+		l.sendHeartbeat()
 	}
 }
 
@@ -46,28 +51,29 @@ func (c *end) register() {
 func (e *Endpoint) open(spec Spec, sink bool) *end {
 	k, l := key{Label(spec.ID), sink}, e.link(wire.Token(spec.Peer))
 	l.name = spec.Peer
-	stillborn := func(err error) *end {
+	// stopped makes an end that is terminal from the start, and never registered.
+	stopped := func(err error) *end {
 		c := e.newEnd(l, k, spec.Fingerprint)
-		c.state, c.err, c.buried = weir.Failed, err, true
+		c.state, c.err, c.removed = weir.Failed, err, true
 		if err == nil {
 			c.state = weir.Finished
 		}
 		return c
 	}
 	c := e.ends[k]
-	t, isTomb := e.tombs.Get(k)
+	t, hasTombstone := e.tombstones.Get(k)
 	switch {
 	case e.broken != nil:
-		return stillborn(e.broken)
-	case c != nil && c.attached, isTomb && t.used:
-		return stillborn(errDuplicate)
-	case isTomb:
+		return stopped(e.broken)
+	case c != nil && c.attached, hasTombstone && t.used:
+		return stopped(errDuplicate)
+	case hasTombstone:
 		t.used = true
-		e.tombs.Put(k, t)
+		e.tombstones.Put(k, t)
 		if t.fingerprint != spec.Fingerprint {
-			return stillborn(channel.ErrOtherExchange)
+			return stopped(channel.ErrOtherExchange)
 		}
-		return stillborn(t.err)
+		return stopped(t.err)
 	case c == nil:
 		c = e.newEnd(l, k, spec.Fingerprint)
 		c.register()
@@ -75,7 +81,7 @@ func (e *Endpoint) open(spec Spec, sink bool) *end {
 		c.abort(channel.ErrOtherExchange)
 	}
 	c.attached = true
-	c.mention()
+	c.reportLater()
 	return c
 }
 
@@ -84,45 +90,45 @@ func (e *Endpoint) dispatch(l *link, r *report) *end {
 	k := key{r.channel, !r.fromSink}
 	c := e.ends[k]
 	if c == nil {
-		if c = e.meet(l, k, r); c == nil {
-			return nil
-		}
+		c = e.handleUnknown(l, k, r)
 	}
 	switch {
+	case c == nil:
 	case r.peer != 0 && r.peer != c.nonce:
-		l.answer(r, ending{outcome: outcomeGone})
+		l.reply(r, ending{outcome: outcomeGone})
 	case c.link != l || c.fingerprint != r.fingerprint:
-		l.answer(r, abortedBy(channel.ErrOtherExchange))
+		l.reply(r, abortedBy(channel.ErrOtherExchange))
 		if c.peer == 0 {
 			c.abort(channel.ErrOtherExchange)
 		}
 	case c.peer != 0 && r.self != 0 && r.self != c.peer:
-		l.answer(r, abortedBy(errDuplicate))
+		l.reply(r, abortedBy(errDuplicate))
 	default:
-		if c.hear(r); !c.state.Terminal() {
+		c.handleReport(r)
+		if !c.state.Terminal() {
 			return c
 		}
 	}
 	return nil
 }
 
-// meet deals with a report for a channel that has no end here. It makes one
-// where there is something to keep: a sink's frames, or how the other end stopped.
-func (e *Endpoint) meet(l *link, k key, r *report) *end {
-	t, isTomb := e.tombs.Get(k)
+// handleUnknown deals with a report for a channel that has no end here. It makes and returns one if
+// there is something to keep: a sink's frames, or how the other end stopped.
+func (e *Endpoint) handleUnknown(l *link, k key, r *report) *end {
+	t, hasTombstone := e.tombstones.Get(k)
 	cause, isAborted := e.aborted.Get(queryOf(k.channel))
 	switch {
 	case r.final || e.broken != nil:
-	case isTomb && t.fingerprint != r.fingerprint:
-		l.answer(r, abortedBy(channel.ErrOtherExchange))
-	case isTomb && t.peer != 0 && t.peer != r.self:
-		l.answer(r, abortedBy(errDuplicate))
-	case isTomb:
-		l.answer(r, t.ending)
+	case hasTombstone && t.fingerprint != r.fingerprint:
+		l.reply(r, abortedBy(channel.ErrOtherExchange))
+	case hasTombstone && t.peer != 0 && t.peer != r.self:
+		l.reply(r, abortedBy(errDuplicate))
+	case hasTombstone:
+		l.reply(r, t.ending)
 	case isAborted:
-		l.answer(r, abortedBy(cause))
+		l.reply(r, abortedBy(cause))
 	case r.peer != 0:
-		l.answer(r, ending{outcome: outcomeGone})
+		l.reply(r, ending{outcome: outcomeGone})
 	case r.fromSink || r.outcome != live:
 		c := e.newEnd(l, k, r.fingerprint)
 		c.register()
