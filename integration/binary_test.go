@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/apache/arrow/go/v15/arrow"
@@ -19,33 +18,15 @@ import (
 
 	_ "github.com/weir/weir/internal/cli" // so that the test cache sees a change to the commands
 	"github.com/weir/weir/internal/testkit"
-	_ "github.com/weir/weir/plugins/redis" // likewise
+	"github.com/weir/weir/internal/testkit/rig"
 )
 
-var binaryDir string
-
-// binary builds the commands once, into one folder, and returns the path of weir.
-var binary = sync.OnceValues(func() (path string, err error) {
-	if binaryDir, err = os.MkdirTemp("", "weir-test-"); err != nil {
+// binary returns the path of weir, which has the Redis plugin beside it.
+func binary() (path string, err error) {
+	if _, err := rig.Build("weir-channel-redis"); err != nil {
 		return "", err
 	}
-	if out, err := exec.Command("go", "build", "-o", binaryDir, "../cmd/...").CombinedOutput(); err != nil {
-		return "", errors.Join(err, errors.New(string(out)))
-	}
-	return exec.LookPath(filepath.Join(binaryDir, "weir"))
-})
-
-// pluginDir returns a folder with weir-channel-redis in it.
-func pluginDir(tb testing.TB) string {
-	tb.Helper()
-	path, err := binary()
-	testkit.Check(tb, err)
-	return filepath.Dir(path)
-}
-
-func removeBinary(code int) {
-	_ = os.RemoveAll(binaryDir)
-	os.Exit(code)
+	return rig.Build("weir")
 }
 
 // A shell runs the command in a folder of its own, with a temporary folder that
@@ -58,6 +39,7 @@ type shell struct {
 
 func newShell(t *testing.T) *shell {
 	t.Helper()
+	testkit.Slow(t, "runs the command")
 	sh := &shell{T: t, dir: t.TempDir(), tmp: t.TempDir()}
 	t.Cleanup(func() {
 		if left := testkit.Must(os.ReadDir(sh.tmp)); len(left) > 0 {

@@ -20,6 +20,7 @@ var haveClients = sync.OnceValue(func() bool {
 
 func clientShell(t *testing.T) *shell {
 	t.Helper()
+	testkit.Slow(t, "runs Python")
 	if !haveClients() {
 		testkit.Absent(t, "needs curl, and a Python with pyarrow's Flight, Polars and DuckDB; name it in WEIR_PYTHON")
 	}

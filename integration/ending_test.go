@@ -15,10 +15,9 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/testkit/rig"
 	"github.com/weir/weir/sinks"
 )
-
-var small = broker.Config{SendMemory: miB, ReceiveMemory: miB}
 
 // listen returns a function that waits for a sink's terminal state, and returns
 // all that a listener heard.
@@ -37,22 +36,22 @@ func listen(sink sinks.Sink) func() []weir.State {
 }
 
 func TestRacingAbortCloseAndCloseSend(t *testing.T) {
-	everywhere(t, broker.Config{}, func(r *rig) {
+	rig.Everywhere(t, broker.Config{}, func(r *rig.Rig) {
 		var rounds errgroup.Group
 		rounds.SetLimit(16)
-		for round := range scale(1000, 10000) {
-			ex := r.exchange(1, 2, sinks.Broadcast())
-			sink, readers := r.sink(ex, 0), r.sources(ex)
+		for round := range rig.Scale(1000, 10000) {
+			ex := r.Exchange(1, 2, sinks.Broadcast())
+			sink, readers := r.Sink(ex, 0), r.Sources(ex)
 			rounds.Go(func() error {
 				heard := listen(sink)
-				if err := r.send(sink, 0, 3, 1); err != nil {
+				if err := r.Send(sink, 0, 3, 1); err != nil {
 					return err
 				}
 				var race sync.WaitGroup
 				ids, errs := make([][]int64, 2), make([]error, 2)
 				racers := []func(){
-					sink.CloseSend, sink.Close, func() { sink.Abort(errBoom) },
-					func() { ids[0], errs[0] = r.read(readers[0]) }, func() { ids[1], errs[1] = r.read(readers[1]) },
+					sink.CloseSend, sink.Close, func() { sink.Abort(rig.ErrBoom) },
+					func() { ids[0], errs[0] = r.Read(readers[0]) }, func() { ids[1], errs[1] = r.Read(readers[1]) },
 				}
 				for i := range racers {
 					race.Go(racers[(i+round)%len(racers)])
@@ -70,8 +69,8 @@ func TestRacingAbortCloseAndCloseSend(t *testing.T) {
 				return nil
 			})
 		}
-		r.check(rounds.Wait())
-		r.wantIdle()
+		r.Check(rounds.Wait())
+		r.WantIdle()
 	})
 }
 
@@ -82,17 +81,17 @@ type contractRow struct {
 	err, sendErr error
 }
 
-func (r *rig) wantContract(sink sinks.Sink, row contractRow) {
+func wantContract(r *rig.Rig, sink sinks.Sink, row contractRow) {
 	r.Helper()
 	row.enter(sink)
 	want := func() {
 		r.Helper()
-		if state := sink.State(); state != row.state || !fired(sink.Ready()) || fired(sink.Done()) != state.Terminal() {
-			r.Fatalf("the state is %s, want %s; Ready: %t, Done: %t", state, row.state, fired(sink.Ready()), fired(sink.Done()))
+		if state := sink.State(); state != row.state || !rig.Fired(sink.Ready()) || rig.Fired(sink.Done()) != state.Terminal() {
+			r.Fatalf("the state is %s, want %s; Ready: %t, Done: %t", state, row.state, rig.Fired(sink.Ready()), rig.Fired(sink.Done()))
 		}
-		r.wantErr(sink.Err(), row.err)
-		r.wantErr(r.trySend(sink, 0, 1, 1), row.sendErr)
-		r.wantErr(r.send(sink, 0, 1, 1), row.sendErr)
+		r.WantErr(sink.Err(), row.err)
+		r.WantErr(r.TrySend(sink, 0, 1, 1), row.sendErr)
+		r.WantErr(r.Send(sink, 0, 1, 1), row.sendErr)
 	}
 	want()
 	sink.CloseSend()
@@ -104,7 +103,7 @@ func (r *rig) wantContract(sink sinks.Sink, row contractRow) {
 		sink.Close()
 		sink.Abort(errors.New("too late"))
 		want()
-		r.wantErr(sink.Finish(r.ctx), row.err)
+		r.WantErr(sink.Finish(r.Ctx), row.err)
 		if used := sink.Stats().Memory.Used; used != 0 {
 			r.Errorf("it still holds %d bytes", used)
 		}
@@ -114,99 +113,99 @@ func (r *rig) wantContract(sink sinks.Sink, row contractRow) {
 
 var (
 	closedRow  = contractRow{sinks.Sink.Close, weir.Aborted, weir.ErrClosed, nil}
-	abortedRow = contractRow{func(s sinks.Sink) { s.Abort(errBoom) }, weir.Aborted, errBoom, errBoom}
+	abortedRow = contractRow{func(s sinks.Sink) { s.Abort(rig.ErrBoom) }, weir.Aborted, rig.ErrBoom, rig.ErrBoom}
 )
 
 func TestEveryMethodInEveryState(t *testing.T) {
-	everywhere(t, small, func(r *rig) {
+	rig.Everywhere(t, rig.Small, func(r *rig.Rig) {
 		for _, row := range []contractRow{closedRow, abortedRow, {sinks.Sink.CloseSend, weir.Flushing, nil, nil}} {
-			r.wantContract(r.sink(r.exchange(1, 1, sinks.Direct()), 0), row) // never used, and never matched
-			sink, source := r.pipe()
-			r.fill(sink)
-			r.wantContract(sink, row)
+			wantContract(r, r.Sink(r.Exchange(1, 1, sinks.Direct()), 0), row) // never used, and never matched
+			sink, source := r.Pipe()
+			r.Fill(sink)
+			wantContract(r, sink, row)
 			source.Close()
 		}
 
-		sink, source := r.pipe()
+		sink, source := r.Pipe()
 		source.Close()
-		r.await("the end", sink.Done())
-		r.wantContract(sink, contractRow{func(sinks.Sink) {}, weir.Finished, nil, nil})
-		source.Abort(errBoom)
+		r.Await("the end", sink.Done())
+		wantContract(r, sink, contractRow{func(sinks.Sink) {}, weir.Finished, nil, nil})
+		source.Abort(rig.ErrBoom)
 		_, err := source.TryNext()
-		r.wantErr(err, weir.ErrClosed)
-		r.await("readiness", source.Ready())
+		r.WantErr(err, weir.ErrClosed)
+		r.Await("readiness", source.Ready())
 
-		sink, source = r.pipe()
-		source.Abort(errBoom)
-		r.await("the end", sink.Done())
-		r.wantContract(sink, contractRow{func(sinks.Sink) {}, weir.Failed, weir.ErrAborted, weir.ErrAborted})
-		r.wantErr(sink.Err(), weir.ErrAborted, "boom", "producer 0 to partition 0")
+		sink, source = r.Pipe()
+		source.Abort(rig.ErrBoom)
+		r.Await("the end", sink.Done())
+		wantContract(r, sink, contractRow{func(sinks.Sink) {}, weir.Failed, weir.ErrAborted, weir.ErrAborted})
+		r.WantErr(sink.Err(), weir.ErrAborted, "boom", "producer 0 to partition 0")
 		source.Close()
-		_, err = source.Schema(r.ctx)
-		r.wantErr(err, errBoom)
-		r.wantIdle()
+		_, err = source.Schema(r.Ctx)
+		r.WantErr(err, rig.ErrBoom)
+		r.WantIdle()
 	})
 }
 
 func TestAChainKeepsTheContract(t *testing.T) {
-	r := newRig(t, "local", broker.Config{}, nil)
+	r := rig.New(t, "local", broker.Config{}, nil)
 	var got []int64
 	collect := func(_ context.Context, block arrowblock.Block) error {
-		ids, err := idsOf(block)
+		ids, err := rig.IDs(block)
 		got = append(got, ids...)
 		return err
 	}
 	for _, row := range []contractRow{closedRow, abortedRow, {sinks.Sink.CloseSend, weir.Finished, nil, nil}} {
-		r.wantContract(sinks.Chain(collect), row)
+		wantContract(r, sinks.Chain(collect), row)
 	}
 	sink := sinks.Chain(collect)
 	heard := listen(sink)
-	r.check(r.produce(sink, 0, 3, 5, 1))
-	if r.wantRun(got, 15); !slices.Equal(heard(), []weir.State{weir.Flushing, weir.Finished}) {
+	r.Check(r.Produce(sink, 0, 3, 5, 1))
+	if r.WantRun(got, 15); !slices.Equal(heard(), []weir.State{weir.Flushing, weir.Finished}) {
 		t.Errorf("the listener heard %v", heard())
 	}
 
 	for answer, row := range map[error]contractRow{
-		sinks.ErrStop: {state: weir.Finished}, errBoom: {state: weir.Failed, err: errBoom, sendErr: errBoom},
+		sinks.ErrStop: {state: weir.Finished}, rig.ErrBoom: {state: weir.Failed, err: rig.ErrBoom, sendErr: rig.ErrBoom},
 	} {
-		row.enter = func(s sinks.Sink) { r.wantErr(r.send(s, 0, 1, 1), row.sendErr) }
-		r.wantContract(sinks.Chain(func(context.Context, arrowblock.Block) error { return answer }), row)
+		row.enter = func(s sinks.Sink) { r.WantErr(r.Send(s, 0, 1, 1), row.sendErr) }
+		wantContract(r, sinks.Chain(func(context.Context, arrowblock.Block) error { return answer }), row)
 	}
 
 	sink = sinks.Chain(func(ctx context.Context, _ arrowblock.Block) error {
-		go sink.Abort(errBoom)
+		go sink.Abort(rig.ErrBoom)
 		<-ctx.Done()
 		return ctx.Err()
 	})
-	r.wantErr(r.send(sink, 0, 1, 1), errBoom)
+	r.WantErr(r.Send(sink, 0, 1, 1), rig.ErrBoom)
 }
 
 func TestAReaderThatClosesFirstEndsItsProducerNormally(t *testing.T) {
-	everywhere(t, small, func(r *rig) {
-		sink, source := r.pipe()
-		r.fill(sink)
+	rig.Everywhere(t, rig.Small, func(r *rig.Rig) {
+		sink, source := r.Pipe()
+		r.Fill(sink)
 		go source.Close()
-		r.check(r.produce(sink, 0, 5, 100, 1000))
+		r.Check(r.Produce(sink, 0, 5, 100, 1000))
 
-		ex := r.exchange(1, 1, sinks.Direct())
-		r.source(ex, 0).Close()
-		sink = r.sink(ex, 0)
+		ex := r.Exchange(1, 1, sinks.Direct())
+		r.Source(ex, 0).Close()
+		sink = r.Sink(ex, 0)
 		heard := listen(sink)
-		if r.check(r.produce(sink, 0, 50, 100, 1000)); !slices.Equal(heard(), []weir.State{weir.Flushing, weir.Finished}) {
+		if r.Check(r.Produce(sink, 0, 50, 100, 1000)); !slices.Equal(heard(), []weir.State{weir.Flushing, weir.Finished}) {
 			r.Errorf("the listener heard %v", heard())
 		}
-		r.wantIdle()
+		r.WantIdle()
 	})
 }
 
 func TestAnEndlessProducerStopsWhenItsLastReaderCloses(t *testing.T) {
-	everywhere(t, small, func(r *rig) {
-		ex := r.exchange(1, 4, sinks.Hash("id"))
-		sink, readers := r.sink(ex, 0), r.sources(ex)
+	rig.Everywhere(t, rig.Small, func(r *rig.Rig) {
+		ex := r.Exchange(1, 4, sinks.Hash("id"))
+		sink, readers := r.Sink(ex, 0), r.Sources(ex)
 		var group errgroup.Group
 		group.Go(func() error {
-			for id := 0; !fired(sink.Done()); id += 1000 {
-				if err := r.send(sink, id, 1000, 20); err != nil {
+			for id := 0; !rig.Fired(sink.Done()); id += 1000 {
+				if err := r.Send(sink, id, 1000, 20); err != nil {
 					return err
 				}
 			}
@@ -217,7 +216,7 @@ func TestAnEndlessProducerStopsWhenItsLastReaderCloses(t *testing.T) {
 				defer source.Close()
 				// Three go on for several budgets after the first has closed.
 				for rows := 0; rows == 0 || i > 0 && rows < 30000; {
-					block, err := source.Next(r.ctx)
+					block, err := source.Next(r.Ctx)
 					if err != nil {
 						return err
 					}
@@ -229,171 +228,171 @@ func TestAnEndlessProducerStopsWhenItsLastReaderCloses(t *testing.T) {
 				return nil
 			})
 		}
-		if r.check(group.Wait()); sink.Stats().Channels[0].Dropped == 0 {
+		if r.Check(group.Wait()); sink.Stats().Channels[0].Dropped == 0 {
 			r.Error("rows for the closed channel were not counted as dropped")
 		}
-		r.wantIdle()
+		r.WantIdle()
 	})
 }
 
 func TestAbortWhileAGrantIsOnItsWay(t *testing.T) {
-	config := small
+	config := rig.Small
 	config.QueryShare, config.EndShare = 1, 1
-	everywhere(t, config, func(r *rig) {
-		for range scale(50, 1000) {
-			hog, hogSource := r.pipe()
-			sink, source := r.pipe()
-			r.check(r.send(sink, 0, 100, 1000))
-			r.fill(hog)
-			rows := 100 + r.fill(sink)
+	rig.Everywhere(t, config, func(r *rig.Rig) {
+		for range rig.Scale(50, 1000) {
+			hog, hogSource := r.Pipe()
+			sink, source := r.Pipe()
+			r.Check(r.Send(sink, 0, 100, 1000))
+			r.Fill(hog)
+			rows := 100 + r.Fill(sink)
 			var race errgroup.Group
-			race.Go(func() error { return r.send(sink, rows, 100, 1000) })
+			race.Go(func() error { return r.Send(sink, rows, 100, 1000) })
 			go hog.Close()
-			sink.Abort(errBoom)
+			sink.Abort(rig.ErrBoom)
 			if err := race.Wait(); err != nil {
-				r.wantErr(err, errBoom)
+				r.WantErr(err, rig.ErrBoom)
 			}
 			if stats := sink.Stats(); stats.Memory.Used != 0 || stats.Channels[0].Held != 0 {
 				r.Fatalf("the aborted sink holds %+v", stats)
 			}
-			r.await("the hog's end", hog.Done())
+			r.Await("the hog's end", hog.Done())
 			hogSource.Close()
 			source.Close()
-			r.wantIdle()
+			r.WantIdle()
 		}
 	})
 }
 
 func TestCloseSendOnAFullSinkLosesNothing(t *testing.T) {
-	everywhere(t, small, func(r *rig) {
-		sink, source := r.pipe()
-		rows := r.fill(sink)
+	rig.Everywhere(t, rig.Small, func(r *rig.Rig) {
+		sink, source := r.Pipe()
+		rows := r.Fill(sink)
 		sink.CloseSend()
-		ids, err := r.read(source)
-		r.check(errors.Join(err, sink.Finish(r.ctx)))
-		r.wantRun(ids, rows)
+		ids, err := r.Read(source)
+		r.Check(errors.Join(err, sink.Finish(r.Ctx)))
+		r.WantRun(ids, rows)
 	})
 }
 
 func TestAListenerMayCallBack(t *testing.T) {
-	everywhere(t, broker.Config{}, func(r *rig) {
-		sink, source := r.pipe()
+	rig.Everywhere(t, broker.Config{}, func(r *rig.Rig) {
+		sink, source := r.Pipe()
 		done := make(chan struct{})
 		sink.Listen(func(state weir.State, _ error) {
 			sink.Stats()
-			r.from.Stats()
+			r.From.Stats()
 			sink.CloseSend()
 			if state == weir.Flushing {
-				source.Abort(errBoom)
+				source.Abort(rig.ErrBoom)
 				return
 			}
-			sink.Abort(errBoom)
-			r.from.Abort("q", errBoom)
-			if err := r.from.Close(); err != nil {
+			sink.Abort(rig.ErrBoom)
+			r.From.Abort("q", rig.ErrBoom)
+			if err := r.From.Close(); err != nil {
 				r.Error(err)
 			}
 			close(done)
 		})
-		r.check(r.send(sink, 0, 1, 1))
+		r.Check(r.Send(sink, 0, 1, 1))
 		sink.CloseSend()
-		r.await("the listener's return", done)
+		r.Await("the listener's return", done)
 	})
 }
 
 func TestReadersLeftShortNeverSeeACleanEnd(t *testing.T) {
-	everywhere(t, small, func(r *rig) {
+	rig.Everywhere(t, rig.Small, func(r *rig.Rig) {
 		for want, stop := range map[error]func(sinks.Sink){
 			weir.ErrTruncated: sinks.Sink.Close,
 			context.Canceled:  func(s sinks.Sink) { s.Abort(fmt.Errorf("scan: %w", context.Canceled)) },
 			weir.ErrAborted:   func(s sinks.Sink) { s.Abort(io.EOF) },
 		} {
-			sink, source := r.pipe()
-			r.fill(sink)
+			sink, source := r.Pipe()
+			r.Fill(sink)
 			sink.CloseSend()
 			stop(sink)
-			_, err := r.read(source)
-			r.wantErr(err, want)
+			_, err := r.Read(source)
+			r.WantErr(err, want)
 
 			// The same, if the sink is gone before the source exists.
-			ex := r.exchange(1, 1, sinks.Direct())
-			sink = r.sink(ex, 0)
+			ex := r.Exchange(1, 1, sinks.Direct())
+			sink = r.Sink(ex, 0)
 			stop(sink)
-			_, err = r.read(r.source(ex, 0))
-			r.wantErr(err, want)
+			_, err = r.Read(r.Source(ex, 0))
+			r.WantErr(err, want)
 		}
-		r.wantIdle()
+		r.WantIdle()
 	})
 }
 
 func TestOneFailedChannelFailsTheWholeExchange(t *testing.T) {
-	everywhere(t, broker.Config{}, func(r *rig) {
-		ex := r.exchange(1, 2, sinks.RoundRobin())
-		sink, readers := r.sink(ex, 0), r.sources(ex)
-		readers[0].Abort(errBoom)
-		_, err := r.read(readers[1])
-		r.wantErr(err, weir.ErrAborted, "boom")
-		r.wantErr(sink.Err(), weir.ErrAborted, "boom")
+	rig.Everywhere(t, broker.Config{}, func(r *rig.Rig) {
+		ex := r.Exchange(1, 2, sinks.RoundRobin())
+		sink, readers := r.Sink(ex, 0), r.Sources(ex)
+		readers[0].Abort(rig.ErrBoom)
+		_, err := r.Read(readers[1])
+		r.WantErr(err, weir.ErrAborted, "boom")
+		r.WantErr(sink.Err(), weir.ErrAborted, "boom")
 	})
 }
 
 func TestAbortingAQueryEndsItsEndsNowAndLater(t *testing.T) {
-	everywhere(t, small, func(r *rig) {
-		sink, source := r.pipe()
-		other := r.exchange(1, 1, sinks.Direct())
+	rig.Everywhere(t, rig.Small, func(r *rig.Rig) {
+		sink, source := r.Pipe()
+		other := r.Exchange(1, 1, sinks.Direct())
 		other.Query = "other"
-		otherSink, otherSource := r.sink(other, 0), r.source(other, 0)
-		r.fill(sink)
+		otherSink, otherSource := r.Sink(other, 0), r.Source(other, 0)
+		r.Fill(sink)
 
-		r.from.Abort("q", errBoom)
-		r.wantErr(r.send(sink, 0, 1, 1), errBoom)
-		_, err := r.read(source)
-		r.wantErr(err, err, "boom")
-		later := r.exchange(1, 1, sinks.Direct())
-		_, err = r.from.Sink(later, 0, schema)
-		r.wantErr(err, errBoom)
-		if source, err = r.to.Source(later, 0); err == nil {
-			_, err = r.read(source)
+		r.From.Abort("q", rig.ErrBoom)
+		r.WantErr(r.Send(sink, 0, 1, 1), rig.ErrBoom)
+		_, err := r.Read(source)
+		r.WantErr(err, err, "boom")
+		later := r.Exchange(1, 1, sinks.Direct())
+		_, err = r.From.Sink(later, 0, rig.Schema)
+		r.WantErr(err, rig.ErrBoom)
+		if source, err = r.To.Source(later, 0); err == nil {
+			_, err = r.Read(source)
 		}
-		r.wantErr(err, err, "boom")
+		r.WantErr(err, err, "boom")
 
-		r.check(r.send(otherSink, 0, 1, 1))
-		r.wantRun(r.next(otherSource), 1)
-		r.check(otherSink.Finish(r.ctx))
-		r.wantEnd(otherSource)
-		r.wantIdle()
+		r.Check(r.Send(otherSink, 0, 1, 1))
+		r.WantRun(r.Next(otherSource), 1)
+		r.Check(otherSink.Finish(r.Ctx))
+		r.WantEnd(otherSource)
+		r.WantIdle()
 	})
 }
 
 func TestClosingANodeFailsItsEndsAndTheirPeers(t *testing.T) {
-	everywhere(t, small, func(r *rig) {
-		sink, source := r.pipe()
-		r.fill(sink)
-		r.check(r.to.Close())
-		_, err := r.read(source)
-		r.wantErr(err, weir.ErrClosed, r.to.Name())
-		r.wantErr(sink.Finish(r.ctx), weir.ErrClosed, r.to.Name())
-		_, err = r.to.Source(r.exchange(1, 1, sinks.Direct()), 0)
-		r.wantErr(err, weir.ErrClosed)
+	rig.Everywhere(t, rig.Small, func(r *rig.Rig) {
+		sink, source := r.Pipe()
+		r.Fill(sink)
+		r.Check(r.To.Close())
+		_, err := r.Read(source)
+		r.WantErr(err, weir.ErrClosed, r.To.Name())
+		r.WantErr(sink.Finish(r.Ctx), weir.ErrClosed, r.To.Name())
+		_, err = r.To.Source(r.Exchange(1, 1, sinks.Direct()), 0)
+		r.WantErr(err, weir.ErrClosed)
 	})
 }
 
 func TestAnEndThatIsNeverMatchedFails(t *testing.T) {
-	inBubbles(t, broker.Config{}, func(r *rig) {
-		lonely := r.exchange(1, 1, sinks.Direct())
-		sink, source := r.sink(lonely, 0), r.source(r.exchange(1, 1, sinks.Direct()), 0)
-		idleSink, idleSource := r.pipe()
+	rig.InBubbles(t, broker.Config{}, func(r *rig.Rig) {
+		lonely := r.Exchange(1, 1, sinks.Direct())
+		sink, source := r.Sink(lonely, 0), r.Source(r.Exchange(1, 1, sinks.Direct()), 0)
+		idleSink, idleSource := r.Pipe()
 		start := time.Now()
-		r.wantErr(sink.Finish(r.ctx), weir.ErrOpenTimeout, "no source")
-		_, err := r.read(source)
-		r.wantErr(err, weir.ErrOpenTimeout, "no sink")
+		r.WantErr(sink.Finish(r.Ctx), weir.ErrOpenTimeout, "no source")
+		_, err := r.Read(source)
+		r.WantErr(err, weir.ErrOpenTimeout, "no sink")
 		if waited := time.Since(start); waited.Round(time.Second) != time.Minute {
 			r.Errorf("it took %s", waited)
 		}
-		_, err = r.read(r.source(lonely, 0))
-		r.wantErr(err, weir.ErrOpenTimeout)
+		_, err = r.Read(r.Source(lonely, 0))
+		r.WantErr(err, weir.ErrOpenTimeout)
 
 		time.Sleep(10 * time.Minute)
-		r.check(r.send(idleSink, 0, 1, 1))
-		r.wantRun(r.next(idleSource), 1)
+		r.Check(r.Send(idleSink, 0, 1, 1))
+		r.WantRun(r.Next(idleSource), 1)
 	})
 }

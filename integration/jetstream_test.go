@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/apache/arrow/go/v15/arrow/ipc"
+	"github.com/apache/arrow/go/v15/arrow/memory"
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
@@ -20,37 +21,21 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/gather"
 	"github.com/weir/weir/internal/testkit"
+	"github.com/weir/weir/internal/testkit/rig"
 	"github.com/weir/weir/plugins"
 	"github.com/weir/weir/plugins/jetstream"
 	"github.com/weir/weir/sinks"
 	"github.com/weir/weir/sources"
 )
 
-// bystander connects a plain NATS client.
-func (r *rig) bystander() (*nats.Conn, natsjs.JetStream) {
+func overhear(r *rig.Rig, subject string) *nats.Subscription {
 	r.Helper()
-	conn, err := nats.Connect(r.config.URL)
-	r.check(err)
-	r.Cleanup(conn.Close)
-	return conn, testkit.Must(natsjs.New(conn))
-}
-
-func (r *rig) overhear(subject string) *nats.Subscription {
-	r.Helper()
-	conn, _ := r.bystander()
+	conn, _ := r.Bystander()
 	sub := testkit.Must(conn.SubscribeSync(subject))
-	r.check(conn.Flush())
+	r.Check(conn.Flush())
 	return sub
-}
-
-// storedBytes returns a gauge of what the broker holds, if there is one.
-func (r *rig) storedBytes() func() uint64 {
-	if r.kind != "nats" {
-		return func() uint64 { return 0 }
-	}
-	_, js := r.bystander()
-	return func() uint64 { return testkit.Must(js.AccountInfo(r.ctx)).Memory }
 }
 
 // A holdingDriver keeps data frames from its node until open is closed.
@@ -81,45 +66,45 @@ func (t holdingTransport) Receive(ctx context.Context, deliver func(plugins.Fram
 func TestOnlyTheReceiversAckReleasesMemory(t *testing.T) {
 	open := make(chan struct{})
 	r := natsRig(t, broker.Config{Drivers: map[string]plugins.Driver{"nats": holdingDriver{open}}})
-	acks := r.overhear("_INBOX.*.to")
-	sink, source := r.pipe()
+	acks := overhear(r, "_INBOX.*.to")
+	sink, source := r.Pipe()
 	source.Ready() // begins to read, and so lends credit
-	r.check(r.send(sink, 0, 30, 1000))
+	r.Check(r.Send(sink, 0, 30, 1000))
 
-	ack := testkit.Must(acks.NextMsgWithContext(r.ctx))
+	ack := testkit.Must(acks.NextMsgWithContext(r.Ctx))
 	if !bytes.Contains(ack.Data, []byte(`"seq":1`)) || bytes.Contains(ack.Data, []byte("error")) {
 		t.Fatalf("JetStream answered %s", ack.Data)
 	}
 	// A resend, a second later, shows that the sink has long had that ack.
-	testkit.Must(acks.NextMsgWithContext(r.ctx))
-	if used := r.from.Stats().Send.Used; used < 30000 {
+	testkit.Must(acks.NextMsgWithContext(r.Ctx))
+	if used := r.From.Stats().Send.Used; used < 30000 {
 		t.Fatalf("after JetStream's ack only %d bytes are reserved", used)
 	}
 
 	close(open)
-	r.eventually("the memory is released", func() bool { return r.from.Stats().Send.Used == 0 })
-	r.wantRun(r.next(source), 30)
+	r.Eventually("the memory is released", func() bool { return r.From.Stats().Send.Used == 0 })
+	r.WantRun(r.Next(source), 30)
 }
 
 func TestAPlainSubscriberOpensDataWithTheStockReader(t *testing.T) {
 	r := natsRig(t, broker.Config{})
-	data := r.overhear("weir.data.to.*.q.x1.0.0")
-	sink, source := r.pipe()
-	r.readAll([]*sources.Source{source}, func() error {
+	data := overhear(r, "weir.data.to.*.q.x1.0.0")
+	sink, source := r.Pipe()
+	r.ReadAll([]*sources.Source{source}, func() error {
 		// Rows so uneven that batching by their average overfills a frame.
-		light, heavy := r.block(0, 40000, 0), r.block(40000, 8, 300*kiB)
+		light, heavy := r.Block(0, 40000, 0), r.Block(40000, 8, 300*kiB)
 		defer light.Release()
 		defer heavy.Release()
 		both := concat(light, heavy)
 		defer both.Release()
-		return errors.Join(sink.Send(r.ctx, both), r.send(sink, 40008, 1, 3*miB), sink.Finish(r.ctx))
+		return errors.Join(sink.Send(r.Ctx, both), r.Send(sink, 40008, 1, 3*miB), sink.Finish(r.Ctx))
 	})
 
 	var ids []int64
 	var stream []byte
 	fragments := 0
 	for seq := 0; ; {
-		m := testkit.Must(data.NextMsgWithContext(r.ctx))
+		m := testkit.Must(data.NextMsgWithContext(r.Ctx))
 		if m.Header.Get("Weir-Seq") != strconv.Itoa(seq) {
 			continue // a resend
 		}
@@ -131,12 +116,12 @@ func TestAPlainSubscriberOpensDataWithTheStockReader(t *testing.T) {
 		case "block":
 			reader := testkit.Must(ipc.NewReader(bytes.NewReader(stream)))
 			for stream = nil; reader.Next(); {
-				ids = append(ids, testkit.Must(idsOf(arrowblock.New(reader.Record())))...)
+				ids = append(ids, testkit.Must(rig.IDs(arrowblock.New(reader.Record())))...)
 			}
-			r.check(reader.Err())
+			r.Check(reader.Err())
 		}
 		if totals := m.Header.Get("Weir-End"); totals != "" {
-			if r.wantRun(ids, 40009); !strings.HasPrefix(totals, "40009 ") || fragments != 3 {
+			if r.WantRun(ids, 40009); !strings.HasPrefix(totals, "40009 ") || fragments != 3 {
 				t.Errorf("the end has %v, and only the 3 MiB row needs fragments: got %d", m.Header, fragments)
 			}
 			return
@@ -145,91 +130,91 @@ func TestAPlainSubscriberOpensDataWithTheStockReader(t *testing.T) {
 }
 
 func TestAReaderMayPausePastTheBrokersAckWait(t *testing.T) {
-	r := natsRig(t, small)
-	_, js := r.bystander()
-	inbox := testkit.Must(js.StreamNameBySubject(r.ctx, "weir.data.to.>"))
-	consumer := testkit.Must(js.Consumer(r.ctx, inbox, "node"))
+	r := natsRig(t, rig.Small)
+	_, js := r.Bystander()
+	inbox := testkit.Must(js.StreamNameBySubject(r.Ctx, "weir.data.to.>"))
+	consumer := testkit.Must(js.Consumer(r.Ctx, inbox, "node"))
 	config := consumer.CachedInfo().Config
 	config.AckWait = 100 * time.Millisecond
-	testkit.Must(js.UpdateConsumer(r.ctx, inbox, config))
+	testkit.Must(js.UpdateConsumer(r.Ctx, inbox, config))
 
-	data := r.overhear("weir.data.to.>")
-	sink, source := r.pipe()
+	data := overhear(r, "weir.data.to.>")
+	sink, source := r.Pipe()
 	var group errgroup.Group
-	group.Go(func() error { return r.produce(sink, 0, 30, 100, 1000) })
-	first := r.next(source)
+	group.Go(func() error { return r.Produce(sink, 0, 30, 100, 1000) })
+	first := r.Next(source)
 	time.Sleep(15 * config.AckWait) // the server's clock is not ours to move
-	r.wantRun(append(first, testkit.Must(r.read(source))...), 3000)
-	r.check(group.Wait())
+	r.WantRun(append(first, testkit.Must(r.Read(source))...), 3000)
+	r.Check(group.Wait())
 
 	published, _, _ := data.Pending()
-	delivered := testkit.Must(consumer.Info(r.ctx)).Delivered
+	delivered := testkit.Must(consumer.Info(r.Ctx)).Delivered
 	if resends := sink.Stats().Channels[0].Resends; resends != 0 || delivered.Consumer != delivered.Stream || published == 0 {
 		t.Errorf("the sink resent %d frames, and the broker delivered %d for %d", resends, delivered.Consumer, delivered.Stream)
 	}
 }
 
 func TestTheBrokerMayRestartEmptyInMidStream(t *testing.T) {
-	r := natsRig(t, small)
-	sink, source := r.pipe()
+	r := natsRig(t, rig.Small)
+	sink, source := r.Pipe()
 	var group errgroup.Group
-	group.Go(func() error { return r.produce(sink, 0, 100, 100, 1000) })
+	group.Go(func() error { return r.Produce(sink, 0, 100, 100, 1000) })
 	var ids []int64
 	for len(ids) < 3000 {
-		ids = append(ids, r.next(source)...)
+		ids = append(ids, r.Next(source)...)
 	}
-	r.check(r.server.Close())
-	second := startServer(t, strings.TrimPrefix(r.config.URL, "nats://"))
-	r.wantRun(append(ids, testkit.Must(r.read(source))...), 10000)
-	r.check(errors.Join(group.Wait(), r.from.Close(), r.to.Close(), second.Close()))
+	r.Check(r.Server.Close())
+	second := startServer(t, strings.TrimPrefix(r.Config.URL, "nats://"))
+	r.WantRun(append(ids, testkit.Must(r.Read(source))...), 10000)
+	r.Check(errors.Join(group.Wait(), r.From.Close(), r.To.Close(), second.Close()))
 }
 
 func TestChannelsLeaveNothingBehind(t *testing.T) {
-	everywhere(t, broker.Config{}, func(r *rig) {
+	rig.Everywhere(t, broker.Config{}, func(r *rig.Rig) {
 		objects := func() int { return 0 }
-		if r.server != nil {
-			_, js := r.bystander()
+		if r.Server != nil {
+			_, js := r.Bystander()
 			objects = func() int {
-				info := testkit.Must(js.AccountInfo(r.ctx))
+				info := testkit.Must(js.AccountInfo(r.Ctx))
 				return info.Streams + info.Consumers
 			}
 		}
 		oneRow := func() error {
-			sink, source := r.pipe()
-			err := r.send(sink, 0, 1, 1)
+			sink, source := r.Pipe()
+			err := r.Send(sink, 0, 1, 1)
 			sink.CloseSend()
-			ids, readErr := r.read(source)
-			if err := errors.Join(err, readErr, sink.Finish(r.ctx)); err != nil || len(ids) == 1 {
+			ids, readErr := r.Read(source)
+			if err := errors.Join(err, readErr, sink.Finish(r.Ctx)); err != nil || len(ids) == 1 {
 				return err
 			}
 			return errors.New("the row was lost")
 		}
-		r.check(oneRow())
-		wantObjects, goroutines, heap := objects(), runtime.NumGoroutine(), liveHeap()
+		r.Check(oneRow())
+		wantObjects, goroutines, heap := objects(), runtime.NumGoroutine(), rig.LiveHeap()
 
 		width := scale(30, 100)
-		if inBubble(r.kind) {
+		if rig.InBubble(r.Kind) {
 			width = 100 // enough for a table that keeps its peak size to show
 		}
-		ex := r.exchange(width, width, sinks.Broadcast())
-		readers := r.sources(ex)
+		ex := r.Exchange(width, width, sinks.Broadcast())
+		readers := r.Sources(ex)
 		var sent sync.WaitGroup
 		var producers []func() error
 		sent.Add(width)
 		for p := range width {
-			sink := r.sink(ex, p)
+			sink := r.Sink(ex, p)
 			producers = append(producers, func() error {
-				err := r.send(sink, p, 1, 1)
+				err := r.Send(sink, p, 1, 1)
 				sent.Done()
 				sent.Wait()
 				if p == 0 && objects() != wantObjects {
 					return errors.New("channels made objects on the broker")
 				}
-				return errors.Join(err, sink.Finish(r.ctx))
+				return errors.Join(err, sink.Finish(r.Ctx))
 			})
 		}
-		for _, ids := range r.readAll(readers, producers...) {
-			r.wantRun(slices.Sorted(slices.Values(ids)), width)
+		for _, ids := range r.ReadAll(readers, producers...) {
+			r.WantRun(slices.Sorted(slices.Values(ids)), width)
 		}
 
 		short := scale(3000, 100000)
@@ -238,18 +223,18 @@ func TestChannelsLeaveNothingBehind(t *testing.T) {
 		for range short {
 			group.Go(oneRow)
 		}
-		r.check(group.Wait())
-		r.wantIdle()
-		r.eventually("the goroutines are gone", func() bool { return runtime.NumGoroutine() <= goroutines+2 })
+		r.Check(group.Wait())
+		r.WantIdle()
+		r.Eventually("the goroutines are gone", func() bool { return runtime.NumGoroutine() <= goroutines+2 })
 
 		// A channel leaves a small tombstone for a while. Where the clock is ours,
 		// wait for those to go too.
 		allowed := 2*miB + 1000*(short+width*width)
-		if inBubble(r.kind) {
+		if rig.InBubble(r.Kind) {
 			time.Sleep(5 * time.Minute)
 			allowed = miB / 2
 		}
-		if grown := liveHeap() - heap; grown > allowed || objects() != wantObjects {
+		if grown := rig.LiveHeap() - heap; grown > allowed || objects() != wantObjects {
 			r.Errorf("the heap grew by %d bytes, and the broker has %d objects for %d", grown, objects(), wantObjects)
 		}
 	})
@@ -257,22 +242,22 @@ func TestChannelsLeaveNothingBehind(t *testing.T) {
 
 func TestANodeTakesItsNameAndCleansUpItsInbox(t *testing.T) {
 	r := natsRig(t, broker.Config{})
-	_, js := r.bystander()
-	twin := r.config
+	_, js := r.Bystander()
+	twin := r.Config
 	twin.Name = "to"
-	_, err := broker.Open(r.ctx, twin)
-	r.wantErr(err, weir.ErrDuplicate, `"to"`)
+	_, err := broker.Open(r.Ctx, twin)
+	r.WantErr(err, weir.ErrDuplicate, `"to"`)
 
-	r.check(r.to.Close())
+	r.Check(r.To.Close())
 	// What a killed node would have left.
-	testkit.Must(js.CreateStream(r.ctx, natsjs.StreamConfig{Name: "WEIR_INBOX_to_OLD", Subjects: []string{"weir.data.to.OLD.>"}}))
-	r.to = r.node("to")
-	r.eventually("the old inbox is swept", func() bool { return testkit.Must(js.AccountInfo(r.ctx)).Streams == 2 })
-	sink, source := r.pipe()
-	r.wantRun(r.readAll([]*sources.Source{source}, func() error { return r.produce(sink, 0, 1, 5, 1) })[0], 5)
+	testkit.Must(js.CreateStream(r.Ctx, natsjs.StreamConfig{Name: "WEIR_INBOX_to_OLD", Subjects: []string{"weir.data.to.OLD.>"}}))
+	r.To = r.Node("to")
+	r.Eventually("the old inbox is swept", func() bool { return testkit.Must(js.AccountInfo(r.Ctx)).Streams == 2 })
+	sink, source := r.Pipe()
+	r.WantRun(r.ReadAll([]*sources.Source{source}, func() error { return r.Produce(sink, 0, 1, 5, 1) })[0], 5)
 
-	r.check(errors.Join(r.from.Close(), r.to.Close()))
-	if streams := testkit.Must(js.AccountInfo(r.ctx)).Streams; streams != 0 {
+	r.Check(errors.Join(r.From.Close(), r.To.Close()))
+	if streams := testkit.Must(js.AccountInfo(r.Ctx)).Streams; streams != 0 {
 		t.Errorf("%d streams are left", streams)
 	}
 }
@@ -295,4 +280,13 @@ func TestTwoNodesCannotTakeOneNameAtOnce(t *testing.T) {
 			}
 		}
 	}
+}
+
+// concat joins blocks on the Go heap.
+func concat(blocks ...arrowblock.Block) arrowblock.Block {
+	rows := gather.New(rig.Schema, memory.DefaultAllocator)
+	for _, block := range blocks {
+		rows.Append(block.Record(), gather.All(block.Record()))
+	}
+	return arrowblock.New(rows.View())
 }

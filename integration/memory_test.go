@@ -12,90 +12,81 @@ import (
 
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/testkit"
+	"github.com/weir/weir/internal/testkit/rig"
 	"github.com/weir/weir/sinks"
 	"github.com/weir/weir/sources"
 )
 
-// wantWithinBudget allows an overdraft of so many bytes. Framing and spare
-// capacity make a block weigh up to half as much again.
-func (r *rig) wantWithinBudget(overdraft int64) {
-	r.Helper()
-	send, receive := r.from.Stats().Send, r.to.Stats().Receive
-	if send.Peak > send.Limit+overdraft*3/2 || receive.Peak > receive.Limit+overdraft*3/2 {
-		r.Errorf("sending peaked at %+v, and receiving at %+v", send, receive)
-	}
-}
-
 func TestBlocksBiggerThanTheBudgetArrive(t *testing.T) {
-	everywhere(t, small, func(r *rig) {
+	rig.Everywhere(t, rig.Small, func(r *rig.Rig) {
 		for _, n := range []int{1, 100} { // as single rows, and as many
-			sink, source := r.pipe()
-			r.wantRun(r.readAll([]*sources.Source{source}, func() error {
+			sink, source := r.Pipe()
+			r.WantRun(r.ReadAll([]*sources.Source{source}, func() error {
 				for i, size := range []int{100 * kiB, 1000 * kiB, 3 * miB, 100 * kiB} {
-					if err := r.send(sink, i*n, n, size/n); err != nil {
+					if err := r.Send(sink, i*n, n, size/n); err != nil {
 						return err
 					}
 				}
-				return sink.Finish(r.ctx)
+				return sink.Finish(r.Ctx)
 			})[0], 4*n)
 		}
-		r.wantWithinBudget(3 * miB)
+		r.WantWithinBudget(3 * miB)
 	})
 }
 
 func TestFullSinksDoNotStarveSourcesOrStats(t *testing.T) {
-	config := small
+	config := rig.Small
 	config.QueryShare, config.EndShare = 1, 1
-	everywhere(t, config, func(r *rig) {
+	rig.Everywhere(t, config, func(r *rig.Rig) {
 		// The reader's node has all its send memory stuck in sinks of its own.
 		var stuck []*sinks.Shuffle
 		var rows []int
-		back := r.exchange(4, 1, sinks.Direct())
-		back.Producers, back.Consumers = slices.Repeat([]string{r.to.Name()}, 4), []string{r.from.Name()}
+		back := r.Exchange(4, 1, sinks.Direct())
+		back.Producers, back.Consumers = slices.Repeat([]string{r.To.Name()}, 4), []string{r.From.Name()}
 		for p := range 4 {
-			stuck = append(stuck, testkit.Must(r.to.Sink(back, p, schema)))
-			rows = append(rows, r.fill(stuck[p]))
+			stuck = append(stuck, testkit.Must(r.To.Sink(back, p, rig.Schema)))
+			rows = append(rows, r.Fill(stuck[p]))
 		}
-		sink, source := r.pipe()
-		r.wantRun(r.readAll([]*sources.Source{source}, func() error { return r.produce(sink, 0, 30, 100, 1000) }, func() error {
-			if stats := r.to.Stats().Send; stats.Used < stats.Limit*3/4 || len(sink.Stats().Channels)+len(source.Stats().Channels) != 2 {
+		sink, source := r.Pipe()
+		r.WantRun(r.ReadAll([]*sources.Source{source}, func() error { return r.Produce(sink, 0, 30, 100, 1000) }, func() error {
+			if stats := r.To.Stats().Send; stats.Used < stats.Limit*3/4 || len(sink.Stats().Channels)+len(source.Stats().Channels) != 2 {
 				return fmt.Errorf("the budget was not used up: %+v", stats)
 			}
 			return nil
 		})[0], 3000)
 
-		for p, source := range testkit.Must(r.from.Sources(back, 0)) {
+		for p, source := range testkit.Must(r.From.Sources(back, 0)) {
 			stuck[p].CloseSend()
-			r.wantRun(testkit.Must(r.read(source)), rows[p])
+			r.WantRun(testkit.Must(r.Read(source)), rows[p])
 		}
-		r.wantIdle()
+		r.WantIdle()
 	})
 }
 
 func TestAStalledChannelDoesNotHoldUpAnother(t *testing.T) {
-	everywhere(t, small, func(r *rig) {
-		stalled, stalledSource := r.pipe()
-		r.fill(stalled)
-		r.next(stalledSource) // so that it also takes all the credit it can
-		r.fill(stalled)
-		sink, source := r.pipe()
-		r.wantRun(r.readAll([]*sources.Source{source}, func() error { return r.produce(sink, 0, 40, 100, 1000) })[0], 4000)
+	rig.Everywhere(t, rig.Small, func(r *rig.Rig) {
+		stalled, stalledSource := r.Pipe()
+		r.Fill(stalled)
+		r.Next(stalledSource) // so that it also takes all the credit it can
+		r.Fill(stalled)
+		sink, source := r.Pipe()
+		r.WantRun(r.ReadAll([]*sources.Source{source}, func() error { return r.Produce(sink, 0, 40, 100, 1000) })[0], 4000)
 	})
 }
 
 func TestASlowReaderKeepsHeapAndBrokerLevel(t *testing.T) {
-	everywhere(t, broker.Config{SendMemory: 16 * miB, ReceiveMemory: 16 * miB}, func(r *rig) {
-		blocks, pause := scale(1024, 8192), time.Duration(scale(2, 20))*time.Millisecond
-		if r.kind == "wire" {
+	rig.Everywhere(t, broker.Config{SendMemory: 16 * miB, ReceiveMemory: 16 * miB}, func(r *rig.Rig) {
+		blocks, pause := rig.Scale(1024, 8192), time.Duration(rig.Scale(2, 20))*time.Millisecond
+		if r.Kind == "wire" {
 			blocks /= 4
 		}
-		ex := r.exchange(1, 4, sinks.Hash("id"))
-		sink := r.sink(ex, 0)
+		ex := r.Exchange(1, 4, sinks.Hash("id"))
+		sink := r.Sink(ex, 0)
 		var group errgroup.Group
 		rows := make([]int, 4)
-		for i, source := range r.sources(ex) {
+		for i, source := range r.Sources(ex) {
 			group.Go(func() error {
-				for block, err := range source.All(r.ctx) {
+				for block, err := range source.All(r.Ctx) {
 					if rows[i] += block.Len(); err != nil {
 						return err
 					}
@@ -106,30 +97,30 @@ func TestASlowReaderKeepsHeapAndBrokerLevel(t *testing.T) {
 				return nil
 			})
 		}
-		stored, before := r.storedBytes(), liveHeap()
+		stored, before := r.StoredBytes(), rig.LiveHeap()
 		for i := range blocks {
-			if r.check(r.send(sink, 128*i, 128, 1012)); i%(blocks/8) == 0 {
-				if grown := liveHeap() - before; grown > 32*miB || stored() > 16*miB {
+			if r.Check(r.Send(sink, 128*i, 128, 1012)); i%(blocks/8) == 0 {
+				if grown := rig.LiveHeap() - before; grown > 32*miB || stored() > 16*miB {
 					r.Fatalf("after %d MiB the heap has grown by %d bytes, and the broker has %d", i/8, grown, stored())
 				}
 			}
 		}
-		r.check(errors.Join(sink.Finish(r.ctx), group.Wait()))
+		r.Check(errors.Join(sink.Finish(r.Ctx), group.Wait()))
 		if total := rows[0] + rows[1] + rows[2] + rows[3]; total != 128*blocks {
 			r.Errorf("%d rows came", total)
 		}
-		r.wantWithinBudget(0)
+		r.WantWithinBudget(0)
 	})
 }
 
 func TestASliceIsChargedForItselfAndKeepsNoMoreAlive(t *testing.T) {
-	everywhere(t, broker.Config{}, func(r *rig) {
+	rig.Everywhere(t, broker.Config{}, func(r *rig.Rig) {
 		const rows = 20000 // of 1,000 bytes
-		sink, source := r.pipe()
-		whole := r.block(0, rows, 988)
+		sink, source := r.Pipe()
+		whole := r.Block(0, rows, 988)
 		for i := range 100 {
 			slice := whole.Slice(i*rows/100, (i+1)*rows/100)
-			r.check(sink.TrySend(slice))
+			r.Check(sink.TrySend(slice))
 			slice.Release()
 		}
 		whole.Release()
@@ -137,63 +128,63 @@ func TestASliceIsChargedForItselfAndKeepsNoMoreAlive(t *testing.T) {
 			r.Errorf("20 MB are charged as %d", used)
 		}
 		sink.CloseSend()
-		r.wantRun(testkit.Must(r.read(source)), rows)
+		r.WantRun(testkit.Must(r.Read(source)), rows)
 
-		sink, source = r.pipe()
-		before, n := liveHeap(), scale(10, 100)
+		sink, source = r.Pipe()
+		before, n := rig.LiveHeap(), rig.Scale(10, 100)
 		for i := range n {
-			whole := r.block(0, rows, 988)
+			whole := r.Block(0, rows, 988)
 			row := whole.Slice(i, i+1)
-			r.check(sink.TrySend(row))
+			r.Check(sink.TrySend(row))
 			row.Release()
 			whole.Release()
 		}
-		if grown := liveHeap() - before; grown > 5e6 {
+		if grown := rig.LiveHeap() - before; grown > 5e6 {
 			r.Errorf("%d rows keep %d bytes alive", n, grown)
 		}
 		sink.CloseSend()
-		r.wantRun(testkit.Must(r.read(source)), n)
+		r.WantRun(testkit.Must(r.Read(source)), n)
 	})
 }
 
 func TestManyPartitionsStillGetBigBlocks(t *testing.T) {
 	// With time out of the way, only their size sends rows on.
-	everywhere(t, broker.Config{FlushInterval: time.Hour}, func(r *rig) {
-		ex := r.exchange(1, 256, sinks.Hash("id"))
-		sink := r.sink(ex, 0)
+	rig.Everywhere(t, broker.Config{FlushInterval: time.Hour}, func(r *rig.Rig) {
+		ex := r.Exchange(1, 256, sinks.Hash("id"))
+		sink := r.Sink(ex, 0)
 		var group errgroup.Group
-		group.Go(func() error { return r.produce(sink, 0, 64, 8192, 0) })
+		group.Go(func() error { return r.Produce(sink, 0, 64, 8192, 0) })
 		rows, blocks := 0, 0
-		for block, err := range sources.Gather(r.sources(ex)...).All(r.ctx) {
-			r.check(err)
+		for block, err := range sources.Gather(r.Sources(ex)...).All(r.Ctx) {
+			r.Check(err)
 			rows, blocks = rows+block.Len(), blocks+1
 		}
 		want := 1000 // where one block's share is 32
-		if r.kind == "wire" {
+		if r.Kind == "wire" {
 			want = 200 // all that fits its frames
 		}
-		if r.check(group.Wait()); rows != 64*8192 || rows/blocks < want {
+		if r.Check(group.Wait()); rows != 64*8192 || rows/blocks < want {
 			r.Errorf("%d rows came in %d blocks", rows, blocks)
 		}
 	})
 }
 
 func TestALoneRowIsFlushed(t *testing.T) {
-	lone := func(r *rig) (slowest time.Duration) {
-		ex := r.exchange(1, 256, sinks.Hash("id"))
-		sink, source := r.sink(ex, 0), sources.Gather(r.sources(ex)...)
+	lone := func(r *rig.Rig) (slowest time.Duration) {
+		ex := r.Exchange(1, 256, sinks.Hash("id"))
+		sink, source := r.Sink(ex, 0), sources.Gather(r.Sources(ex)...)
 		for id := range 5 {
 			start := time.Now()
-			r.check(r.send(sink, id, 1, 1))
-			if got := r.next(source); !slices.Equal(got, []int64{int64(id)}) {
+			r.Check(r.Send(sink, id, 1, 1))
+			if got := r.Next(source); !slices.Equal(got, []int64{int64(id)}) {
 				r.Fatalf("got %v", got)
 			}
 			slowest = max(slowest, time.Since(start))
 		}
 		return slowest
 	}
-	t.Run("nats", func(t *testing.T) { lone(natsRig(t, broker.Config{})) })
-	withFaults(t, 0, broker.Config{FlushInterval: 70 * time.Millisecond}, func(r *rig) {
+	t.Run("nats", func(t *testing.T) { lone(rig.OnNATS(t, broker.Config{})) })
+	rig.WithFaults(t, 0, broker.Config{FlushInterval: 70 * time.Millisecond}, func(r *rig.Rig) {
 		if took := lone(r); took != 70*time.Millisecond {
 			r.Errorf("a row took %s", took)
 		}
@@ -201,36 +192,36 @@ func TestALoneRowIsFlushed(t *testing.T) {
 }
 
 func TestSmallBlocksGoAtOnceWhenIdleAndMergeWhenBusy(t *testing.T) {
-	r := natsRig(t, broker.Config{FlushInterval: time.Hour})
-	sink, source := r.pipe()
+	r := rig.OnNATS(t, broker.Config{FlushInterval: time.Hour})
+	sink, source := r.Pipe()
 	for id := range 3 {
-		r.check(r.send(sink, id, 1, 1))
-		r.next(source)
+		r.Check(r.Send(sink, id, 1, 1))
+		r.Next(source)
 	}
 
-	sink, source = r.pipe()
-	r.check(r.send(sink, 0, 100, 1000)) // waits for credit, and so keeps the channel busy
+	sink, source = r.Pipe()
+	r.Check(r.Send(sink, 0, 100, 1000)) // waits for credit, and so keeps the channel busy
 	for id := 100; id < 600; id++ {
-		r.check(r.send(sink, id, 1, 1))
+		r.Check(r.Send(sink, id, 1, 1))
 	}
-	if first, second := r.next(source), r.next(source); len(first) != 100 || len(second) != 500 {
+	if first, second := r.Next(source), r.Next(source); len(first) != 100 || len(second) != 500 {
 		t.Errorf("blocks of %d and %d rows came", len(first), len(second))
 	}
 }
 
 func TestAHugeRowAndAHugeBlockArrive(t *testing.T) {
-	everywhere(t, broker.Config{}, func(r *rig) {
+	rig.Everywhere(t, broker.Config{}, func(r *rig.Rig) {
 		value, rows := 20_000_000, 640_000 // of 100 bytes
-		if r.kind == "wire" && !*long {
+		if r.Kind == "wire" && !rig.Long() {
 			value, rows = value/10, rows/10
 		}
-		sink, source := r.pipe()
-		r.check(r.send(sink, 0, 1, value))
-		block := testkit.Must(source.Next(r.ctx))
+		sink, source := r.Pipe()
+		r.Check(r.Send(sink, 0, 1, value))
+		block := testkit.Must(source.Next(r.Ctx))
 		got := len(block.Column(1).(*array.String).Value(0))
 		if block.Release(); got != value {
 			r.Errorf("the value has %d bytes", got)
 		}
-		r.wantRun(r.readAll([]*sources.Source{source}, func() error { return r.produce(sink, 0, 1, rows, 88) })[0], rows)
+		r.WantRun(r.ReadAll([]*sources.Source{source}, func() error { return r.Produce(sink, 0, 1, rows, 88) })[0], rows)
 	})
 }

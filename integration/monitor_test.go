@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,72 +18,26 @@ import (
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/broker/monitor"
 	"github.com/weir/weir/internal/testkit"
+	"github.com/weir/weir/internal/testkit/rig"
 	"github.com/weir/weir/plugins"
 	"github.com/weir/weir/sinks"
 	"github.com/weir/weir/sources"
 )
 
-// A load is producers and readers that run, each at its own pace, until the test ends.
-type load struct {
-	*rig
-	running sync.WaitGroup
-}
-
-func newLoad(r *rig) *load {
-	ctx, cancel := context.WithCancel(r.ctx)
-	l := &load{rig: r}
-	r.ctx = ctx
-	r.Cleanup(func() {
-		cancel()
-		l.running.Wait()
-	})
-	return l
-}
-
-func (l *load) pause(d time.Duration) bool {
-	select {
-	case <-l.ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
+func snapshots(l *rig.Load) []weir.Snapshot {
+	if l.From == l.To {
+		return []weir.Snapshot{l.From.Snapshot()}
 	}
-}
-
-// feed sends 20 kB, and pauses, again and again.
-func (l *load) feed(ex broker.Exchange, producer int, pause time.Duration, options ...sinks.Option) {
-	sink := l.sink(ex, producer, options...)
-	l.running.Go(func() {
-		for first := 0; l.send(sink, first, 200, 100) == nil && l.pause(pause); {
-			first += 200
-		}
-	})
-}
-
-// drain reads, and pauses for each 20 kB.
-func (l *load) drain(source *sources.Source, pause time.Duration) {
-	l.running.Go(func() {
-		for block, err := range source.All(l.ctx) {
-			if err != nil || pause > 0 && !l.pause(pause*time.Duration(block.Len())/200) {
-				return
-			}
-		}
-	})
-}
-
-func (l *load) snapshots() []weir.Snapshot {
-	if l.from == l.to {
-		return []weir.Snapshot{l.from.Snapshot()}
-	}
-	return []weir.Snapshot{l.from.Snapshot(), l.to.Snapshot()}
+	return []weir.Snapshot{l.From.Snapshot(), l.To.Snapshot()}
 }
 
 // wantFindings lets the load settle, and compares the diagnosis of one second.
-func (l *load) wantFindings(ex broker.Exchange, want string, texts ...string) {
+func wantFindings(l *rig.Load, ex broker.Exchange, want string, texts ...string) {
 	l.Helper()
 	time.Sleep(2 * time.Second)
-	before := l.snapshots()
+	before := snapshots(l)
 	time.Sleep(time.Second)
-	for _, x := range monitor.Compare(before, l.snapshots()).Exchanges {
+	for _, x := range monitor.Compare(before, snapshots(l)).Exchanges {
 		if x.ID != ex.ID {
 			continue
 		}
@@ -103,81 +56,81 @@ func (l *load) wantFindings(ex broker.Exchange, want string, texts ...string) {
 func TestEachConditionGetsItsDiagnosis(t *testing.T) {
 	const brisk, slow = 5 * time.Millisecond, 100 * time.Millisecond
 	config := broker.Config{SendMemory: 2 * miB, ReceiveMemory: 2 * miB}
-	for name, test := range map[string]func(*load, broker.Exchange){
-		"healthy": func(l *load, ex broker.Exchange) {
-			l.feed(ex, 0, brisk)
-			l.feed(ex, 1, 2*brisk)
-			for _, source := range l.sources(ex) {
-				l.drain(source, brisk/4)
+	for name, test := range map[string]func(*rig.Load, broker.Exchange){
+		"healthy": func(l *rig.Load, ex broker.Exchange) {
+			l.Feed(ex, 0, brisk)
+			l.Feed(ex, 1, 2*brisk)
+			for _, source := range l.Sources(ex) {
+				l.Drain(source, brisk/4)
 			}
-			l.wantFindings(ex, "")
+			wantFindings(l, ex, "")
 		},
-		"slow reader": func(l *load, ex broker.Exchange) {
-			l.feed(ex, 0, brisk)
-			l.feed(ex, 1, brisk)
-			for i, source := range l.sources(ex) {
-				l.drain(source, map[int]time.Duration{2: slow / 4}[i])
+		"slow reader": func(l *rig.Load, ex broker.Exchange) {
+			l.Feed(ex, 0, brisk)
+			l.Feed(ex, 1, brisk)
+			for i, source := range l.Sources(ex) {
+				l.Drain(source, map[int]time.Duration{2: slow / 4}[i])
 			}
-			l.wantFindings(ex, "slow-reader[] [2]", "the reader of partition 2 is slow")
+			wantFindings(l, ex, "slow-reader[] [2]", "the reader of partition 2 is slow")
 		},
-		"slow producer": func(l *load, ex broker.Exchange) {
-			l.feed(ex, 0, brisk)
-			l.feed(ex, 1, slow)
-			for _, source := range l.sources(ex) {
-				l.drain(source, 0)
+		"slow producer": func(l *rig.Load, ex broker.Exchange) {
+			l.Feed(ex, 0, brisk)
+			l.Feed(ex, 1, slow)
+			for _, source := range l.Sources(ex) {
+				l.Drain(source, 0)
 			}
-			l.wantFindings(ex, "slow-producer[1] []")
+			wantFindings(l, ex, "slow-producer[1] []")
 		},
-		"missing peers": func(l *load, ex broker.Exchange) {
-			l.feed(ex, 0, brisk)
-			l.drain(l.source(ex, 0), 0)
-			l.drain(l.source(ex, 2), 0)
-			l.wantFindings(ex, "missing-peer[] [1] missing-peer[1] []", fmt.Sprintf("no reader of partition 1 has appeared; start it on node %q", l.to.Name()))
+		"missing peers": func(l *rig.Load, ex broker.Exchange) {
+			l.Feed(ex, 0, brisk)
+			l.Drain(l.Source(ex, 0), 0)
+			l.Drain(l.Source(ex, 2), 0)
+			wantFindings(l, ex, "missing-peer[] [1] missing-peer[1] []", fmt.Sprintf("no reader of partition 1 has appeared; start it on node %q", l.To.Name()))
 		},
-		"stall": func(l *load, ex broker.Exchange) {
-			l.feed(ex, 0, brisk)
-			l.feed(ex, 1, brisk)
-			l.drain(l.sources(ex)[0], 0)
-			l.wantFindings(ex, "stall[] [1 2]", "read all partitions at the same time")
+		"stall": func(l *rig.Load, ex broker.Exchange) {
+			l.Feed(ex, 0, brisk)
+			l.Feed(ex, 1, brisk)
+			l.Drain(l.Sources(ex)[0], 0)
+			wantFindings(l, ex, "stall[] [1 2]", "read all partitions at the same time")
 		},
-		"hot partition": func(l *load, ex broker.Exchange) {
+		"hot partition": func(l *rig.Load, ex broker.Exchange) {
 			ex.Route, ex.Producers = sinks.Custom(), ex.Producers[:1]
-			l.feed(ex, 0, brisk, sinks.WithRouter(func(_ arrowblock.Block, partitions []int32) error {
+			l.Feed(ex, 0, brisk, sinks.WithRouter(func(_ arrowblock.Block, partitions []int32) error {
 				partitions[0], partitions[1] = 1, 2
 				return nil
 			}))
-			for _, source := range l.sources(ex) {
-				l.drain(source, 0)
+			for _, source := range l.Sources(ex) {
+				l.Drain(source, 0)
 			}
-			l.wantFindings(ex, "hot-partition[] [0]", "99% of the rows")
+			wantFindings(l, ex, "hot-partition[] [0]", "99% of the rows")
 		},
-		"used up budget": func(l *load, ex broker.Exchange) {
+		"used up budget": func(l *rig.Load, ex broker.Exchange) {
 			for i := range 6 {
-				unread := l.exchange(1, 1, sinks.Direct())
+				unread := l.Exchange(1, 1, sinks.Direct())
 				unread.Query = fmt.Sprint("other ", i)
-				l.feed(unread, 0, 0)
+				l.Feed(unread, 0, 0)
 			}
-			l.feed(ex, 0, brisk)
-			l.feed(ex, 1, brisk)
-			for _, source := range l.sources(ex) {
-				l.drain(source, 4*brisk)
+			l.Feed(ex, 0, brisk)
+			l.Feed(ex, 1, brisk)
+			for _, source := range l.Sources(ex) {
+				l.Drain(source, 4*brisk)
 			}
-			l.wantFindings(ex, "budget-used-up[0 1] []", `SendMemory on node "from"`)
+			wantFindings(l, ex, "budget-used-up[0 1] []", `SendMemory on node "from"`)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withFaults(t, 0, config, func(r *rig) { test(newLoad(r), r.exchange(2, 3, sinks.Hash("id"))) })
+			rig.WithFaults(t, 0, config, func(r *rig.Rig) { test(rig.NewLoad(r), r.Exchange(2, 3, sinks.Hash("id"))) })
 		})
 	}
 
 	t.Run("slow link", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			config.URL, config.Drivers = "wire://", map[string]plugins.Driver{"wire": narrowWire{&testkit.Wire{}}}
-			l := newLoad(newRig(t, "wire", config, nil))
-			ex := l.exchange(1, 1, sinks.Direct())
-			l.feed(ex, 0, brisk)
-			l.drain(l.source(ex, 0), 0)
-			l.wantFindings(ex, "slow-link[] [0]", "the wire link to partition 0 is slow")
+			l := rig.NewLoad(rig.New(t, "wire", config, nil))
+			ex := l.Exchange(1, 1, sinks.Direct())
+			l.Feed(ex, 0, brisk)
+			l.Drain(l.Source(ex, 0), 0)
+			wantFindings(l, ex, "slow-link[] [0]", "the wire link to partition 0 is slow")
 		})
 	})
 }
@@ -203,11 +156,11 @@ func (t narrowTransport) Send(ctx context.Context, node string, frames []plugins
 }
 
 func TestALastingStallIsLoggedOnceAlsoWithoutABlockingSend(t *testing.T) {
-	var log transcript
-	inBubbles(t, broker.Config{SendMemory: miB, Logger: slog.New(slog.NewTextHandler(&log, nil))}, func(r *rig) {
+	var log testkit.Transcript
+	rig.InBubbles(t, broker.Config{SendMemory: miB, Logger: slog.New(slog.NewTextHandler(&log, nil))}, func(r *rig.Rig) {
 		before := strings.Count(log.String(), "stalled")
-		sink, _ := r.pipe()
-		r.fill(sink)
+		sink, _ := r.Pipe()
+		r.Fill(sink)
 		time.Sleep(9 * time.Second)
 		early := strings.Count(log.String(), "stalled") - before
 		if time.Sleep(time.Minute); early != 0 || strings.Count(log.String(), "stalled; read all partitions at the same time") != before+1 {
@@ -218,11 +171,11 @@ func TestALastingStallIsLoggedOnceAlsoWithoutABlockingSend(t *testing.T) {
 
 func TestStatsFollowSequencesAndCredit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := wireRig(t, broker.Config{}, &testkit.Wire{})
-		sink, source := r.pipe()
+		r := rig.OnWire(t, broker.Config{}, &testkit.Wire{})
+		sink, source := r.Pipe()
 		source.Ready()
 		time.Sleep(time.Second)
-		r.check(r.send(sink, 0, 100, 1000))
+		r.Check(r.Send(sink, 0, 100, 1000))
 		synctest.Wait()
 		out, in := sink.Stats().Channels[0], source.Stats().Channels[0]
 		if out.Sent < 25 || out.Acked != out.Sent || in.Acked != out.Sent || out.Credit == 0 || in.Credit != out.Credit ||
@@ -233,21 +186,21 @@ func TestStatsFollowSequencesAndCredit(t *testing.T) {
 }
 
 func TestMetricsCountWhatHasEndedAndHaveNoNames(t *testing.T) {
-	r, registry := natsRig(t, broker.Config{}), prometheus.NewPedanticRegistry()
-	registry.MustRegister(monitor.NewCollector(r.from), monitor.NewCollector(r.to))
+	r, registry := rig.OnNATS(t, broker.Config{}), prometheus.NewPedanticRegistry()
+	registry.MustRegister(monitor.NewCollector(r.From), monitor.NewCollector(r.To))
 	series := 0
 	for i := range 3 {
-		sink, source := r.pipe()
-		r.readAll([]*sources.Source{source}, func() error { return r.produce(sink, 0, 1, 5, 1) })
+		sink, source := r.Pipe()
+		r.ReadAll([]*sources.Source{source}, func() error { return r.Produce(sink, 0, 1, 5, 1) })
 		if n := testkit.Must(testutil.GatherAndCount(registry)); i > 0 && n != series {
 			t.Errorf("there were %d series, and another exchange made it %d", series, n)
 		} else {
 			series = n
 		}
 	}
-	open, _ := r.pipe()
-	r.check(r.send(open, 0, 2, 1))
-	r.check(testutil.GatherAndCompare(registry, strings.NewReader(`# HELP weir_rows_total Rows that sinks accepted, or readers took.
+	open, _ := r.Pipe()
+	r.Check(r.Send(open, 0, 2, 1))
+	r.Check(testutil.GatherAndCompare(registry, strings.NewReader(`# HELP weir_rows_total Rows that sinks accepted, or readers took.
 # TYPE weir_rows_total counter
 weir_rows_total{node="from",role="sink",type="nats"} 17
 weir_rows_total{node="to",role="source",type="nats"} 15
@@ -255,12 +208,12 @@ weir_rows_total{node="to",role="source",type="nats"} 15
 }
 
 func TestASurveyBringsAnswersBiggerThanAMessage(t *testing.T) {
-	r := natsRig(t, broker.Config{})
-	ex := r.exchange(1, 5000, sinks.Hash("id"))
+	r := rig.OnNATS(t, broker.Config{})
+	ex := r.Exchange(1, 5000, sinks.Hash("id"))
 	ex.Consumers = slices.Repeat([]string{"from"}, 5000)
-	r.sink(ex, 0)
-	r.eventually("it has both nodes, one with all its channels", func() bool {
-		all := testkit.Must(r.to.Survey(r.ctx))
+	r.Sink(ex, 0)
+	r.Eventually("it has both nodes, one with all its channels", func() bool {
+		all := testkit.Must(r.To.Survey(r.Ctx))
 		return len(all) == 2 && slices.ContainsFunc(all, func(s weir.Snapshot) bool { return len(s.Ends) == 1 && len(s.Ends[0].Channels) == 5000 })
 	})
 }

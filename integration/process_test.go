@@ -1,35 +1,17 @@
 package integration
 
 import (
-	"bytes"
 	"encoding/json"
 	"io"
 	"log/slog"
 	"os/exec"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/weir/weir/internal/testkit"
 )
 
-// A transcript collects a process's output while it runs.
-type transcript struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (t *transcript) Write(b []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.Write(b)
-}
-
-func (t *transcript) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.String()
-}
+type transcript = testkit.Transcript
 
 // A process runs beside the test, and does not outlive it.
 type process struct {

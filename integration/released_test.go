@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/testkit"
+	"github.com/weir/weir/internal/testkit/rig"
 	"github.com/weir/weir/plugins"
 	"github.com/weir/weir/sinks"
 	"github.com/weir/weir/sources"
@@ -93,15 +94,15 @@ func TestWhatANodeOfProtocol1SentIsStillRead(t *testing.T) {
 	testkit.Check(t, json.Unmarshal(testkit.Must(os.ReadFile("testdata/protocol-1.json")), &takes))
 	synctest.Test(t, func(t *testing.T) {
 		wire, start := &testkit.Wire{}, time.Now()
-		r := wireRig(t, broker.Config{}, wire)
-		r.check(r.from.Close())
+		r := rig.OnWire(t, broker.Config{}, wire)
+		r.Check(r.From.Close())
 		plain, sorted, aborted := recordedExchanges()
-		readers := []*sources.Source{r.source(plain, 0), r.source(sorted, 0), r.source(aborted, 0)}
-		player := testkit.Must(wire.Open(r.ctx, plugins.Options{Node: "from"}))
+		readers := []*sources.Source{r.Source(plain, 0), r.Source(sorted, 0), r.Source(aborted, 0)}
+		player := testkit.Must(wire.Open(r.Ctx, plugins.Options{Node: "from"}))
 		var watermarks, times []int64
 		for _, f := range takes {
 			time.Sleep(f.At - time.Since(start))
-			r.check(player.Send(r.ctx, "to", []plugins.Frame{{Control: f.Control, Channel: f.Channel, Headers: f.Headers, Payload: f.Payload}}))
+			r.Check(player.Send(r.Ctx, "to", []plugins.Frame{{Control: f.Control, Channel: f.Channel, Headers: f.Headers, Payload: f.Payload}}))
 			synctest.Wait()
 			for block, err := readers[1].TryNext(); err == nil; block, err = readers[1].TryNext() {
 				if watermark, ok := block.Watermark(); ok {
@@ -111,12 +112,12 @@ func TestWhatANodeOfProtocol1SentIsStillRead(t *testing.T) {
 				block.Release()
 			}
 		}
-		r.wantRun(testkit.Must(r.read(readers[0])), 60)
-		if r.wantEnd(readers[1]); !slices.Equal(watermarks, []int64{-5}) || len(times) != 500 || times[499] != 1 {
+		r.WantRun(testkit.Must(r.Read(readers[0])), 60)
+		if r.WantEnd(readers[1]); !slices.Equal(watermarks, []int64{-5}) || len(times) != 500 || times[499] != 1 {
 			t.Errorf("the sorted exchange had the watermarks %v and the times %v", watermarks, times)
 		}
-		_, err := r.read(readers[2])
-		r.wantErr(err, weir.ErrSchema, "boom")
+		_, err := r.Read(readers[2])
+		r.WantErr(err, weir.ErrSchema, "boom")
 	})
 }
 

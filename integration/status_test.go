@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/broker/monitor"
 	"github.com/weir/weir/internal/testkit"
+	"github.com/weir/weir/internal/testkit/rig"
 	"github.com/weir/weir/sinks"
 )
 
@@ -30,15 +31,15 @@ func slowExchange(t *testing.T, name string, producers, partitions int) (*shell,
 	sh.write("token", pageToken)
 	server := sh.serveData("--token-file", "token")
 	budget := int64(producers) * miB
-	l := newLoad(newRig(t, "nats", broker.Config{URL: server.NATS, SendMemory: 2 * budget, ReceiveMemory: 4 * budget, QueryShare: 1, EndShare: 0.25 / float64(producers),
+	l := rig.NewLoad(rig.New(t, "nats", broker.Config{URL: server.NATS, SendMemory: 2 * budget, ReceiveMemory: 4 * budget, QueryShare: 1, EndShare: 0.25 / float64(producers),
 		FlushInterval: 20 * time.Millisecond * time.Duration(producers)}, nil))
-	ex := l.exchange(producers, partitions, sinks.Hash("id"))
+	ex := l.Exchange(producers, partitions, sinks.Hash("id"))
 	ex.Query, ex.ID = "", name
 	for p := range producers {
-		l.feed(ex, p, time.Millisecond*time.Duration(producers))
+		l.Feed(ex, p, time.Millisecond*time.Duration(producers))
 	}
-	for p, source := range l.sources(ex) {
-		l.drain(source, map[int]time.Duration{1: 50 * time.Millisecond * time.Duration(partitions)}[p])
+	for p, source := range l.Sources(ex) {
+		l.Drain(source, map[int]time.Duration{1: 50 * time.Millisecond * time.Duration(partitions)}[p])
 	}
 	server.until("showed the slow reader", func() bool {
 		var report monitor.Report

@@ -10,72 +10,73 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/testkit"
+	"github.com/weir/weir/internal/testkit/rig"
 	"github.com/weir/weir/plugins"
 	"github.com/weir/weir/sinks"
 	"github.com/weir/weir/sources"
 )
 
 // onAWire runs a test on a channel that has carried a row, over a wire it can break.
-func onAWire(t *testing.T, test func(*rig, *testkit.Wire, sinks.Sink, *sources.Source)) {
+func onAWire(t *testing.T, test func(*rig.Rig, *testkit.Wire, sinks.Sink, *sources.Source)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		wire := new(testkit.Wire)
-		r := wireRig(t, broker.Config{}, wire)
-		sink, source := r.pipe()
-		r.check(r.send(sink, 0, 1, 1))
-		r.next(source)
+		r := rig.OnWire(t, broker.Config{}, wire)
+		sink, source := r.Pipe()
+		r.Check(r.Send(sink, 0, 1, 1))
+		r.Next(source)
 		synctest.Wait() // for its ack, by which the sink meets the source
 		test(r, wire, sink, source)
 	})
 }
 
 func TestAPassingTransportErrorLosesNothing(t *testing.T) {
-	onAWire(t, func(r *rig, wire *testkit.Wire, sink sinks.Sink, source *sources.Source) {
-		wire.Fail(errBoom)
+	onAWire(t, func(r *rig.Rig, wire *testkit.Wire, sink sinks.Sink, source *sources.Source) {
+		wire.Fail(rig.ErrBoom)
 		time.AfterFunc(20*time.Second, func() { wire.Fail(nil) })
-		r.wantRun(r.readAll([]*sources.Source{source}, func() error { return r.produce(sink, 0, 5, 10, 10) })[0], 50)
+		r.WantRun(r.ReadAll([]*sources.Source{source}, func() error { return r.Produce(sink, 0, 5, 10, 10) })[0], 50)
 	})
 }
 
 func TestALostPeerIsNamedWithTheTransportsError(t *testing.T) {
-	onAWire(t, func(r *rig, wire *testkit.Wire, sink sinks.Sink, source *sources.Source) {
-		wire.Fail(errBoom)
-		r.wantErr(r.produce(sink, 0, 1, 1, 1), weir.ErrPeerLost, `node "to"`, "boom")
-		_, err := r.read(source)
-		r.wantErr(err, weir.ErrPeerLost, `node "from"`)
-		r.wantIdle()
+	onAWire(t, func(r *rig.Rig, wire *testkit.Wire, sink sinks.Sink, source *sources.Source) {
+		wire.Fail(rig.ErrBoom)
+		r.WantErr(r.Produce(sink, 0, 1, 1, 1), weir.ErrPeerLost, `node "to"`, "boom")
+		_, err := r.Read(source)
+		r.WantErr(err, weir.ErrPeerLost, `node "from"`)
+		r.WantIdle()
 	})
 }
 
 func TestAPermanentTransportErrorFailsAtOnce(t *testing.T) {
-	onAWire(t, func(r *rig, wire *testkit.Wire, sink sinks.Sink, _ *sources.Source) {
-		wire.Fail(plugins.Permanent(errBoom))
+	onAWire(t, func(r *rig.Rig, wire *testkit.Wire, sink sinks.Sink, _ *sources.Source) {
+		wire.Fail(plugins.Permanent(rig.ErrBoom))
 		start := time.Now()
-		if r.wantErr(r.produce(sink, 0, 1, 1, 1), errBoom); time.Since(start) > 0 {
+		if r.WantErr(r.Produce(sink, 0, 1, 1, 1), rig.ErrBoom); time.Since(start) > 0 {
 			r.Errorf("it took %s", time.Since(start))
 		}
 	})
 }
 
 func TestASinkThatNeverHearsDoneIsUnconfirmed(t *testing.T) {
-	onAWire(t, func(r *rig, wire *testkit.Wire, sink sinks.Sink, source *sources.Source) {
-		r.check(r.send(sink, 0, 7, 1))
+	onAWire(t, func(r *rig.Rig, wire *testkit.Wire, sink sinks.Sink, source *sources.Source) {
+		r.Check(r.Send(sink, 0, 7, 1))
 		sink.CloseSend()
 		synctest.Wait()
 		// The last ack of a short channel may wait a tick for the reader's "done".
-		r.eventually("all is acknowledged", func() bool { c := sink.Stats().Channels[0]; return c.Acked == c.Sent })
-		wire.Fail(errBoom)
-		if r.wantErr(sink.Finish(r.ctx), weir.ErrUnconfirmed); sink.State() != weir.Unconfirmed {
+		r.Eventually("all is acknowledged", func() bool { c := sink.Stats().Channels[0]; return c.Acked == c.Sent })
+		wire.Fail(rig.ErrBoom)
+		if r.WantErr(sink.Finish(r.Ctx), weir.ErrUnconfirmed); sink.State() != weir.Unconfirmed {
 			r.Errorf("the sink is %s", sink.State())
 		}
-		r.wantRun(testkit.Must(r.read(source)), 7)
+		r.WantRun(testkit.Must(r.Read(source)), 7)
 	})
 }
 
 func TestATransportsEOFIsNotTheEndOfTheData(t *testing.T) {
-	onAWire(t, func(r *rig, wire *testkit.Wire, _ sinks.Sink, source *sources.Source) {
+	onAWire(t, func(r *rig.Rig, wire *testkit.Wire, _ sinks.Sink, source *sources.Source) {
 		wire.Fail(plugins.Permanent(io.EOF))
-		if _, err := r.read(source); err == nil || errors.Is(err, io.EOF) {
+		if _, err := r.Read(source); err == nil || errors.Is(err, io.EOF) {
 			r.Errorf("the reader got %v", err)
 		}
 	})
@@ -83,14 +84,14 @@ func TestATransportsEOFIsNotTheEndOfTheData(t *testing.T) {
 
 func TestABusyLocalProducerDoesNotStarveARemoteOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := wireRig(t, small, new(testkit.Wire))
-		ex := r.exchange(2, 1, sinks.Direct())
-		ex.Producers[1] = r.to.Name()
-		far, near, source := r.sink(ex, 0), testkit.Must(r.to.Sink(ex, 1, schema)), r.source(ex, 0)
-		r.check(r.send(far, 7, 1, 2*miB)) // needs both credit and an overdraft
+		r := rig.OnWire(t, rig.Small, new(testkit.Wire))
+		ex := r.Exchange(2, 1, sinks.Direct())
+		ex.Producers[1] = r.To.Name()
+		far, near, source := r.Sink(ex, 0), testkit.Must(r.To.Sink(ex, 1, rig.Schema)), r.Source(ex, 0)
+		r.Check(r.Send(far, 7, 1, 2*miB)) // needs both credit and an overdraft
 		for range 10 {
-			r.check(r.send(near, 0, 1, 1))
-			if r.next(source)[0] == 7 {
+			r.Check(r.Send(near, 0, 1, 1))
+			if r.Next(source)[0] == 7 {
 				return
 			}
 			synctest.Wait()
@@ -100,11 +101,11 @@ func TestABusyLocalProducerDoesNotStarveARemoteOne(t *testing.T) {
 }
 
 func TestANodeThatClosesBeforeItsSourceExistsSaysSo(t *testing.T) {
-	onAWire(t, func(r *rig, _ *testkit.Wire, _ sinks.Sink, _ *sources.Source) {
-		sink := r.sink(r.exchange(1, 1, sinks.Direct()), 0)
+	onAWire(t, func(r *rig.Rig, _ *testkit.Wire, _ sinks.Sink, _ *sources.Source) {
+		sink := r.Sink(r.Exchange(1, 1, sinks.Direct()), 0)
 		sink.CloseSend()
 		synctest.Wait()
-		r.check(r.to.Close())
-		r.wantErr(sink.Finish(r.ctx), weir.ErrClosed, `"to"`)
+		r.Check(r.To.Close())
+		r.WantErr(sink.Finish(r.Ctx), weir.ErrClosed, `"to"`)
 	})
 }

@@ -25,6 +25,7 @@ func natsDir(version string) string {
 // OlderNATS returns the program of a version that has been built before, and else skips the test.
 func OlderNATS(tb testing.TB, version string) string {
 	tb.Helper()
+	Slow(tb, "starts nats-server")
 	program, err := exec.LookPath(filepath.Join(natsDir(version), "nats-server"))
 	if err != nil {
 		Absent(tb, "needs nats-server "+version+", which .ci/run builds, and so does the flag -nats")
@@ -37,6 +38,7 @@ var building sync.Mutex
 // BuildNATS returns the program of a version, which it builds once from the module proxy.
 func BuildNATS(tb testing.TB, version string) string {
 	tb.Helper()
+	Slow(tb, "builds nats-server")
 	building.Lock()
 	defer building.Unlock()
 	if built, _ := os.ReadDir(natsDir(version)); len(built) == 0 {

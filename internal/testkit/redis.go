@@ -24,6 +24,7 @@ func Redis(tb testing.TB, args ...string) (url string) {
 // RedisWith is Redis with arguments that must come first, such as a configuration file.
 func RedisWith(tb testing.TB, first []string, args ...string) (url string) {
 	tb.Helper()
+	Slow(tb, "starts redis-server")
 	program, err := exec.LookPath("redis-server")
 	if err != nil {
 		Absent(tb, "redis-server is not installed")

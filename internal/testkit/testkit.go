@@ -20,6 +20,15 @@ func Absent(tb testing.TB, reason string) {
 	tb.Skip(reason)
 }
 
+// Slow skips a test under -short. It is for one that builds a program, starts a
+// process or a server, or waits on the real clock.
+func Slow(tb testing.TB, reason string) {
+	tb.Helper()
+	if testing.Short() {
+		tb.Skip("not under -short, as it " + reason)
+	}
+}
+
 // Root returns the top folder of the repository.
 func Root() string {
 	_, file, _, _ := runtime.Caller(0)

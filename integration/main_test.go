@@ -1,0 +1,20 @@
+package integration
+
+import (
+	"testing"
+
+	"github.com/weir/weir/internal/testkit/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+const kiB, miB = 1 << 10, 1 << 20
+
+// Short names for what most files here need of the rig.
+var (
+	scale       = rig.Scale
+	fired       = rig.Fired
+	natsRig     = rig.OnNATS
+	startServer = rig.StartServer
+	pluginDir   = rig.PluginDir
+)
