@@ -5,15 +5,14 @@ import (
 	"strings"
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/testkit"
+	"github.com/weir/weir/internal/testkit/rig"
 	"github.com/weir/weir/sinks"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { rig.Main(m) }
 
 func TestABadConfigIsRefused(t *testing.T) {
 	for want, config := range map[string]broker.Config{

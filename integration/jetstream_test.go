@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"strconv"
@@ -12,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/ipc"
 	"github.com/apache/arrow/go/v15/arrow/memory"
 	"github.com/nats-io/nats.go"
@@ -289,4 +292,81 @@ func concat(blocks ...arrowblock.Block) arrowblock.Block {
 		rows.Append(block.Record(), gather.All(block.Record()))
 	}
 	return arrowblock.New(rows.View())
+}
+
+func TestSmallBlocksGoAtOnceWhenIdleAndMergeWhenBusy(t *testing.T) {
+	r := rig.OnNATS(t, broker.Config{FlushInterval: time.Hour})
+	sink, source := r.Pipe()
+	for id := range 3 {
+		r.Check(r.Send(sink, id, 1, 1))
+		r.Next(source)
+	}
+
+	sink, source = r.Pipe()
+	r.Check(r.Send(sink, 0, 100, 1000)) // waits for credit, and so keeps the channel busy
+	for id := 100; id < 600; id++ {
+		r.Check(r.Send(sink, id, 1, 1))
+	}
+	if first, second := r.Next(source), r.Next(source); len(first) != 100 || len(second) != 500 {
+		t.Errorf("blocks of %d and %d rows came", len(first), len(second))
+	}
+}
+
+func TestAnExchangePicksAmongANodesChannelTypes(t *testing.T) {
+	r := rig.OnNATS(t, broker.Config{MoreURLs: []string{"tcp://"}})
+	for _, c := range []struct {
+		via      string
+		sameNode bool
+		noLocal  bool
+		want     string
+	}{
+		{"", false, false, "nats"}, {"tcp", false, false, "tcp"},
+		{"tcp", true, false, "local"}, {"tcp", true, true, "tcp"}, {"", true, true, "nats"},
+	} {
+		ex := r.Exchange(1, 1, sinks.Direct())
+		if ex.Via, ex.NoLocal = c.via, c.noLocal; c.sameNode {
+			ex.Producers = ex.Consumers
+		}
+		sink := testkit.Must(map[bool]*broker.Node{false: r.From, true: r.To}[c.sameNode].Sink(ex, 0, rig.Schema))
+		r.WantRun(r.ReadAll(r.Sources(ex), func() error { return r.Produce(sink, 0, 5, 100, 1000) })[0], 500)
+		if got := sink.Stats().Channels[0].Type; got != c.want {
+			t.Errorf("%+v went over %s", c, got)
+		}
+	}
+
+	ex := r.Exchange(1, 1, sinks.Direct())
+	ex.Via = "redis"
+	_, err := r.From.Sink(ex, 0, rig.Schema)
+	r.WantErr(err, err, `no channel type "redis"; it has nats, tcp`)
+	ex.Via, ex.Stored = "tcp", true
+	_, err = r.From.Sink(ex, 0, rig.Schema)
+	r.WantErr(err, errors.ErrUnsupported, "tcp has no store")
+}
+
+func TestViewsAndDictionariesAreCutDownToEachPartition(t *testing.T) {
+	const rows, width = 100_000, 64
+	for _, dt := range []arrow.DataType{arrow.BinaryTypes.StringView, &arrow.DictionaryType{IndexType: arrowblock.Int32, ValueType: arrowblock.Text}} {
+		blocks := rig.Table(rows, func(row, _ int) string { return fmt.Sprintf("%0*d", width, row) }, dt)
+		r := rig.OnNATS(t, broker.Config{})
+		if got := rig.WireBytes(r.WantPassed(r.Exchange(1, 200, sinks.Hash("c0")), 1, blocks)); got > rows*width*3/2 {
+			t.Errorf("%d bytes of %s took %d on the wire", rows*width, dt, got)
+		}
+	}
+}
+
+func TestCompressionIsUsedOnlyWhereItPays(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	dull := rig.Table(50_000, func(row, _ int) string { return fmt.Sprint(row / 100) }, arrowblock.Int64)
+	noise := rig.Table(50_000, func(int, int) string { return fmt.Sprint(rng.Int64()) }, arrowblock.Int64)
+	r := rig.OnNATS(t, broker.Config{})
+	for _, codec := range []broker.Compression{broker.LZ4, broker.Zstd} {
+		size := func(blocks []arrowblock.Block, stored bool) int64 {
+			ex := r.Exchange(1, 1, sinks.Direct())
+			ex.Compression, ex.Stored = codec, stored
+			return rig.WireBytes(r.WantPassed(ex, 1, blocks))
+		}
+		if live, stored, plain := size(dull, false), size(dull, true), size(noise, false); max(live, stored) > 40_000 || plain < 400_000 || plain > 404_000 {
+			t.Errorf("of 400,000 bytes, %s made %d and %d, and of noise %d", codec, live, stored, plain)
+		}
+	}
 }

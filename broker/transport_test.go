@@ -1,4 +1,4 @@
-package integration
+package broker_test
 
 import (
 	"errors"
@@ -88,7 +88,7 @@ func TestABusyLocalProducerDoesNotStarveARemoteOne(t *testing.T) {
 		ex := r.Exchange(2, 1, sinks.Direct())
 		ex.Producers[1] = r.To.Name()
 		far, near, source := r.Sink(ex, 0), testkit.Must(r.To.Sink(ex, 1, rig.Schema)), r.Source(ex, 0)
-		r.Check(r.Send(far, 7, 1, 2*miB)) // needs both credit and an overdraft
+		r.Check(r.Send(far, 7, 1, 2<<20)) // needs both credit and an overdraft
 		for range 10 {
 			r.Check(r.Send(near, 0, 1, 1))
 			if r.Next(source)[0] == 7 {

@@ -1,4 +1,4 @@
-package integration
+package sinks_test
 
 import (
 	"errors"
@@ -189,24 +189,6 @@ func TestALoneRowIsFlushed(t *testing.T) {
 			r.Errorf("a row took %s", took)
 		}
 	})
-}
-
-func TestSmallBlocksGoAtOnceWhenIdleAndMergeWhenBusy(t *testing.T) {
-	r := rig.OnNATS(t, broker.Config{FlushInterval: time.Hour})
-	sink, source := r.Pipe()
-	for id := range 3 {
-		r.Check(r.Send(sink, id, 1, 1))
-		r.Next(source)
-	}
-
-	sink, source = r.Pipe()
-	r.Check(r.Send(sink, 0, 100, 1000)) // waits for credit, and so keeps the channel busy
-	for id := 100; id < 600; id++ {
-		r.Check(r.Send(sink, id, 1, 1))
-	}
-	if first, second := r.Next(source), r.Next(source); len(first) != 100 || len(second) != 500 {
-		t.Errorf("blocks of %d and %d rows came", len(first), len(second))
-	}
 }
 
 func TestAHugeRowAndAHugeBlockArrive(t *testing.T) {

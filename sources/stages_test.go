@@ -1,4 +1,4 @@
-package integration
+package sources_test
 
 import (
 	"context"

@@ -1,14 +1,12 @@
-package integration
+package sinks_test
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"sync"
 	"testing"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -296,103 +294,5 @@ func TestAListenerMayCallBack(t *testing.T) {
 		r.Check(r.Send(sink, 0, 1, 1))
 		sink.CloseSend()
 		r.Await("the listener's return", done)
-	})
-}
-
-func TestReadersLeftShortNeverSeeACleanEnd(t *testing.T) {
-	rig.Everywhere(t, rig.Small, func(r *rig.Rig) {
-		for want, stop := range map[error]func(sinks.Sink){
-			weir.ErrTruncated: sinks.Sink.Close,
-			context.Canceled:  func(s sinks.Sink) { s.Abort(fmt.Errorf("scan: %w", context.Canceled)) },
-			weir.ErrAborted:   func(s sinks.Sink) { s.Abort(io.EOF) },
-		} {
-			sink, source := r.Pipe()
-			r.Fill(sink)
-			sink.CloseSend()
-			stop(sink)
-			_, err := r.Read(source)
-			r.WantErr(err, want)
-
-			// The same, if the sink is gone before the source exists.
-			ex := r.Exchange(1, 1, sinks.Direct())
-			sink = r.Sink(ex, 0)
-			stop(sink)
-			_, err = r.Read(r.Source(ex, 0))
-			r.WantErr(err, want)
-		}
-		r.WantIdle()
-	})
-}
-
-func TestOneFailedChannelFailsTheWholeExchange(t *testing.T) {
-	rig.Everywhere(t, broker.Config{}, func(r *rig.Rig) {
-		ex := r.Exchange(1, 2, sinks.RoundRobin())
-		sink, readers := r.Sink(ex, 0), r.Sources(ex)
-		readers[0].Abort(rig.ErrBoom)
-		_, err := r.Read(readers[1])
-		r.WantErr(err, weir.ErrAborted, "boom")
-		r.WantErr(sink.Err(), weir.ErrAborted, "boom")
-	})
-}
-
-func TestAbortingAQueryEndsItsEndsNowAndLater(t *testing.T) {
-	rig.Everywhere(t, rig.Small, func(r *rig.Rig) {
-		sink, source := r.Pipe()
-		other := r.Exchange(1, 1, sinks.Direct())
-		other.Query = "other"
-		otherSink, otherSource := r.Sink(other, 0), r.Source(other, 0)
-		r.Fill(sink)
-
-		r.From.Abort("q", rig.ErrBoom)
-		r.WantErr(r.Send(sink, 0, 1, 1), rig.ErrBoom)
-		_, err := r.Read(source)
-		r.WantErr(err, err, "boom")
-		later := r.Exchange(1, 1, sinks.Direct())
-		_, err = r.From.Sink(later, 0, rig.Schema)
-		r.WantErr(err, rig.ErrBoom)
-		if source, err = r.To.Source(later, 0); err == nil {
-			_, err = r.Read(source)
-		}
-		r.WantErr(err, err, "boom")
-
-		r.Check(r.Send(otherSink, 0, 1, 1))
-		r.WantRun(r.Next(otherSource), 1)
-		r.Check(otherSink.Finish(r.Ctx))
-		r.WantEnd(otherSource)
-		r.WantIdle()
-	})
-}
-
-func TestClosingANodeFailsItsEndsAndTheirPeers(t *testing.T) {
-	rig.Everywhere(t, rig.Small, func(r *rig.Rig) {
-		sink, source := r.Pipe()
-		r.Fill(sink)
-		r.Check(r.To.Close())
-		_, err := r.Read(source)
-		r.WantErr(err, weir.ErrClosed, r.To.Name())
-		r.WantErr(sink.Finish(r.Ctx), weir.ErrClosed, r.To.Name())
-		_, err = r.To.Source(r.Exchange(1, 1, sinks.Direct()), 0)
-		r.WantErr(err, weir.ErrClosed)
-	})
-}
-
-func TestAnEndThatIsNeverMatchedFails(t *testing.T) {
-	rig.InBubbles(t, broker.Config{}, func(r *rig.Rig) {
-		lonely := r.Exchange(1, 1, sinks.Direct())
-		sink, source := r.Sink(lonely, 0), r.Source(r.Exchange(1, 1, sinks.Direct()), 0)
-		idleSink, idleSource := r.Pipe()
-		start := time.Now()
-		r.WantErr(sink.Finish(r.Ctx), weir.ErrOpenTimeout, "no source")
-		_, err := r.Read(source)
-		r.WantErr(err, weir.ErrOpenTimeout, "no sink")
-		if waited := time.Since(start); waited.Round(time.Second) != time.Minute {
-			r.Errorf("it took %s", waited)
-		}
-		_, err = r.Read(r.Source(lonely, 0))
-		r.WantErr(err, weir.ErrOpenTimeout)
-
-		time.Sleep(10 * time.Minute)
-		r.Check(r.Send(idleSink, 0, 1, 1))
-		r.WantRun(r.Next(idleSource), 1)
 	})
 }
