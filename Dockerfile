@@ -9,7 +9,7 @@ COPY . .
 ENV CGO_ENABLED=0
 RUN go build -ldflags=-s -o /image/bin/ ./cmd/weir ./examples/shufflejob
 RUN go build -ldflags=-s -o /image/plugins/ ./cmd/weir-channel-redis
-RUN mkdir -p /image/etc/weir /image/tmp /owned/data && cp deploy/nats.conf /image/etc/weir/
+RUN mkdir -p /image/etc/weir /image/tmp /owned/data && cp deploy/*.conf /image/etc/weir/
 # A plugin's socket is made in /tmp.
 RUN chmod -R a+rX /image/ && chmod 1777 /image/tmp
 

@@ -1,12 +1,17 @@
 # Three clustered servers and the gateway. The profiles demo and redis each add a
-# shuffle job. docs/compose.md says how to set the secrets.
+# shuffle job. docs/compose.md is the runbook.
 name: weir
 
+# A server that refills a lost volume needs about half of this memory: see docs/serve.md.
+x-bounds: &bounds
+  mem_limit: 1g
+  logging: {driver: local, options: {max-size: 10m, max-file: "3"}}
+
 x-weir: &weir
-  build:
-    context: .
-    args:
-      BUILDER: ${WEIR_BUILDER:-golang:1.26}
+  <<: *bounds
+  # nats-1 builds it for all. It is in no registry.
+  image: weir:local
+  pull_policy: never
   read_only: true
   tmpfs: ["/tmp:mode=1777"]
   cap_drop: [ALL]
@@ -21,7 +26,7 @@ x-check: &check
 
 x-server: &server
   <<: *weir
-  command: [serve, --data, /data, --config, /etc/weir/nats.conf, --flight, "off", --http, "off"]
+  command: [serve, --data, /data, --config, /etc/weir/nats.conf, --max-memory, 256MiB, --flight, "off", --http, "off"]
   healthcheck:
     <<: *check
     test: [CMD, /bin/weir, health, "http://127.0.0.1:8222"]
@@ -67,6 +72,10 @@ x-redis-task: &redis-task
 services:
   nats-1:
     <<: *server
+    build:
+      context: .
+      args:
+        BUILDER: ${WEIR_BUILDER:-golang:1.26}
     environment:
       <<: *server-environment
       SERVER_NAME: nats-1
@@ -110,6 +119,7 @@ services:
 
   # A live exchange outlasts a restart of Redis, so nothing is saved.
   redis:
+    <<: *bounds
     image: redis:7
     profiles: [redis]
     command: [redis-server, --bind, 0.0.0.0, --port, "6379", --save, "", --requirepass, "${WEIR_REDIS_PASSWORD:?see docs/compose.md}"]

@@ -26,33 +26,54 @@ var composeSecrets = map[string]string{
 
 // A composeService is a service as docker-compose understands it.
 type composeService struct {
-	Image                      string // empty if it is built from the Dockerfile
+	Image                      string
+	Build                      *struct{}
+	MemLimit                   string `json:"mem_limit"`
+	Logging                    struct{ Options map[string]string }
+	Secrets                    []struct{ Source string }
+	Networks                   map[string]any
 	Profiles                   []string
 	Entrypoint, Command, Tmpfs []string
 	Environment                map[string]string
 	Healthcheck                struct{ Test []string }
 	DependsOn                  map[string]struct{ Condition string } `json:"depends_on"`
-	Volumes                    []struct{ Type, Target string }
+	Volumes                    []struct{ Type, Source, Target string }
 	Ports                      []struct {
-		HostIP string `json:"host_ip"`
-		Target int
+		HostIP    string `json:"host_ip"`
+		Published string
+		Target    int
 	}
+}
+
+// ours reports whether the service runs the Dockerfile's image.
+func (s composeService) ours() bool { return s.Image == "weir:local" }
+
+// A composeProject is the files of a project as docker-compose understands them.
+type composeProject struct {
+	Services          map[string]composeService
+	Secrets           map[string]struct{ File string }
+	Networks, Volumes map[string]struct{ Name string }
 }
 
 // composeConfig has docker-compose check and resolve the file, with every profile.
 func composeConfig(t *testing.T, secrets map[string]string) (services map[string]composeService, complaint string) {
 	t.Helper()
+	project, complaint := resolveProject(t, testkit.Root(), secrets, "--env-file", os.DevNull)
+	return project.Services, complaint
+}
+
+func resolveProject(t *testing.T, dir string, variables map[string]string, flags ...string) (project composeProject, complaint string) {
+	t.Helper()
 	if _, err := exec.LookPath("docker-compose"); err != nil {
 		testkit.Absent(t, "needs docker-compose on the PATH, though no Docker engine")
 	}
 	var stderr strings.Builder
-	cmd := exec.CommandContext(t.Context(), "docker-compose", "--env-file", os.DevNull, "--profile", "*", "config", "--format", "json")
-	cmd.Dir, cmd.Env, cmd.Stderr = testkit.Root(), append(assignments(secrets), "HOME="+t.TempDir()), &stderr
-	var file struct{ Services map[string]composeService }
+	cmd := exec.CommandContext(t.Context(), "docker-compose", append(flags, "--profile", "*", "config", "--format", "json")...)
+	cmd.Dir, cmd.Env, cmd.Stderr = dir, append(assignments(variables), "HOME="+t.TempDir()), &stderr
 	if out, err := cmd.Output(); err == nil {
-		testkit.Check(t, json.Unmarshal(out, &file))
+		testkit.Check(t, json.Unmarshal(out, &project))
 	}
-	return file.Services, stderr.String()
+	return project, stderr.String()
 }
 
 func assignments(variables map[string]string) (env []string) {
@@ -104,6 +125,7 @@ func unpackImage(sh *shell) unpackedImage {
 type composition struct {
 	*shell
 	services map[string]composeService
+	secrets  map[string]struct{ File string }
 	image    unpackedImage
 	ports    map[string]string // by service:port
 	// A service:port that another container or the host dials must be bound to 0.0.0.0.
@@ -111,15 +133,14 @@ type composition struct {
 	running          map[string]*process
 }
 
-func newComposition(t *testing.T) *composition {
+func newComposition(t *testing.T, image unpackedImage) *composition {
 	t.Helper()
 	services, complaint := composeConfig(t, composeSecrets)
 	if services == nil || complaint != "" {
 		t.Fatalf("docker-compose says %q", complaint)
 	}
-	sh := newShell(t)
 	return &composition{
-		shell: sh, services: services, image: unpackImage(sh),
+		shell: newShell(t), services: services, image: image,
 		ports: map[string]string{}, dialled: map[string]bool{}, exposed: map[string]bool{}, running: map[string]*process{},
 	}
 }
@@ -164,12 +185,15 @@ func (c *composition) readdress(name, text string) string {
 // locate returns what stands for a path in a service's container. Other text stays.
 func (c *composition) locate(name, path string) string {
 	c.Helper()
-	if !filepath.IsAbs(path) {
-		return path
+	if !filepath.IsAbs(path) || strings.HasPrefix(path, secretsFolder) {
+		return c.mountSecrets(name, path)
 	}
 	service, own := c.services[name], filepath.Join("containers", name, path)
 	writable := slices.Contains(service.Tmpfs, path+":mode=1777")
 	for _, volume := range service.Volumes {
+		if volume.Type == "bind" && volume.Target == path {
+			return volume.Source
+		}
 		writable = writable || volume.Type == "volume" && volume.Target == path && slices.Contains(c.image.owned, path)
 	}
 	inImage := filepath.Join(c.image.root, path)
@@ -180,10 +204,39 @@ func (c *composition) locate(name, path string) string {
 	case err != nil || path == "/tmp":
 		c.Fatalf("%s needs %s, which is neither in the image nor a mount that its user may write to", name, path)
 	case filepath.Ext(path) == ".conf":
-		c.write(own, c.readdress(name, string(testkit.Must(os.ReadFile(inImage)))))
+		c.placeConfiguration(name, path)
 		return c.path(own)
 	}
 	return inImage
+}
+
+// placeConfiguration gives a service its own copy of a file of the image, and of those that it includes.
+func (c *composition) placeConfiguration(name, path string) {
+	c.Helper()
+	text := page(c.image.root, path)
+	c.write(filepath.Join("containers", name, path), c.mountSecrets(name, c.readdress(name, text)))
+	for _, include := range regexp.MustCompile(`(?m)^ *include (\S+)`).FindAllStringSubmatch(text, -1) {
+		c.placeConfiguration(name, filepath.Join(filepath.Dir(path), include[1]))
+	}
+}
+
+const secretsFolder = "/run/secrets/"
+
+var secretPath = regexp.MustCompile(secretsFolder + `[\w.]+`)
+
+// mountSecrets replaces the paths of secrets in a text with the host's files.
+func (c *composition) mountSecrets(name, text string) string {
+	return secretPath.ReplaceAllStringFunc(text, func(path string) string {
+		secret := filepath.Base(path)
+		if !slices.Contains(c.services[name].Secrets, struct{ Source string }{secret}) {
+			c.Fatalf("%s needs %s, which it does not mount", name, path)
+		}
+		file := c.secrets[secret].File
+		if testkit.Must(os.Stat(file)).Mode()&0o004 == 0 {
+			c.Fatalf("user 65532 could not read %s", file)
+		}
+		return file
+	})
 }
 
 // inside prepares a command with the environment of a service's container, and no other.
@@ -192,7 +245,7 @@ func (c *composition) inside(name string, args []string) *exec.Cmd {
 	service := c.services[name]
 	args = strings.Split(c.readdress(name, strings.Join(args, "\n")), "\n")
 	env := assignments(service.Environment)
-	if service.Image == "" {
+	if service.ours() {
 		if !filepath.IsAbs(args[0]) {
 			c.Fatalf("%s runs %s, which is not a path in the image", name, args[0])
 		}
@@ -240,7 +293,7 @@ func (c *composition) up(names ...string) {
 				c.awaitHealth(other, true)
 			}
 		}
-		if service.Entrypoint == nil && service.Image == "" {
+		if service.Entrypoint == nil && service.ours() {
 			service.Entrypoint = c.image.entrypoint
 		}
 		c.running[name] = c.spawn(c.inside(name, slices.Concat(service.Entrypoint, service.Command)))

@@ -40,12 +40,32 @@ func TestComposeWantsEverySecretAndPublishesOnLoopback(t *testing.T) {
 	}
 }
 
+func TestComposeBuildsOneImageAndBoundsEveryService(t *testing.T) {
+	services, complaint := composeConfig(t, composeSecrets)
+	var builders []string
+	for name, service := range services {
+		if service.Build != nil {
+			builders = append(builders, name)
+		}
+		if !service.ours() && name != "redis" {
+			t.Errorf("%s runs the image %q", name, service.Image)
+		}
+		if logs := service.Logging.Options; service.MemLimit == "" || logs["max-size"] == "" || logs["max-file"] == "" {
+			t.Errorf("%s has the memory limit %q and the log options %v", name, service.MemLimit, logs)
+		}
+	}
+	// A service with a profile would not be built by a plain up.
+	if len(builders) != 1 || services[builders[0]].Profiles != nil {
+		t.Errorf("the image is built by %v; docker-compose says %q", builders, complaint)
+	}
+}
+
 func TestDockerignoreKeepsWhatTheImageIsBuiltFrom(t *testing.T) {
 	dockerfile, kept := strings.Join(repositoryLines("Dockerfile"), "\n"), repositoryLines(".dockerignore")
 	list := exec.Command("go", "list", "-deps", "-f", "{{if and .Module .Module.Main}}{{.ImportPath}}{{end}}")
 	list.Dir, list.Args = testkit.Root(), append(list.Args, regexp.MustCompile(`\./[\w/-]+`).FindAllString(dockerfile, -1)...)
 	needed := strings.NewReplacer("github.com/weir/weir/", "", "github.com/weir/weir", "*.go").Replace(string(testkit.Must(list.Output())))
-	for _, path := range words(needed + " go.mod go.sum deploy/nats.conf") {
+	for _, path := range words(needed + " go.mod go.sum deploy/*.conf") {
 		if top, _, _ := strings.Cut(path, "/"); !slices.Contains(kept, "!"+path) && !slices.Contains(kept, "!"+top) {
 			t.Errorf(".dockerignore leaves out %s", path)
 		}
@@ -57,7 +77,7 @@ func (c *composition) runJob(profile string) {
 	c.Helper()
 	var tasks []string
 	for name, service := range c.services {
-		if slices.Contains(service.Profiles, profile) && service.Image == "" {
+		if slices.Contains(service.Profiles, profile) && service.ours() {
 			tasks = append(tasks, name)
 		}
 	}
@@ -105,7 +125,18 @@ func (c *composition) wantStatic() {
 }
 
 func TestTheServicesOfComposeRunAsProcesses(t *testing.T) {
-	c := newComposition(t)
+	t.Parallel()
+	composeConfig(t, composeSecrets) // which skips the build if there is no docker-compose
+	image := unpackImage(newShell(t))
+	for name, test := range map[string]func(*testing.T, *composition){"services": testEveryService, "runbook": testRunbook} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, newComposition(t, image))
+		})
+	}
+}
+
+func testEveryService(t *testing.T, c *composition) {
 	c.wantStatic()
 	servers := words("nats-1 nats-2 nats-3")
 	c.up("nats-1")
