@@ -10,7 +10,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/array"
 
-	"github.com/weir/weir/internal/layout"
+	"github.com/weir/weir/internal/columnar/layout"
 )
 
 // A Block is an immutable batch of rows. It is a small value: pass it by copy.

@@ -11,7 +11,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/array"
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
-	"github.com/weir/weir/internal/layout"
+	"github.com/weir/weir/internal/columnar/layout"
 )
 
 // BuilderConfig says when a [Builder] is full. The zero value works.

@@ -3,7 +3,7 @@ package arrowblock
 import (
 	"errors"
 
-	"github.com/weir/weir/internal/arrowipc"
+	"github.com/weir/weir/internal/columnar/arrowipc"
 )
 
 // Encode returns the Block as a complete Arrow IPC stream, which any Arrow

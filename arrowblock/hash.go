@@ -7,8 +7,8 @@ import (
 
 	"github.com/apache/arrow/go/v15/arrow"
 
-	"github.com/weir/weir/internal/keys"
-	"github.com/weir/weir/internal/layout"
+	"github.com/weir/weir/internal/columnar/keys"
+	"github.com/weir/weir/internal/columnar/layout"
 )
 
 // A Hasher hashes the key columns of rows.

@@ -4,8 +4,8 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
-	"github.com/weir/weir/internal/gather"
-	"github.com/weir/weir/internal/layout"
+	"github.com/weir/weir/internal/columnar/gather"
+	"github.com/weir/weir/internal/columnar/layout"
 )
 
 // TimeKey is the key in a schema's metadata whose value names the time column.

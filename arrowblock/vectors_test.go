@@ -15,7 +15,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/gather"
+	"github.com/weir/weir/internal/columnar/gather"
 	"github.com/weir/weir/internal/testkit"
 )
 

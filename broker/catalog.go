@@ -12,9 +12,9 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/arrowipc"
 	"github.com/weir/weir/internal/channel"
-	"github.com/weir/weir/internal/stored"
+	"github.com/weir/weir/internal/channel/stored"
+	"github.com/weir/weir/internal/columnar/arrowipc"
 	"github.com/weir/weir/plugins"
 	"github.com/weir/weir/sources"
 )

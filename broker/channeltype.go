@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/drivers"
-	"github.com/weir/weir/internal/protocol"
-	"github.com/weir/weir/internal/remote"
-	"github.com/weir/weir/internal/stored"
-	"github.com/weir/weir/internal/wire"
+	"github.com/weir/weir/internal/channel/drivers"
+	"github.com/weir/weir/internal/channel/protocol"
+	"github.com/weir/weir/internal/channel/remote"
+	"github.com/weir/weir/internal/channel/stored"
+	"github.com/weir/weir/internal/channel/wire"
 	"github.com/weir/weir/plugins"
 )
 

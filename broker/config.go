@@ -8,7 +8,7 @@ import (
 
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
-	"github.com/weir/weir/internal/protocol"
+	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/plugins"
 )
 
@@ -88,6 +88,6 @@ func (c Config) withDefaults() (Config, error) {
 	return c, nil
 }
 
-func (c Config) timeouts() protocol.Timeouts {
-	return protocol.Timeouts{Open: c.OpenTimeout, Delivery: c.DeliveryTimeout, Peer: c.PeerTimeout}
+func (c Config) timeouts() channel.Timeouts {
+	return channel.Timeouts{Open: c.OpenTimeout, Delivery: c.DeliveryTimeout, Peer: c.PeerTimeout}
 }

@@ -10,11 +10,11 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/arrowipc"
 	"github.com/weir/weir/internal/channel"
-	"github.com/weir/weir/internal/protocol"
-	"github.com/weir/weir/internal/queue"
-	"github.com/weir/weir/internal/wiring"
+	"github.com/weir/weir/internal/channel/protocol"
+	"github.com/weir/weir/internal/channel/queue"
+	"github.com/weir/weir/internal/channel/wiring"
+	"github.com/weir/weir/internal/columnar/arrowipc"
 	"github.com/weir/weir/sinks"
 	"github.com/weir/weir/sources"
 )

@@ -13,8 +13,8 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/arrowipc"
-	"github.com/weir/weir/internal/timeline"
+	"github.com/weir/weir/internal/columnar/arrowipc"
+	"github.com/weir/weir/internal/columnar/timeline"
 	"github.com/weir/weir/sinks"
 )
 

@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel"
-	"github.com/weir/weir/internal/expiring"
-	"github.com/weir/weir/internal/remote"
+	"github.com/weir/weir/internal/channel/remote"
+	"github.com/weir/weir/internal/memory/budget"
+	"github.com/weir/weir/internal/support/expiring"
 	"github.com/weir/weir/plugins"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/budget"
+	"github.com/weir/weir/internal/memory/budget"
 )
 
 // An endID names a sink, or the source or sources of a partition.

@@ -6,15 +6,14 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/channel"
-	"github.com/weir/weir/internal/protocol"
-	"github.com/weir/weir/internal/queue"
+	"github.com/weir/weir/internal/channel/queue"
 )
 
 // A rendezvous keeps the queue of a local channel from its first end until its
 // second. The node's lock guards it.
 type rendezvous struct {
 	node     string
-	timeouts protocol.Timeouts
+	timeouts channel.Timeouts
 	now      time.Duration
 	waiting  map[weir.ChannelID]*waiter
 }

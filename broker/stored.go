@@ -9,8 +9,8 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/channel"
-	"github.com/weir/weir/internal/stored"
-	"github.com/weir/weir/internal/wiring"
+	"github.com/weir/weir/internal/channel/stored"
+	"github.com/weir/weir/internal/channel/wiring"
 	"github.com/weir/weir/sources"
 )
 

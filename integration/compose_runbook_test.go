@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/testkit"
+	"github.com/weir/weir/internal/testkit/rig"
 )
 
 // A runbook follows docs/compose.md, in a copy of the files that an operator needs.
@@ -101,7 +102,7 @@ func testRunbook(t *testing.T, c *composition) {
 
 	// The rest waits for many elections.
 	restarts := []string{"Upgrade or change a setting", "Replace a server", "Rotate secrets"}
-	if *long {
+	if rig.Long() {
 		r.runJob("demo")
 		r.upgrade()
 		r.follow("Replace a server", "3 of 3")
@@ -109,7 +110,7 @@ func testRunbook(t *testing.T, c *composition) {
 		r.rotateSecrets()
 	}
 	for heading, text := range r.sections {
-		if strings.Contains(text, "```sh") && !r.followed[heading] && (*long || !slices.Contains(restarts, heading)) {
+		if strings.Contains(text, "```sh") && !r.followed[heading] && (rig.Long() || !slices.Contains(restarts, heading)) {
 			t.Errorf("nothing runs the commands under %q", heading)
 		}
 	}

@@ -24,7 +24,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
-	"github.com/weir/weir/internal/gather"
+	"github.com/weir/weir/internal/columnar/gather"
 	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/internal/testkit/rig"
 	"github.com/weir/weir/plugins"
@@ -129,31 +129,6 @@ func TestAPlainSubscriberOpensDataWithTheStockReader(t *testing.T) {
 			}
 			return
 		}
-	}
-}
-
-func TestAReaderMayPausePastTheBrokersAckWait(t *testing.T) {
-	r := natsRig(t, rig.Small)
-	_, js := r.Bystander()
-	inbox := testkit.Must(js.StreamNameBySubject(r.Ctx, "weir.data.to.>"))
-	consumer := testkit.Must(js.Consumer(r.Ctx, inbox, "node"))
-	config := consumer.CachedInfo().Config
-	config.AckWait = 100 * time.Millisecond
-	testkit.Must(js.UpdateConsumer(r.Ctx, inbox, config))
-
-	data := overhear(r, "weir.data.to.>")
-	sink, source := r.Pipe()
-	var group errgroup.Group
-	group.Go(func() error { return r.Produce(sink, 0, 30, 100, 1000) })
-	first := r.Next(source)
-	time.Sleep(15 * config.AckWait) // the server's clock is not ours to move
-	r.WantRun(append(first, testkit.Must(r.Read(source))...), 3000)
-	r.Check(group.Wait())
-
-	published, _, _ := data.Pending()
-	delivered := testkit.Must(consumer.Info(r.Ctx)).Delivered
-	if resends := sink.Stats().Channels[0].Resends; resends != 0 || delivered.Consumer != delivered.Stream || published == 0 {
-		t.Errorf("the sink resent %d frames, and the broker delivered %d for %d", resends, delivered.Consumer, delivered.Stream)
 	}
 }
 

@@ -19,7 +19,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/arrowipc"
+	"github.com/weir/weir/internal/columnar/arrowipc"
 	"github.com/weir/weir/internal/testkit"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
-	"github.com/weir/weir/internal/arrowipc"
-	"github.com/weir/weir/internal/gather"
+	"github.com/weir/weir/internal/columnar/arrowipc"
+	"github.com/weir/weir/internal/columnar/gather"
 	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/internal/testkit/rig"
 	"github.com/weir/weir/sinks"

@@ -7,7 +7,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel"
-	"github.com/weir/weir/internal/gate"
+	"github.com/weir/weir/internal/support/gate"
 )
 
 // ErrStop is how a chained function says that it wants no more blocks, as a

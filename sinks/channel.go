@@ -6,7 +6,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel"
-	"github.com/weir/weir/internal/gate"
+	"github.com/weir/weir/internal/support/gate"
 )
 
 // A Channel leads from a [Shuffle] to the source of one partition. It shares the

@@ -6,7 +6,7 @@ import (
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/channel/framing"
-	"github.com/weir/weir/internal/gather"
+	"github.com/weir/weir/internal/columnar/gather"
 )
 
 // encoded is what remote and stored outlets share: rows leave the node as Arrow IPC.

@@ -4,12 +4,12 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel/framing"
-	"github.com/weir/weir/internal/gather"
-	"github.com/weir/weir/internal/layout"
-	"github.com/weir/weir/internal/queue"
-	"github.com/weir/weir/internal/recycle"
+	"github.com/weir/weir/internal/channel/queue"
+	"github.com/weir/weir/internal/columnar/gather"
+	"github.com/weir/weir/internal/columnar/layout"
+	"github.com/weir/weir/internal/memory/budget"
+	"github.com/weir/weir/internal/memory/recycle"
 )
 
 // A local channel has no frames to save on, and its reader finds smaller blocks in the cache.

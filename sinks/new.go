@@ -8,7 +8,7 @@ import (
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/channel/framing"
-	"github.com/weir/weir/internal/wiring"
+	"github.com/weir/weir/internal/channel/wiring"
 )
 
 // NewShuffle is for package broker alone: programs call broker.Node.Sink. If it

@@ -6,7 +6,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/timeline"
+	"github.com/weir/weir/internal/columnar/timeline"
 )
 
 // An order checks that the rows of a sorted exchange are in order, and knows which outlets

@@ -8,9 +8,9 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/channel/framing"
+	"github.com/weir/weir/internal/memory/budget"
 	"github.com/weir/weir/internal/testkit"
 )
 

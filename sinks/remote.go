@@ -4,7 +4,7 @@ import (
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/channel/framing"
-	"github.com/weir/weir/internal/gather"
+	"github.com/weir/weir/internal/columnar/gather"
 )
 
 // A remote outlet sends frames to a source on another node. They stay charged to the sink until

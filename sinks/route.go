@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/wiring"
+	"github.com/weir/weir/internal/channel/wiring"
 )
 
 // A Route says how rows find their partition. It is plain data, the same for

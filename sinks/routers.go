@@ -7,9 +7,9 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/keys"
-	"github.com/weir/weir/internal/layout"
-	"github.com/weir/weir/internal/timeline"
+	"github.com/weir/weir/internal/columnar/keys"
+	"github.com/weir/weir/internal/columnar/layout"
+	"github.com/weir/weir/internal/columnar/timeline"
 )
 
 func hashRouter(route Route, schema *arrow.Schema, n int) (Router, error) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/layout"
+	"github.com/weir/weir/internal/columnar/layout"
 )
 
 // MaxBlockSize is the most that a block's Size may be. It keeps every merged

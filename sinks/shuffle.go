@@ -7,10 +7,10 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/channel/framing"
-	"github.com/weir/weir/internal/gate"
+	"github.com/weir/weir/internal/memory/budget"
+	"github.com/weir/weir/internal/support/gate"
 )
 
 // A Shuffle is the [Sink] of one producer in an exchange. It owns a [Channel] to

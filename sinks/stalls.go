@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir/weir/internal/gate"
+	"github.com/weir/weir/internal/support/gate"
 )
 
 // stallAfter is how long a sink is full, without a break, before it logs what for.

@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/weir/weir/internal/gate"
+	"github.com/weir/weir/internal/support/gate"
 )
 
 func TestTimeSpentFullGoesToItsPartitionAndALongStallIsReportedOnce(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel"
-	"github.com/weir/weir/internal/queue"
-	"github.com/weir/weir/internal/wiring"
+	"github.com/weir/weir/internal/channel/queue"
+	"github.com/weir/weir/internal/channel/wiring"
 )
 
 // New is for package broker alone: programs call broker.Node.Source.

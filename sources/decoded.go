@@ -5,9 +5,9 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/arrowipc"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/channel/framing"
+	"github.com/weir/weir/internal/columnar/arrowipc"
 )
 
 // decoded is what remote and stored feeds share: they get Arrow IPC, and decode it on the reader's

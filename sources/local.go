@@ -4,7 +4,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/queue"
+	"github.com/weir/weir/internal/channel/queue"
 )
 
 // local is a queue shared with a sink on this node. Its blocks are the producer's own.

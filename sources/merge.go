@@ -12,8 +12,8 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel"
-	"github.com/weir/weir/internal/merge"
-	"github.com/weir/weir/internal/timeline"
+	"github.com/weir/weir/internal/columnar/merge"
+	"github.com/weir/weir/internal/columnar/timeline"
 )
 
 // Merge returns a Source that yields the rows of all of sources in order of time.

@@ -17,9 +17,9 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel"
-	"github.com/weir/weir/internal/timeline"
+	"github.com/weir/weir/internal/columnar/timeline"
+	"github.com/weir/weir/internal/memory/budget"
 )
 
 // A Source yields the rows of its channels: those of each channel in the order

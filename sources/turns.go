@@ -5,7 +5,7 @@ import (
 
 	"github.com/gammazero/deque"
 
-	"github.com/weir/weir/internal/gate"
+	"github.com/weir/weir/internal/support/gate"
 )
 
 // turns lines up the inputs that may have something to say, so that a read costs

@@ -14,7 +14,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
-	"github.com/weir/weir/internal/arrowipc"
+	"github.com/weir/weir/internal/columnar/arrowipc"
 )
 
 type flightService struct {

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/weir/weir/internal/arrowipc"
+	"github.com/weir/weir/internal/columnar/arrowipc"
 )
 
 // The numbers of FlightData's fields.

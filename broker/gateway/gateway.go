@@ -24,7 +24,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/weir/weir/broker"
-	"github.com/weir/weir/internal/remote"
+	"github.com/weir/weir/internal/channel/remote"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/weir/weir/internal/arrowipc"
+	"github.com/weir/weir/internal/columnar/arrowipc"
 )
 
 // routes are all behind the token.

@@ -9,8 +9,8 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/flight"
 
 	"github.com/weir/weir/broker"
-	"github.com/weir/weir/internal/arrowipc"
-	"github.com/weir/weir/internal/sending"
+	"github.com/weir/weir/internal/columnar/arrowipc"
+	"github.com/weir/weir/internal/transfer/sending"
 	"github.com/weir/weir/sinks"
 )
 

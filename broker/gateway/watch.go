@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/internal/remote"
+	"github.com/weir/weir/internal/channel/remote"
 	"github.com/weir/weir/plugins"
 )
 

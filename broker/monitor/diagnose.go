@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/english"
+	"github.com/weir/weir/internal/support/english"
 )
 
 // A Finding is one thing that holds an exchange back.

@@ -1,5 +1,3 @@
-// Package bench measures Weir beside its peers, through its public API and with its
-// default settings. docs/performance.md has the method.
 package bench
 
 import (

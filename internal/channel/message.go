@@ -5,9 +5,9 @@ import (
 
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
-	"github.com/weir/weir/internal/arrowipc"
-	"github.com/weir/weir/internal/budget"
-	"github.com/weir/weir/internal/wire"
+	"github.com/weir/weir/internal/channel/wire"
+	"github.com/weir/weir/internal/columnar/arrowipc"
+	"github.com/weir/weir/internal/memory/budget"
 )
 
 // A Message is one encoded block on its way out.

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/broker"
-	"github.com/weir/weir/internal/arrowipc"
-	"github.com/weir/weir/internal/backup"
-	"github.com/weir/weir/internal/english"
+	"github.com/weir/weir/internal/columnar/arrowipc"
+	"github.com/weir/weir/internal/support/english"
+	"github.com/weir/weir/internal/transfer/backup"
 )
 
 // copying is a backup or a restore.

@@ -15,7 +15,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
-	"github.com/weir/weir/internal/english"
+	"github.com/weir/weir/internal/support/english"
 	"github.com/weir/weir/sinks"
 )
 

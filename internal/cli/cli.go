@@ -1,4 +1,3 @@
-// Package cli is the weir command.
 package cli
 
 import (

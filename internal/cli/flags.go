@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/weir/weir/broker"
-	"github.com/weir/weir/internal/drivers"
+	"github.com/weir/weir/internal/channel/drivers"
 )
 
 // named makes sure that a command's first argument is the name of an exchange, and

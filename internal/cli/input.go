@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/weir/weir/internal/csvfile"
 	"github.com/weir/weir/internal/files"
+	"github.com/weir/weir/internal/files/csvfile"
 )
 
 // inputFlags say how to read files.

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/weir/weir/internal/arrowipc"
+	"github.com/weir/weir/internal/columnar/arrowipc"
 	"github.com/weir/weir/internal/files"
 	"github.com/weir/weir/sources"
 )

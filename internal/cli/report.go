@@ -8,7 +8,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/sending"
+	"github.com/weir/weir/internal/transfer/sending"
 	"github.com/weir/weir/sinks"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/broker/embedded"
 	"github.com/weir/weir/broker/gateway"
-	"github.com/weir/weir/internal/repeats"
+	"github.com/weir/weir/internal/support/repeats"
 )
 
 type serve struct {

@@ -14,7 +14,7 @@ import (
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/broker/embedded"
 	"github.com/weir/weir/internal/files"
-	"github.com/weir/weir/internal/sending"
+	"github.com/weir/weir/internal/transfer/sending"
 	"github.com/weir/weir/sinks"
 	"github.com/weir/weir/sources"
 )

@@ -8,7 +8,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/rivo/uniseg"
 
-	"github.com/weir/weir/internal/csvfile"
+	"github.com/weir/weir/internal/files/csvfile"
 )
 
 const (

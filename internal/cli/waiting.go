@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
-	"github.com/weir/weir/internal/english"
+	"github.com/weir/weir/internal/support/english"
 	"github.com/weir/weir/sinks"
 	"github.com/weir/weir/sources"
 )

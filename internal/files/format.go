@@ -7,9 +7,9 @@ import (
 
 	"github.com/apache/arrow/go/v15/arrow"
 
-	"github.com/weir/weir/internal/arrowipc"
-	"github.com/weir/weir/internal/csvfile"
-	"github.com/weir/weir/internal/parquetfile"
+	"github.com/weir/weir/internal/columnar/arrowipc"
+	"github.com/weir/weir/internal/files/csvfile"
+	"github.com/weir/weir/internal/files/parquetfile"
 )
 
 // A Format is a kind of output, named as its files' extension. It is a flag's value.

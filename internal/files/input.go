@@ -1,4 +1,3 @@
-// Package files reads and writes the tables that the commands move.
 package files
 
 import (
@@ -14,10 +13,10 @@ import (
 
 	"github.com/apache/arrow/go/v15/arrow"
 
-	"github.com/weir/weir/internal/arrowipc"
-	"github.com/weir/weir/internal/csvfile"
-	"github.com/weir/weir/internal/layout"
-	"github.com/weir/weir/internal/parquetfile"
+	"github.com/weir/weir/internal/columnar/arrowipc"
+	"github.com/weir/weir/internal/columnar/layout"
+	"github.com/weir/weir/internal/files/csvfile"
+	"github.com/weir/weir/internal/files/parquetfile"
 )
 
 // A Table is one or more input files with the same columns.

@@ -9,8 +9,8 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/ipc"
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
-	"github.com/weir/weir/internal/arrowipc"
-	"github.com/weir/weir/internal/layout"
+	"github.com/weir/weir/internal/columnar/arrowipc"
+	"github.com/weir/weir/internal/columnar/layout"
 )
 
 // A wideFile is an Arrow file with room in its dictionaries. A file has one for

@@ -10,7 +10,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/decimal128"
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
-	"github.com/weir/weir/internal/layout"
+	"github.com/weir/weir/internal/columnar/layout"
 )
 
 // EveryLayout has a column for each way that Arrow lays values out.

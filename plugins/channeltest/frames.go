@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weir/weir/internal/wire"
+	"github.com/weir/weir/internal/channel/wire"
 	"github.com/weir/weir/plugins"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weir/weir/internal/wire"
+	"github.com/weir/weir/internal/channel/wire"
 	"github.com/weir/weir/plugins"
 	"github.com/weir/weir/plugins/internal/pause"
 )

@@ -13,7 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weir/weir/internal/expiring"
+	"github.com/weir/weir/internal/support/expiring"
 	"github.com/weir/weir/plugins"
 )
 

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/weir/weir/internal/recycle"
+	"github.com/weir/weir/internal/memory/recycle"
 	"github.com/weir/weir/plugins"
 	pb "github.com/weir/weir/plugins/rpc/internal/channelv1"
 )

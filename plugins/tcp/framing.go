@@ -7,7 +7,7 @@ import (
 	"io"
 	"net"
 
-	"github.com/weir/weir/internal/recycle"
+	"github.com/weir/weir/internal/memory/recycle"
 	"github.com/weir/weir/plugins"
 )
 

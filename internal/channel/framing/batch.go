@@ -2,7 +2,7 @@ package framing
 
 import (
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/gather"
+	"github.com/weir/weir/internal/columnar/gather"
 )
 
 // A Destination is what a [Batch] collects rows for.

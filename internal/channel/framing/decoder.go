@@ -6,8 +6,8 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/arrowipc"
 	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/columnar/arrowipc"
 )
 
 // Decode returns the records of a delivery, which are at least one, less the rows that it skips.

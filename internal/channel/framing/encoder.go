@@ -4,10 +4,10 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
-	"github.com/weir/weir/internal/arrowipc"
 	"github.com/weir/weir/internal/channel"
-	"github.com/weir/weir/internal/gather"
-	"github.com/weir/weir/internal/layout"
+	"github.com/weir/weir/internal/columnar/arrowipc"
+	"github.com/weir/weir/internal/columnar/gather"
+	"github.com/weir/weir/internal/columnar/layout"
 )
 
 // A Receiver is the channels that get the same messages.

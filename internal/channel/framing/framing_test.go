@@ -11,10 +11,10 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/arrowipc"
-	"github.com/weir/weir/internal/budget"
 	"github.com/weir/weir/internal/channel"
-	"github.com/weir/weir/internal/gather"
+	"github.com/weir/weir/internal/columnar/arrowipc"
+	"github.com/weir/weir/internal/columnar/gather"
+	"github.com/weir/weir/internal/memory/budget"
 	"github.com/weir/weir/internal/testkit"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/budget"
-	"github.com/weir/weir/internal/recycle"
+	"github.com/weir/weir/internal/memory/budget"
+	"github.com/weir/weir/internal/memory/recycle"
 )
 
 // The size that a batch aims at. It is less than the greatest where a budget is

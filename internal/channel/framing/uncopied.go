@@ -4,9 +4,9 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/arrowipc"
 	"github.com/weir/weir/internal/channel"
-	"github.com/weir/weir/internal/recycle"
+	"github.com/weir/weir/internal/columnar/arrowipc"
+	"github.com/weir/weir/internal/memory/recycle"
 )
 
 // From this size on, a block is worth being a record batch of its own in a frame.

@@ -1,0 +1,202 @@
+package stored
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/channel/wire"
+	"github.com/weir/weir/plugins"
+)
+
+// progress is how far one channel has been fetched.
+type progress struct {
+	at        channel.Mark
+	partial   channel.Delivery
+	committed bool   // its attempt has
+	total     totals // of that commit
+	done      bool
+
+	// While following: the position in the status log, and the attempt's last beat.
+	status  string
+	beat    beat
+	heardAt time.Time
+}
+
+// run fetches until every channel is complete, or one fails.
+func (r *Reader) run(ctx context.Context) {
+	x, err := r.find(ctx)
+	if err == nil {
+		r.commits = r.client.ledgerOf(x, r.inlets[0].at.Partition)
+		err = r.fetchAll(ctx, x)
+		if errors.Is(err, weir.ErrNotFound) {
+			err = errGone
+		} else if errors.Is(err, weir.ErrCorrupt) {
+			r.commits.distrust()
+		}
+	}
+	if err != nil {
+		r.stop(err)
+	}
+}
+
+// find waits for the exchange to exist, and delivers its schema.
+func (r *Reader) find(ctx context.Context) (Exchange, error) {
+	c := r.client
+	for start, wait := time.Now(), longer(0); ; wait = longer(wait) {
+		x, schema, err := c.findShared(ctx, r.want.Name)
+		switch {
+		case err != nil && !errors.Is(err, weir.ErrNotFound):
+			return x, err
+		case !r.reading.From.fits(wire.Token(r.want.Name), x.Volume.Generation):
+			return x, errGone
+		case schema != nil:
+			return x, r.begin(x, schema)
+		case time.Since(start) > c.timeouts.Open:
+			return x, fmt.Errorf("%w: %w after %s", weir.ErrOpenTimeout, weir.ErrNotFound, c.timeouts.Open)
+		}
+		if err := sleep(ctx, wait); err != nil {
+			return x, err
+		}
+	}
+}
+
+func (r *Reader) begin(x Exchange, schema []byte) error {
+	if err := x.agrees(r.want); err != nil {
+		return err
+	}
+	for _, in := range r.inlets {
+		mark, ok := r.reading.From.markOf(place{in.at.Exchange, in.at.Producer, in.at.Partition}, x.Volume.Generation)
+		if !ok {
+			return errGone
+		}
+		in.startAt(mark)
+	}
+	first, size := r.inlets[0], int64(len(schema))
+	first.deliver([]fetched{{channel.Delivery{Parts: [][]byte{schema}, Size: size}, first.at}}, size, false)
+	return nil
+}
+
+func (r *Reader) fetchAll(ctx context.Context, x Exchange) error {
+	var polledAt time.Time
+	left, wait := slices.Clone(r.inlets), time.Duration(0)
+	for len(left) > 0 {
+		if wait > 0 || time.Since(polledAt) > tickEvery {
+			polledAt = time.Now()
+			if err := r.poll(ctx, x, left); err != nil {
+				return err
+			}
+		}
+		moved := false
+		for _, in := range left {
+			more, err := in.step(ctx, x)
+			if err != nil {
+				return r.blame(in, err)
+			}
+			moved = moved || more
+		}
+		left = slices.DeleteFunc(left, func(in *inlet) bool { return in.done })
+		if moved {
+			wait = 0
+			continue
+		}
+		wait = longer(wait)
+		if err := errors.Join(r.client.rest(ctx, len(left), wait), r.client.stillThere(ctx, x)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// blame names the channel at fault, since all of them will fail.
+func (r *Reader) blame(in *inlet, err error) error {
+	id := weir.ChannelID{Query: r.want.Query, Exchange: r.want.ID, Producer: in.at.Producer, Partition: in.at.Partition}
+	return &weir.ChannelError{Channel: id, Err: err}
+}
+
+// step fetches one batch, and reports whether that brought the channel further.
+func (in *inlet) step(ctx context.Context, x Exchange) (bool, error) {
+	r := in.r
+	if !in.committed && (!r.reading.Follow || in.at.Attempt == "") {
+		return false, nil
+	}
+	var blocks []fetched
+	var correction int64 // what was fetched, less what was reserved for it
+	if !in.hasAll() {
+		reserved, err := r.reserve(ctx)
+		if err != nil {
+			return false, err
+		}
+		log := logName(logPrefix(dataLogs, in.at.Producer, in.at.Attempt), in.at.Partition)
+		var entries []plugins.Entry
+		err = r.commits.reading.do(ctx, func() (err error) {
+			entries, err = r.client.read(ctx, x, log, in.at.Position, int(reserved))
+			return err
+		})
+		if err != nil {
+			return false, err
+		}
+		before := in.at.Bytes
+		blocks = in.accept(entries)
+		correction = int64(in.at.Bytes-before) - reserved
+		if len(entries) == 0 {
+			in.deliver(nil, correction, false)
+			return false, in.missing(ctx, x)
+		}
+	}
+	in.done = in.hasAll()
+	if in.done {
+		if err := in.checkTotals(); err != nil {
+			return false, err
+		}
+	}
+	in.deliver(blocks, correction, in.done)
+	return true, nil
+}
+
+// checkTotals compares all that was fetched with the commit.
+func (in *inlet) checkTotals() error {
+	got, want := totals{in.at.Frames, in.at.Rows, in.at.Bytes}, in.total
+	if got != want || in.partial.Size > 0 {
+		return fmt.Errorf("%w: %d rows in %d bytes were committed, and %d in %d are stored", weir.ErrCorrupt, want.rows, want.bytes, got.rows, got.bytes)
+	}
+	return nil
+}
+
+func (in *inlet) hasAll() bool { return in.committed && in.at.Frames >= in.total.frames }
+
+// missing explains a log that has nothing more. The commit came after every
+// frame, so with a commit that means loss.
+func (in *inlet) missing(ctx context.Context, x Exchange) error {
+	if !in.committed {
+		return nil
+	}
+	if err := in.r.client.stillThere(ctx, x); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: frame %d is missing from the store or damaged, so only %d of %d rows can be read",
+		weir.ErrCorrupt, in.at.Frames, in.at.Rows, in.total.rows)
+}
+
+// accept takes the frames that come next in sequence, and passes over repeats.
+func (in *inlet) accept(entries []plugins.Entry) (blocks []fetched) {
+	for _, entry := range entries {
+		in.at.Position = entry.Position
+		var rows uint64
+		if !isFrame(entry.Frame, in.at.Frames) || !wire.Scan(entry.Frame, "Rows", &rows) {
+			continue
+		}
+		size := len(entry.Payload)
+		in.at.Frames, in.at.Rows, in.at.Bytes = in.at.Frames+1, in.at.Rows+rows, in.at.Bytes+uint64(size)
+		in.partial.Parts, in.partial.Size = append(in.partial.Parts, entry.Payload), in.partial.Size+int64(size)
+		if wire.Get(entry.Frame, "Kind") == wire.KindBlock {
+			in.partial.Rows, in.partial.Skip, in.at.Skip = int64(rows), in.at.Skip, 0
+			blocks, in.partial = append(blocks, fetched{in.partial, in.at}), channel.Delivery{}
+		}
+	}
+	return blocks
+}

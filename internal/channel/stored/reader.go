@@ -1,0 +1,231 @@
+package stored
+
+import (
+	"context"
+	"io"
+	"sync"
+
+	"github.com/gammazero/deque"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/channel/wire"
+	"github.com/weir/weir/internal/memory/budget"
+)
+
+// Reading says how to read.
+type Reading struct {
+	// Follow reads attempts that have not committed yet.
+	Follow bool
+	// From has where channels start. Those not in it start at the beginning.
+	From Start
+}
+
+// A Reader is the stored channels of one source. From the reader's first look, one
+// goroutine fetches ahead for all of them, within the source's account.
+type Reader struct {
+	client  *Client
+	want    Definition
+	reading Reading
+	account *budget.Account
+	inlets  []*inlet
+	room    chan struct{} // signals that memory may have been freed
+
+	// The fetching goroutine's own: the commits, and the last look for them that it has seen.
+	commits *ledger
+	look    uint64
+
+	mu      sync.Mutex
+	cancel  context.CancelFunc // nil until it has begun
+	stopped bool
+	err     error
+	blocks  int   // that the reader could take
+	charged int64 // to account
+}
+
+type inlet struct {
+	r *Reader
+	// Guarded by the Reader's lock.
+	notify            func()
+	blocks            deque.Deque[fetched]
+	taken             channel.Mark
+	matched, complete bool
+
+	progress // the fetching goroutine's own
+}
+
+// fetched is a block, and the mark just after it.
+type fetched struct {
+	channel.Delivery
+	mark channel.Mark
+}
+
+// NewReader returns a Reader with no channels.
+func (c *Client) NewReader(want Definition, reading Reading, account *budget.Account) *Reader {
+	r := &Reader{client: c, want: want, reading: reading, account: account, room: make(chan struct{}, 1)}
+	account.WatchGrants(func() { signal(r.room) })
+	return r
+}
+
+// Open adds a channel. All are of one partition, and are added before any is read.
+func (r *Reader) Open(id weir.ChannelID) channel.StoredReader {
+	mark, _ := r.reading.From.markOf(place{wire.Token(r.want.Name), id.Producer, id.Partition}, "")
+	in := &inlet{r: r, taken: mark, progress: progress{at: mark}}
+	r.inlets = append(r.inlets, in)
+	return in
+}
+
+// stop ends all channels, and returns all memory. A nil err ends them normally.
+func (r *Reader) stop(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stopped {
+		return
+	}
+	if r.cancel != nil {
+		r.cancel()
+	}
+	r.account.Cancel()
+	r.charge(-r.charged)
+	r.stopped, r.err = true, err
+	for _, in := range r.inlets {
+		in.blocks = deque.Deque[fetched]{}
+		in.notify()
+	}
+}
+
+func (r *Reader) charge(n int64) {
+	r.charged += n
+	r.account.Add(n)
+}
+
+// reserve waits for memory, and returns how many bytes may be fetched. With no
+// block left to read it returns zero, for an overdraft of one frame.
+func (r *Reader) reserve(ctx context.Context) (int64, error) {
+	size := min(2*runBytes, r.account.Limit()/2)
+	for {
+		r.mu.Lock()
+		granted := !r.stopped && r.account.Take(size)
+		starving := r.blocks == 0
+		if granted {
+			r.charged += size
+		} else if starving {
+			r.account.Cancel()
+			size = 0
+		}
+		r.mu.Unlock()
+		if granted || starving {
+			return size, ctx.Err()
+		}
+		select {
+		case <-r.room:
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+}
+
+// startAt sets the channel's place, before anything is fetched.
+func (in *inlet) startAt(mark channel.Mark) {
+	in.r.mu.Lock()
+	defer in.r.mu.Unlock()
+	in.at, in.taken = mark, mark
+}
+
+// deliver queues blocks, and corrects the charge by so many bytes.
+func (in *inlet) deliver(blocks []fetched, correction int64, complete bool) {
+	r := in.r
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stopped {
+		return
+	}
+	r.charge(correction)
+	for _, block := range blocks {
+		in.blocks.PushBack(block)
+	}
+	r.blocks += len(blocks)
+	in.matched, in.complete = in.at.Attempt != "", complete
+	if len(blocks) > 0 || complete {
+		in.notify()
+	}
+}
+
+func (in *inlet) Close()            { in.r.stop(nil) }
+func (in *inlet) Abort(cause error) { in.r.stop(cause) }
+
+func (in *inlet) Watch(notify func()) {
+	in.r.mu.Lock()
+	defer in.r.mu.Unlock()
+	in.notify = notify
+}
+
+// Mark returns the place after the last block taken.
+func (in *inlet) Mark() channel.Mark {
+	in.r.mu.Lock()
+	defer in.r.mu.Unlock()
+	return in.taken
+}
+
+func (in *inlet) Status() channel.Status {
+	in.r.mu.Lock()
+	defer in.r.mu.Unlock()
+	status := channel.Status{Err: in.r.err, Matched: in.matched, Acked: int64(in.taken.Frames)}
+	for block := range in.blocks.Iter() {
+		status.Held += block.Size
+	}
+	switch {
+	case in.r.err != nil:
+		status.State = weir.Failed
+	case in.r.stopped, in.complete && in.blocks.Len() == 0:
+		status.State = weir.Finished
+	case in.complete:
+		status.State = weir.Flushing
+	}
+	return status
+}
+
+func (in *inlet) Peek() (channel.Delivery, error) {
+	r := in.r
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.cancel == nil && !r.stopped {
+		ctx, cancel := context.WithCancel(context.Background())
+		r.cancel = cancel
+		r.client.running.Go(func() { r.run(ctx) })
+	}
+	if err := in.peek(); err != nil {
+		return channel.Delivery{}, err
+	}
+	return in.blocks.Front().Delivery, nil
+}
+
+func (in *inlet) peek() error {
+	switch {
+	case in.blocks.Len() > 0:
+		return nil
+	case in.r.err != nil:
+		return in.r.err
+	case in.r.stopped || in.complete:
+		return io.EOF
+	default:
+		return weir.ErrEmpty
+	}
+}
+
+func (in *inlet) Take() error {
+	r := in.r
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := in.peek(); err != nil {
+		return err
+	}
+	block := in.blocks.PopFront()
+	in.taken = block.mark
+	r.charge(-block.Size)
+	r.blocks--
+	if r.blocks == 0 {
+		signal(r.room)
+	}
+	return nil
+}

@@ -1,0 +1,70 @@
+package stored
+
+import (
+	"slices"
+
+	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/channel/wire"
+)
+
+// AnyPartition is in the mark of a cursor that is at the beginning of them all.
+const AnyPartition = -1
+
+// A Start is a cursor, read. It may cover several exchanges and partitions, and be shared
+// by their readers. The zero Start is the beginning.
+type Start struct {
+	marks map[place][]channel.Mark
+	// generations has those of each exchange that the cursor had begun to read.
+	generations map[string][]string
+	partitions  map[place]bool // with no producer
+}
+
+// A place is a channel. Its exchange is empty where the cursor does not name it.
+type place struct {
+	exchange            string
+	producer, partition int
+}
+
+// NewStart indexes the marks of a cursor.
+func NewStart(marks []channel.Mark) Start {
+	s := Start{map[place][]channel.Mark{}, map[string][]string{}, map[place]bool{}}
+	for _, m := range marks {
+		at := place{m.Exchange, m.Producer, m.Partition}
+		s.marks[at] = append(s.marks[at], m)
+		s.partitions[place{exchange: m.Exchange, partition: m.Partition}] = true
+		if m.Generation != "" && !slices.Contains(s.generations[m.Exchange], m.Generation) {
+			s.generations[m.Exchange] = append(s.generations[m.Exchange], m.Generation)
+		}
+	}
+	return s
+}
+
+// Covers reports whether the cursor can be one of a partition of the exchange with a name.
+func (s Start) Covers(name string, partition int) bool {
+	return s.partitions[place{exchange: wire.Token(name), partition: partition}] ||
+		s.partitions[place{partition: partition}] || s.partitions[place{partition: AnyPartition}]
+}
+
+// fits reports whether the cursor can go on in a generation of an exchange. Given no
+// generation, it reports whether the cursor can wait for the exchange to be created.
+func (s Start) fits(exchange, generation string) bool {
+	if begun, named := s.generations[exchange]; named {
+		return len(begun) == 1 && begun[0] == generation
+	}
+	begun := s.generations[""] // which may be those of several exchanges
+	return len(begun) == 0 || slices.Contains(begun, generation)
+}
+
+// markOf returns where a channel starts, and false if that is only known for other generations.
+// The generation is empty until the exchange has been found.
+func (s Start) markOf(at place, generation string) (channel.Mark, bool) {
+	unnamed, onlyOthers := place{producer: at.producer, partition: at.partition}, false
+	for _, m := range slices.Concat(s.marks[at], s.marks[unnamed]) {
+		if generation == "" || m.Generation == generation {
+			m.Exchange = at.exchange
+			return m, true
+		}
+		onlyOthers = onlyOthers || m.Generation != ""
+	}
+	return channel.Mark{Exchange: at.exchange, Generation: generation, Producer: at.producer, Partition: at.partition}, !onlyOthers
+}

@@ -1,0 +1,12 @@
+// Package columnar groups the kernels that work on Arrow arrays. They know nothing of channels,
+// budgets or nodes.
+//
+//   - layout sorts Arrow's types by how they lie in memory. The others build on it.
+//   - gather copies chosen rows, and merge joins sorted blocks.
+//   - keys gives a row's hash or range, and timeline its order in time.
+//   - arrowipc reads and writes Arrow's streams and files.
+//
+// Package arrowblock is built on these, so only merge and timeline can use it.
+//
+// May import: weir, arrowblock, internal/memory/recycle.
+package columnar

@@ -1,0 +1,6 @@
+// Package transfer groups the jobs that move whole tables in and out of exchanges, for the
+// commands and the gateway. sending is a producer with its options, and backup copies stored
+// exchanges to a folder and back. They use sinks and sources, and never a channel.
+//
+// May import: weir, arrowblock, broker, sinks, sources, internal/columnar, internal/channel/wiring.
+package transfer
