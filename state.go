@@ -22,7 +22,8 @@ const (
 	Unconfirmed
 	// Aborted was stopped on this side: by Abort, or by closing a sink early.
 	Aborted
-	// Failed was stopped by the other end, or by what lies between.
+	// Failed was stopped by the other end, or by what lies between. It is also the state of
+	// each channel of a source that was aborted.
 	Failed
 )
 

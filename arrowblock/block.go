@@ -55,34 +55,34 @@ func own(rec arrow.Record) Block {
 		rec = rec.NewSlice(0, rec.NumRows())
 	}
 	for _, col := range rec.Columns() {
-		settle(col)
+		fillCaches(col)
 	}
 	return Block{&content{rec: rec, schema: rec.Schema(), rows: int(rec.NumRows()), size: layout.Size(rec), retained: layout.Retained(rec)}}
 }
 
-// settle makes an array compute what it would otherwise cache on first use, so
+// fillCaches makes an array compute what it would otherwise cache on first use, so
 // that goroutines can share it.
-func settle(a arrow.Array) {
+func fillCaches(a arrow.Array) {
 	a.NullN()
 	switch a := a.(type) {
 	case array.ExtensionArray:
-		settle(a.Storage())
+		fillCaches(a.Storage())
 	case *array.Dictionary:
-		settle(a.Indices())
+		fillCaches(a.Indices())
 		if layout.Values(a.Data()) != nil {
-			settle(a.Dictionary())
+			fillCaches(a.Dictionary())
 		}
 	case array.ListLike:
-		settle(a.ListValues())
+		fillCaches(a.ListValues())
 	case *array.RunEndEncoded:
-		settle(a.Values())
+		fillCaches(a.Values())
 	case *array.Struct:
 		for i := range a.NumField() {
-			settle(a.Field(i))
+			fillCaches(a.Field(i))
 		}
 	case array.Union:
 		for i := range a.NumFields() {
-			settle(a.Field(i))
+			fillCaches(a.Field(i))
 		}
 	}
 }

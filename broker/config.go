@@ -46,8 +46,8 @@ type Config struct {
 	// So that nothing can be stopped for good, each sink and each source may go
 	// past all of these limits by one block.
 	QueryShare, EndShare float64
-	// Allocator provides the memory of frames and of blocks that sinks make. By
-	// default frames reuse pooled buffers, and blocks are on the Go heap.
+	// Allocator provides the memory of the frames that sinks hold, and of blocks that they
+	// make. By default frames reuse pooled buffers, and blocks are on the Go heap.
 	Allocator memory.Allocator
 
 	// FlushInterval is the longest that rows wait to be merged with others, unless

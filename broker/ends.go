@@ -136,16 +136,16 @@ func (n *Node) openSources(ex Exchange, partition, width int, share float64, opt
 
 func (n *Node) wireLiveSource(w *wiring.Source, ex Exchange, fingerprint uint64) {
 	via, _ := n.via(ex.Via)
-	var reader *protocol.Reader // made for the first remote channel
+	var lender *protocol.Lender // made for the first remote channel
 	w.Connect = func(id weir.ChannelID) (channel.Reader, string) {
 		peer := ex.Producers[id.Producer]
 		if ex.isLocal(n.config.Name, peer) {
 			return queue.Reader{Queue: n.locals.meet(id, fingerprint, weir.RoleSource)}, localType
 		}
-		if reader == nil {
-			reader = via.port.NewReader(w.Account, len(w.Channels))
+		if lender == nil {
+			lender = via.port.NewLender(w.Account, len(w.Channels))
 		}
-		return reader.Open(protocol.Spec{ID: id, Peer: peer, Fingerprint: fingerprint}), via.scheme
+		return lender.Open(protocol.Spec{ID: id, Peer: peer, Fingerprint: fingerprint}), via.scheme
 	}
 }
 

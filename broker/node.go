@@ -59,7 +59,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 		config: config, run: rand.Text(), opened: time.Now(), send: budget.New(config.SendMemory), receive: budget.New(config.ReceiveMemory),
 		queries: map[string]*query{}, locals: rendezvous{node: config.Name, timeouts: config.timeouts()},
 	}
-	n.used.TTL, n.aborted.TTL = config.timeouts().Memory(), config.timeouts().Memory()
+	n.used.TTL, n.aborted.TTL = config.timeouts().Retention(), config.timeouts().Retention()
 	if err := n.connect(ctx); err != nil {
 		return nil, errors.Join(err, n.disconnect())
 	}

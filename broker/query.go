@@ -86,7 +86,8 @@ func (n *Node) retire(q *query, e *end, last weir.Stats) {
 		n.used.Put(e.id, struct{}{})
 	}
 	delete(q.ends, e)
-	if q.ids[e.id]--; q.ids[e.id] == 0 {
+	q.ids[e.id]--
+	if q.ids[e.id] == 0 {
 		delete(q.ids, e.id)
 	}
 	leaked := e.account.Close()

@@ -58,7 +58,7 @@ func (r *rendezvous) sweep(elapsed time.Duration) {
 			}
 			w.late = true
 			w.queue.Fail(fmt.Errorf("%w: node %q created no %s within %s", weir.ErrOpenTimeout, r.node, missing, r.timeouts.Open))
-		case age > r.timeouts.Open+r.timeouts.Memory():
+		case age > r.timeouts.Open+r.timeouts.Retention():
 			delete(r.waiting, id)
 		}
 	}

@@ -39,7 +39,7 @@ func From(cursor sources.Cursor) SourceOption {
 		return func(o *sourceOptions) { o.from = nil }
 	}
 	from := sync.OnceValues(func() (stored.Start, error) {
-		var marks []channel.Mark
+		var marks []channel.Bookmark
 		err := json.Unmarshal([]byte(cursor), &marks)
 		return stored.NewStart(marks), err
 	})

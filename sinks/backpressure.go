@@ -36,14 +36,18 @@ func (s *Shuffle) awaitRoom(ctx context.Context, chosen *Channel) error {
 	}
 }
 
-// askForRoom follows each send. It makes the sink full unless another block of that size fits.
+// askForRoom follows each send. It makes the sink full unless another block of that size fits, or
+// a quarter of the limit if that is less. The account shuts room as it refuses: see NewShuffle.
 func (s *Shuffle) askForRoom(size int64) {
 	account := s.memory.Account
-	s.memory.Charge()
+	s.memory.UpdateAccount()
 	if s.flushTimer == nil && (s.memory.Staged() > 0 || s.reserve.Left() > 0 || s.order != nil) {
 		s.flushTimer = time.AfterFunc(s.flushInterval, s.flushOverdue)
 	}
-	if s.reserve.Left() > size || account.Ask(max(1, min(size, account.Limit()/4))) {
+	if s.reserve.Left() > size {
+		return
+	}
+	if fits := account.Ask(max(1, min(size, account.Limit()/4))); fits {
 		return
 	}
 	s.reserve.Refund(account)
@@ -79,7 +83,8 @@ func (s *Shuffle) flush() {
 	}
 	var watermark arrowblock.Block // made only if it is needed
 	for i, o := range s.outlets {
-		if time, behind := s.order.catchUp(i); behind {
+		if s.order.isBehind(i) {
+			time := s.order.tell(i)
 			if watermark.Schema() == nil {
 				watermark = arrowblock.NewWatermark(s.memory.Schema, time)
 			}
@@ -95,7 +100,7 @@ func (s *Shuffle) tellOutlets(e event) {
 	for _, o := range s.outlets {
 		o.handle(e)
 	}
-	s.memory.Charge()
+	s.memory.UpdateAccount()
 }
 
 // fullest returns the channel that holds the most, of those that have not ended, or nil.

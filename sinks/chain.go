@@ -69,15 +69,15 @@ func (c *chain) call(ctx context.Context, block arrowblock.Block) error {
 	return c.next(ctx, block)
 }
 
-func (c *chain) stop(state weir.State, err error) bool {
-	if !c.terminate(state, err) {
-		return false
+func (c *chain) stop(state weir.State, err error) {
+	if c.state.Terminal() {
+		return
 	}
+	c.terminate(state, err)
 	if c.cancel != nil {
 		c.cancel()
 	}
 	close(c.done)
-	return true
 }
 
 func (c *chain) TrySend(block arrowblock.Block) error { return c.Send(context.Background(), block) }
@@ -87,7 +87,8 @@ func (c *chain) OnReady(func())                       {}
 func (c *chain) CloseSend() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.endBlocks() && c.cancel == nil {
+	c.endBlocks()
+	if c.state == weir.Flushing && c.cancel == nil {
 		c.stop(weir.Finished, nil)
 	}
 }
@@ -100,8 +101,9 @@ func (c *chain) Finish(ctx context.Context) error {
 func (c *chain) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.stop(weir.Aborted, weir.ErrClosed) {
+	if !c.state.Terminal() {
 		c.closed = true
+		c.stop(weir.Aborted, weir.ErrClosed)
 	}
 }
 

@@ -41,14 +41,13 @@ func (c *Channel) State() weir.State { return c.shuffle.current(&c.stats.State) 
 
 func (c *Channel) running() bool { return c.stats.State == weir.Running }
 
-// count notes rows that are routed here, and reports whether they are wanted.
-func (c *Channel) count(rows int) (wanted bool) {
-	if !c.running() {
+// count notes rows that are routed here.
+func (c *Channel) count(rows int) {
+	if c.running() {
+		c.stats.Rows += int64(rows)
+	} else {
 		c.stats.Dropped++
-		return false
 	}
-	c.stats.Rows += int64(rows)
-	return true
 }
 
 // ownStats returns all but what the channel's end knows.

@@ -11,7 +11,7 @@ import (
 
 // encoded is what remote and stored outlets share: rows leave the node as Arrow IPC.
 type encoded[W channel.MessageWriter] struct {
-	ends[W]
+	outletBase[W]
 	encoder *framing.Encoder
 	// schemaSent says that a message has gone. Each one has the schema.
 	schemaSent bool
@@ -49,10 +49,10 @@ func (e *encoded[W]) TakeBatch(rows *gather.Buffer) {
 	e.encoder.Send(rec, e)
 }
 
-// Channels implements [framing.Receiver].
+// Channels implements [framing.Recipients].
 func (e *encoded[W]) Channels() int { return len(e.writers) }
 
-// TakeMessage implements [framing.Receiver].
+// TakeMessage implements [framing.Recipients].
 func (e *encoded[W]) TakeMessage(m channel.Message) {
 	defer m.Data.Release()
 	e.sent, e.schemaSent = e.sent+int64(m.Len()), true

@@ -26,30 +26,22 @@ func (l *life) init() {
 	l.ended, l.done = make(chan struct{}), make(chan struct{})
 }
 
-// endBlocks moves a running sink to Flushing, and reports whether it was running.
-func (l *life) endBlocks() bool {
-	if l.state != weir.Running {
-		return false
+// endBlocks moves a sink to Flushing, if it is running.
+func (l *life) endBlocks() {
+	if l.state == weir.Running {
+		l.state = weir.Flushing
+		l.running.Store(false)
+		close(l.ended)
 	}
-	l.state = weir.Flushing
-	l.running.Store(false)
-	close(l.ended)
-	return true
 }
 
-// terminate enters a terminal state, and reports whether that is the first. If so,
-// the caller
-// cleans up and closes done.
-func (l *life) terminate(state weir.State, err error) bool {
-	if l.state.Terminal() {
-		return false
-	}
+// terminate enters the first terminal state. The caller then cleans up, and closes done.
+func (l *life) terminate(state weir.State, err error) {
 	if state == weir.Finished {
 		l.endBlocks()
 	}
 	l.state, l.err = state, err
 	l.running.Store(false)
-	return true
 }
 
 // refusal is what a send returns once the sink is no longer running.

@@ -18,7 +18,7 @@ const maxLocalBatch = 128 << 10
 // A local outlet hands blocks to a source on this node, by reference. They stay charged to the
 // sink until the reader takes them.
 type local struct {
-	ends[queue.Writer]
+	outletBase[queue.Writer]
 	memory *framing.Memory
 	// channels is how many the whole sink has.
 	channels int

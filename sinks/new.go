@@ -24,7 +24,7 @@ func NewShuffle(w wiring.Sink, route Route, opts ...Option) (_ *Shuffle, err err
 	n := len(w.Peers)
 	s := &Shuffle{
 		route: route.Kind, flushInterval: w.FlushInterval, onEnd: w.Ended, checked: w.Schema,
-		memory: framing.NewMemory(w.Schema, w.Account, w.Allocator, n), open: n, live: n,
+		memory: framing.NewMemory(w.Schema, w.Account, w.Allocator, n), open: n, unended: n,
 	}
 	if s.scatter, err = newScatter(route, o.Router, w.Schema, n); err != nil {
 		return nil, err
@@ -54,7 +54,7 @@ func NewShuffle(w wiring.Sink, route Route, opts ...Option) (_ *Shuffle, err err
 	for _, c := range s.channels {
 		c.end.Watch(func() {
 			if s.signals.add(c) {
-				go s.State() // which catches up
+				go s.catchUpAlone()
 			}
 		})
 	}
@@ -73,18 +73,18 @@ func (s *Shuffle) connect(w wiring.Sink, encoder *framing.Encoder) {
 		c.end, c.stats.Type = w.Connect(c.stats.ChannelID)
 		c.index = -1
 		if s.route == KindBroadcast {
-			c.index = slices.IndexFunc(s.outlets, func(o outlet) bool { return o.add(c.end) })
+			c.index = slices.IndexFunc(s.outlets, func(o outlet) bool { return o.suits(c.end) })
 		}
 		if c.index < 0 {
 			c.index, s.outlets = len(s.outlets), append(s.outlets, s.newOutlet(c.end, encoder, len(w.Peers)))
-			s.outlets[c.index].add(c.end)
 		}
 		c.outlet = s.outlets[c.index]
+		c.outlet.add(c.end)
 		s.channels = append(s.channels, c)
 	}
 }
 
-// newOutlet is the one place that asks which kind a channel is.
+// newOutlet picks the outlet for a kind of channel. Nothing above an outlet asks which it has.
 func (s *Shuffle) newOutlet(end channel.Writer, encoder *framing.Encoder, channels int) outlet {
 	switch end.(type) {
 	case channel.RemoteWriter:

@@ -45,16 +45,14 @@ func (o *order) pass() {
 	o.keys = nil
 }
 
-// advance moves up to a producer's own watermark, and reports whether that is further.
-func (o *order) advance(time int64) bool {
-	before := o.line.Last
-	o.line.Promise(time)
-	return o.line.Last > before
-}
+// isAhead reports whether a producer's own watermark is further than it has come so far.
+func (o *order) isAhead(time int64) bool { return o.line.Flip(time) > o.line.Last }
 
-// catchUp reports whether an outlet is behind. If so, the caller sends it a watermark with the time.
-func (o *order) catchUp(outlet int) (time int64, behind bool) {
-	behind = o.told[outlet] < o.line.Last
+// isBehind reports whether an outlet has yet to hear how far the producer has come.
+func (o *order) isBehind(outlet int) bool { return o.told[outlet] < o.line.Last }
+
+// tell returns the time of the watermark that the caller then sends to an outlet.
+func (o *order) tell(outlet int) (time int64) {
 	o.told[outlet] = o.line.Last
-	return o.line.Flip(o.line.Last), behind
+	return o.line.Flip(o.line.Last)
 }

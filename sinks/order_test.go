@@ -26,7 +26,8 @@ func TestOnlyOutletsThatAreBehindGetAWatermark(t *testing.T) {
 	wantBehind := func(time int64, want ...bool) {
 		t.Helper()
 		for outlet := range want {
-			if got, behind := o.catchUp(outlet); behind != want[outlet] || behind && got != time {
+			behind := o.isBehind(outlet)
+			if got := o.tell(outlet); behind != want[outlet] || behind && got != time {
 				t.Errorf("outlet %d is behind (%t) at %d, want %t at %d", outlet, behind, got, want[outlet], time)
 			}
 		}
@@ -40,9 +41,10 @@ func TestOnlyOutletsThatAreBehindGetAWatermark(t *testing.T) {
 	wantBehind(5, true, false, true)
 	wantBehind(5, false, false, false)
 
-	if o.advance(6) || !o.advance(4) {
+	if o.isAhead(6) || o.isAhead(5) || !o.isAhead(4) {
 		t.Error("a watermark counts only if it is further")
 	}
+	o.line.Promise(4)
 	wantBehind(4, true, true, true)
 	if err := o.check(blockAt(5)); !errors.Is(err, weir.ErrUnsorted) {
 		t.Errorf("a row behind the watermark gives %v", err)

@@ -13,13 +13,15 @@ import (
 //
 // What an outlet is given reaches its channels in that order. The Shuffle's lock guards it.
 type outlet interface {
-	// put takes a whole block of rows, or a watermark. It retains what it needs.
+	// put takes a whole block of rows, or a watermark. It retains what it needs. Rows that
+	// are routed by key do not come this way, but through batch.
 	put(item arrowblock.Block)
 	// batch returns where rows that are routed by key collect.
 	batch() *framing.Batch
 	handle(event)
-	// add gives it a further channel, if that is of its kind.
-	add(channel.Writer) bool
+	// suits reports whether a channel is of its kind, and add gives it such a one.
+	suits(channel.Writer) bool
+	add(channel.Writer)
 	// remove takes one away. Rows that wait when the last is removed are dropped.
 	remove(channel.Writer)
 	// bytes returns how much it has passed to each channel, and how much still waits in it.
@@ -42,26 +44,25 @@ const (
 	sinkFull
 )
 
-// ends is what all outlets have: the channels that are still running, and their batch.
-type ends[W channel.Writer] struct {
+// outletBase is what all outlets have: the channels that are still running, and their batch.
+type outletBase[W channel.Writer] struct {
 	writers []W
 	rows    *framing.Batch
 	sent    int64
 }
 
-func (e *ends[W]) batch() *framing.Batch { return e.rows }
+func (e *outletBase[W]) batch() *framing.Batch { return e.rows }
 
-func (e *ends[W]) bytes() (sent, waiting int64) { return e.sent, int64(e.rows.Size()) }
+func (e *outletBase[W]) bytes() (sent, waiting int64) { return e.sent, int64(e.rows.Size()) }
 
-func (e *ends[W]) add(end channel.Writer) bool {
-	w, ok := end.(W)
-	if ok {
-		e.writers = append(e.writers, w)
-	}
+func (e *outletBase[W]) suits(end channel.Writer) bool {
+	_, ok := end.(W)
 	return ok
 }
 
-func (e *ends[W]) remove(w channel.Writer) {
+func (e *outletBase[W]) add(end channel.Writer) { e.writers = append(e.writers, end.(W)) }
+
+func (e *outletBase[W]) remove(w channel.Writer) {
 	e.writers = slices.DeleteFunc(e.writers, func(other W) bool { return channel.Writer(other) == w })
 	if len(e.writers) == 0 {
 		e.rows.Discard()

@@ -74,7 +74,7 @@ func TestWhenRemoteAndStoredOutletsPassRowsOn(t *testing.T) {
 				}
 			}
 			o.remove(end)
-			s.memory.Charge()
+			s.memory.UpdateAccount()
 			if got := strings.Join(r.got, " "); got != want || account.Close() != 0 {
 				t.Errorf("%s, after %q: got %q, want %q and no memory left", kind, c.steps, got, want)
 			}

@@ -28,7 +28,8 @@ func (r *remote) put(item arrowblock.Block) {
 		return
 	}
 	size := r.BatchSize()
-	if !r.keepUncopied(item, size) {
+	kept := r.keepUncopied(item, size)
+	if !kept {
 		r.uncopied.Flush(r.encoder, r)
 		r.putRows(item, size)
 	} else if r.uncopied.Size() > 0 && r.isIdle() {
@@ -41,7 +42,7 @@ func (r *remote) keepUncopied(block arrowblock.Block, size int) bool {
 	if !r.encoder.Suits(block, size) {
 		return false
 	}
-	r.rows.Pass()
+	r.rows.FlushKeepingMemory()
 	return r.uncopied.Add(r.encoder, block, size, r)
 }
 

@@ -17,7 +17,7 @@ type scatter struct {
 	router     Router
 	partitions []int32 // of each row
 	rows       []int32 // grouped, each group in order
-	ends       []int32 // of each partition's group
+	groupEnds  []int32 // of each partition's group
 	dealer     framing.Dealer
 }
 
@@ -36,31 +36,31 @@ func newScatter(route Route, custom Router, schema *arrow.Schema, n int) (*scatt
 	if custom == nil {
 		return nil, err
 	}
-	return &scatter{router: custom, ends: make([]int32, n)}, nil
+	return &scatter{router: custom, groupEnds: make([]int32, n)}, nil
 }
 
-func (s *scatter) sort(block arrowblock.Block) error {
+func (s *scatter) group(block arrowblock.Block) error {
 	n := block.Len()
 	s.partitions, s.rows = slices.Grow(s.partitions[:0], n)[:n], slices.Grow(s.rows[:0], n)[:n]
-	partitions, rows, ends := s.partitions, s.rows, s.ends
+	partitions, rows, groupEnds := s.partitions, s.rows, s.groupEnds
 	clear(partitions)
 	if err := s.router(block, partitions); err != nil {
 		return err
 	}
-	clear(ends)
+	clear(groupEnds)
 	for row, p := range partitions {
-		if uint(p) >= uint(len(ends)) {
-			return fmt.Errorf("the router sent row %d to partition %d, and there are %d", row, p, len(ends))
+		if uint(p) >= uint(len(groupEnds)) {
+			return fmt.Errorf("the router sent row %d to partition %d, and there are %d", row, p, len(groupEnds))
 		}
-		ends[p]++
+		groupEnds[p]++
 	}
 	var start int32
-	for p, count := range ends {
-		ends[p], start = start, start+count
+	for p, count := range groupEnds {
+		groupEnds[p], start = start, start+count
 	}
 	for row, p := range partitions {
-		rows[ends[p]] = int32(row)
-		ends[p]++
+		rows[groupEnds[p]] = int32(row)
+		groupEnds[p]++
 	}
 	return nil
 }
@@ -68,7 +68,7 @@ func (s *scatter) sort(block arrowblock.Block) error {
 // of returns the rows of one partition.
 func (s *scatter) of(partition int) []int32 {
 	if partition == 0 {
-		return s.rows[:s.ends[0]]
+		return s.rows[:s.groupEnds[0]]
 	}
-	return s.rows[s.ends[partition-1]:s.ends[partition]]
+	return s.rows[s.groupEnds[partition-1]:s.groupEnds[partition]]
 }

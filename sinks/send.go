@@ -59,7 +59,8 @@ func (s *Shuffle) trySend(block arrowblock.Block, chosen *Channel) error {
 		cmp.Or(chosen, s.channels[0]).stats.Dropped++
 		return s.refusal()
 	case block.Len() == 0:
-		if time, ok := block.Watermark(); ok && s.order != nil && s.order.advance(time) {
+		if time, ok := block.Watermark(); ok && s.order != nil && s.order.isAhead(time) {
+			s.order.line.Promise(time)
 			s.flush()
 		}
 		return nil
@@ -102,16 +103,20 @@ func (s *Shuffle) prepare(block arrowblock.Block, chosen *Channel) (err error) {
 		err = s.order.check(block)
 	}
 	if s.scatter != nil && err == nil {
-		err = s.scatter.sort(block)
+		err = s.scatter.group(block)
 	}
 	return err
 }
 
-// routeRows gives each channel its rows of the block that scatter has just sorted.
+// routeRows gives each channel its rows of the block that scatter has just grouped.
 func (s *Shuffle) routeRows(block arrowblock.Block) {
 	for partition, c := range s.channels {
 		rows := s.scatter.of(partition)
-		if len(rows) == 0 || !c.count(len(rows)) {
+		if len(rows) == 0 {
+			continue
+		}
+		c.count(len(rows))
+		if !c.running() {
 			continue
 		}
 		s.scatter.dealer.Assign(c.outlet.batch(), block, rows)

@@ -38,13 +38,13 @@ type Shuffle struct {
 	// Guarded by life.mu. The lock order is shuffle, node, channel, pool. A call
 	// against that order only signals, through room or signals.
 	life
-	memory      *framing.Memory
-	reserve     budget.Reserve
-	order       *order      // nil unless the exchange is sorted
-	open, live  int         // how many channels are running, and how many are not terminal
-	unconfirmed error       // of some channel, for when the last has ended
-	turn        int         // the partition that round-robin tries next
-	flushTimer  *time.Timer // nil unless it is running
+	memory        *framing.Memory
+	reserve       budget.Reserve
+	order         *order      // nil unless the exchange is sorted; its check runs before the lock
+	open, unended int         // how many channels are running, and how many are not terminal
+	unconfirmed   error       // of some channel, for when the last has ended
+	turn          int         // the partition that round-robin tries next
+	flushTimer    *time.Timer // nil while no flush is planned
 }
 
 var _ Sink = (*Shuffle)(nil)
@@ -66,8 +66,11 @@ func (s *Shuffle) catchUp() {
 			c.outlet.handle(drained)
 		}
 	}
-	s.memory.Charge()
+	s.memory.UpdateAccount()
 }
+
+// catchUpAlone is for when no call may come that would do it.
+func (s *Shuffle) catchUpAlone() { s.current(&s.state) }
 
 // current returns the state of the Shuffle, or of one of its channels.
 func (s *Shuffle) current(state *weir.State) weir.State {
@@ -78,7 +81,7 @@ func (s *Shuffle) current(state *weir.State) weir.State {
 }
 
 func (s *Shuffle) channelEnded(c *Channel, status channel.Status) {
-	s.advance(c, status.State)
+	s.setState(c, status.State)
 	if status.Err != nil {
 		err := &weir.ChannelError{Channel: c.stats.ChannelID, Err: status.Err}
 		if status.State != weir.Unconfirmed {
@@ -88,7 +91,7 @@ func (s *Shuffle) channelEnded(c *Channel, status channel.Status) {
 		s.unconfirmed = err
 	}
 	switch {
-	case s.live > 0:
+	case s.unended > 0:
 		s.endIfNoneOpen()
 	case s.unconfirmed != nil:
 		s.stop(weir.Unconfirmed, s.unconfirmed, nil)
@@ -97,8 +100,8 @@ func (s *Shuffle) channelEnded(c *Channel, status channel.Status) {
 	}
 }
 
-// advance moves a channel to a later state.
-func (s *Shuffle) advance(c *Channel, state weir.State) {
+// setState moves a channel to a later state.
+func (s *Shuffle) setState(c *Channel, state weir.State) {
 	if c.running() {
 		c.stats.Bytes, _ = c.outlet.bytes()
 		c.outlet.remove(c.end)
@@ -107,19 +110,20 @@ func (s *Shuffle) advance(c *Channel, state weir.State) {
 	}
 	c.stats.State = state
 	if state.Terminal() {
-		s.live--
+		s.unended--
 	}
 }
 
 // stop enters a terminal state, and aborts with cause the channels that have not ended.
 func (s *Shuffle) stop(state weir.State, err, cause error) {
-	if !s.terminate(state, err) {
+	if s.state.Terminal() {
 		return
 	}
+	s.terminate(state, err)
 	for _, c := range s.channels {
 		if !c.stats.State.Terminal() {
 			c.end.Abort(cause)
-			s.advance(c, state)
+			s.setState(c, state)
 		}
 	}
 	s.stopSending()
@@ -135,12 +139,13 @@ func (s *Shuffle) stopSending() {
 	s.stalls.stop()
 	s.reserve.Refund(s.memory.Account)
 	s.memory.Account.Cancel()
-	s.memory.Charge()
+	s.memory.UpdateAccount()
 	s.room.Set(true)
 }
 
 func (s *Shuffle) endIfNoneOpen() {
-	if s.open == 0 && s.endBlocks() {
+	if s.open == 0 && s.state == weir.Running {
+		s.endBlocks()
 		s.stopSending()
 	}
 }
@@ -154,10 +159,10 @@ func (s *Shuffle) closeSend(channels ...*Channel) {
 		if c.running() {
 			c.outlet.handle(closing)
 			c.end.CloseSend()
-			s.advance(c, weir.Flushing)
+			s.setState(c, weir.Flushing)
 		}
 	}
-	s.memory.Charge()
+	s.memory.UpdateAccount()
 	s.endIfNoneOpen()
 }
 

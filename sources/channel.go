@@ -46,7 +46,7 @@ type channelFeed struct {
 // there is one.
 func (c *channelFeed) orWatermark(from channel.WatermarkReader, schema *arrow.Schema, err error) (*arrow.Schema, error) {
 	if c.sorted && schema != nil && errors.Is(err, weir.ErrEmpty) {
-		if time, ok := from.Watermark(); ok {
+		if time, ok := from.TakeWatermark(); ok {
 			c.watermark, err = arrowblock.NewWatermark(schema, time), nil
 		}
 	}
@@ -90,5 +90,5 @@ func (c *channelFeed) stats(into *weir.Stats) {
 	into.Channels = append(into.Channels, stats)
 }
 
-// marks adds none, as only a stored channel has a place to resume from.
-func (c *channelFeed) marks(*[]channel.Mark) {}
+// bookmarks adds none, as only a stored channel has a place to resume from.
+func (c *channelFeed) bookmarks(*[]channel.Bookmark) {}

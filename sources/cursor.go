@@ -13,11 +13,11 @@ type Cursor string
 // Cursor returns the place after the last block that the Source has returned. It
 // also works once the Source has ended. Live channels have no place in it.
 func (s *Source) Cursor() Cursor {
-	var marks []channel.Mark
-	nested{s}.marks(&marks)
-	if marks == nil {
+	var bookmarks []channel.Bookmark
+	nested{s}.bookmarks(&bookmarks)
+	if bookmarks == nil {
 		return ""
 	}
-	text, _ := json.Marshal(marks) // strings and numbers cannot fail
+	text, _ := json.Marshal(bookmarks) // strings and numbers cannot fail
 	return Cursor(text)
 }

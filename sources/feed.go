@@ -38,7 +38,7 @@ type feed interface {
 	stop(cause error)
 	// blame says which feed an error came from.
 	blame(err error) error
-	// stats adds those of its channels, and marks their places in a stored exchange.
+	// stats adds those of its channels, and bookmarks their places in a stored exchange.
 	stats(into *weir.Stats)
-	marks(into *[]channel.Mark)
+	bookmarks(into *[]channel.Bookmark)
 }

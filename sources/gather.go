@@ -25,7 +25,7 @@ type nested struct{ s *Source }
 func (n nested) peek() (*arrow.Schema, error) {
 	n.s.mu.Lock()
 	defer n.s.mu.Unlock()
-	err := n.s.advance()
+	err := n.s.findNext()
 	return n.s.schema, err
 }
 
@@ -72,10 +72,10 @@ func (n nested) failure() error {
 
 func (n nested) stats(into *weir.Stats) { n.s.addStats(into) }
 
-func (n nested) marks(into *[]channel.Mark) {
+func (n nested) bookmarks(into *[]channel.Bookmark) {
 	n.s.mu.Lock()
 	defer n.s.mu.Unlock()
 	for _, in := range n.s.inputs {
-		in.marks(into)
+		in.bookmarks(into)
 	}
 }

@@ -28,7 +28,7 @@ func Merge(order arrowblock.Order, sources ...*Source) *Source {
 	for _, s := range sources {
 		m.adopt(s)
 	}
-	for _, l := range m.lanes {
+	for _, l := range m.strands {
 		m.heads = append(m.heads, &l.Head)
 	}
 	s := (&Source{sorted: true}).start([]feed{m})
@@ -41,22 +41,22 @@ func Merge(order arrowblock.Order, sources ...*Source) *Source {
 // A merger is the one feed of a merging Source, whose lock guards it.
 type merger struct {
 	order   arrowblock.Order
-	lanes   []*lane
-	heads   []*merge.Head // of the lanes
-	waiting turns[*lane]  // the lanes to look at
+	strands []*strand
+	heads   []*merge.Head  // of the strands
+	waiting turns[*strand] // the strands to look at
 	kernel  merge.Merger
 	schema  *arrow.Schema
 	yielded int64 // the key of the last row or watermark
 }
 
-// A lane is one of the sources of a merge.
-type lane struct {
+// A strand is one of the sources of a merge.
+type strand struct {
 	input
 	merge.Head
 	line *timeline.Line // nil until the schema is known
 	// before is the place in a stored exchange from which the head was read or,
-	// once the lane has stopped, its last place.
-	before  []channel.Mark
+	// once the strand has stopped, its last place.
+	before  []channel.Bookmark
 	stopped bool
 }
 
@@ -74,18 +74,18 @@ func (m *merger) adopt(s *Source) {
 			if only.order != m.order {
 				break
 			}
-			for _, l := range only.lanes {
-				m.lanes = append(m.lanes, &lane{input: input{feed: l.feed}, Head: l.Head, line: l.line, before: l.before})
+			for _, l := range only.strands {
+				m.strands = append(m.strands, &strand{input: input{feed: l.feed}, Head: l.Head, line: l.line, before: l.before})
 			}
 			return
 		}
 	}
-	m.lanes = append(m.lanes, &lane{input: input{feed: nested{s}}})
+	m.strands = append(m.strands, &strand{input: input{feed: nested{s}}})
 }
 
 func (m *merger) watch(notify func()) {
 	m.waiting.parent = notify
-	for _, l := range m.lanes {
+	for _, l := range m.strands {
 		m.waiting.add(l)
 		l.watch(func() { m.waiting.add(l) })
 	}
@@ -107,10 +107,10 @@ func (m *merger) peek() (*arrow.Schema, error) {
 	}
 }
 
-// horizon returns the key up to which rows can go, and a lane that has such a row.
-func (m *merger) horizon() (first *lane, limit int64, ended bool) {
+// horizon returns the key up to which rows can go, and a strand that has such a row.
+func (m *merger) horizon() (first *strand, limit int64, ended bool) {
 	limit, ended = math.MaxInt64, true
-	for _, l := range m.lanes {
+	for _, l := range m.strands {
 		ended = ended && l.ended
 		switch {
 		case l.ended:
@@ -128,17 +128,17 @@ func (m *merger) horizon() (first *lane, limit int64, ended bool) {
 	return first, limit, ended
 }
 
-// refill gives a lane its next block, if it needs one and there is one.
-func (m *merger) refill(l *lane) error {
+// refill gives a strand its next block, if it needs one and there is one.
+func (m *merger) refill(l *strand) error {
 	if len(l.Keys) > 0 {
-		if err := m.check(l, l.Block.Schema()); err != nil {
+		if err := m.adoptSchema(l, l.Block.Schema()); err != nil {
 			return l.blame(err)
 		}
 		return l.failure() // which should not wait until its turn
 	}
 	for !l.ended && len(l.Keys) == 0 {
 		schema, err := l.peek()
-		if mismatch := m.check(l, schema); mismatch != nil {
+		if mismatch := m.adoptSchema(l, schema); mismatch != nil {
 			return l.blame(mismatch)
 		}
 		l.ended = errors.Is(err, io.EOF)
@@ -155,7 +155,7 @@ func (m *merger) refill(l *lane) error {
 	return nil
 }
 
-func (m *merger) check(l *lane, schema *arrow.Schema) error {
+func (m *merger) adoptSchema(l *strand, schema *arrow.Schema) error {
 	if schema == nil || l.checked != nil {
 		return nil
 	}
@@ -173,9 +173,9 @@ func (m *merger) check(l *lane, schema *arrow.Schema) error {
 	return err
 }
 
-func (l *lane) takeHead() error {
+func (l *strand) takeHead() error {
 	l.before = l.before[:0]
-	l.marks(&l.before)
+	l.bookmarks(&l.before)
 	block, err := l.take()
 	if errors.Is(err, weir.ErrEmpty) || errors.Is(err, io.EOF) {
 		return nil // a gather had only a watermark; the next peek tells more
@@ -203,7 +203,7 @@ func (m *merger) take() (arrowblock.Block, error) {
 	}
 	var block arrowblock.Block
 	block, m.yielded = m.kernel.Next(m.schema, m.heads, limit)
-	for _, l := range m.lanes {
+	for _, l := range m.strands {
 		if len(l.Keys) == 0 && l.Block.Len() > 0 {
 			l.Block.Release()
 			l.Block = arrowblock.Block{}
@@ -214,7 +214,7 @@ func (m *merger) take() (arrowblock.Block, error) {
 }
 
 func (m *merger) stop(cause error) {
-	for _, l := range m.lanes {
+	for _, l := range m.strands {
 		l.stop(cause)
 		l.before = l.place()
 		l.Block.Release()
@@ -223,28 +223,28 @@ func (m *merger) stop(cause error) {
 }
 
 // place returns where a reader would resume: within the head, if there is one.
-func (l *lane) place() (marks []channel.Mark) {
+func (l *strand) place() (bookmarks []channel.Bookmark) {
 	if l.stopped {
 		return l.before
 	}
-	l.marks(&marks)
-	for i, after := range marks {
+	l.bookmarks(&bookmarks)
+	for i, after := range bookmarks {
 		if l.Block.Len() > 0 && l.before[i].Frames != after.Frames {
-			marks[i] = l.before[i]
-			marks[i].Generation, marks[i].Attempt, marks[i].Skip = after.Generation, after.Attempt, marks[i].Skip+int64(l.Used())
+			bookmarks[i] = l.before[i]
+			bookmarks[i].Generation, bookmarks[i].Attempt, bookmarks[i].Skip = after.Generation, after.Attempt, bookmarks[i].Skip+int64(l.Used())
 		}
 	}
-	return marks
+	return bookmarks
 }
 
-func (m *merger) marks(into *[]channel.Mark) {
-	for _, l := range m.lanes {
+func (m *merger) bookmarks(into *[]channel.Bookmark) {
+	for _, l := range m.strands {
 		*into = append(*into, l.place()...)
 	}
 }
 
 func (m *merger) failure() error {
-	for _, l := range m.lanes {
+	for _, l := range m.strands {
 		if err := l.failure(); err != nil {
 			return err
 		}
@@ -252,19 +252,19 @@ func (m *merger) failure() error {
 	return nil
 }
 
-// blame names the lane that holds the others back.
+// blame names the strand that holds the others back.
 func (m *merger) blame(err error) error {
-	waiting := slices.DeleteFunc(slices.Clone(m.lanes), func(l *lane) bool { return l.ended || len(l.Keys) > 0 })
+	waiting := slices.DeleteFunc(slices.Clone(m.strands), func(l *strand) bool { return l.ended || len(l.Keys) > 0 })
 	if len(waiting) == 0 {
 		return err
 	}
 	_, limit, _ := m.horizon()
-	i := slices.IndexFunc(waiting, func(l *lane) bool { return l.line == nil || l.line.Last == limit })
+	i := slices.IndexFunc(waiting, func(l *strand) bool { return l.line == nil || l.line.Last == limit })
 	return waiting[max(i, 0)].blame(err)
 }
 
 func (m *merger) stats(into *weir.Stats) {
-	for _, l := range m.lanes {
+	for _, l := range m.strands {
 		l.stats(into)
 	}
 }

@@ -60,8 +60,8 @@ func (s *Source) start(feeds []feed) *Source {
 	return s
 }
 
-// Next returns the next block, or [io.EOF] after the last. The block has left the
-// budget, and is valid until the caller releases it, even after Close. If ctx ends
+// Next returns the next block, or [io.EOF] after the last. The block no longer waits in
+// the channel, and is valid until the caller releases it, even after Close. If ctx ends
 // first, Next may be repeated.
 //
 // A block has at least one row, except that a sorted exchange or a [Merge] also
@@ -101,7 +101,7 @@ func (s *Source) TryNext() (arrowblock.Block, error) {
 		block.Release() // the channel is still in line, and repeats any error there
 	}
 	for {
-		if err := s.advance(); err != nil {
+		if err := s.findNext(); err != nil {
 			return arrowblock.Block{}, err
 		}
 		in := s.current
@@ -124,7 +124,7 @@ func (s *Source) TryNext() (arrowblock.Block, error) {
 // relabel gives a block the Source's own schema.
 func (s *Source) relabel(in *input, block arrowblock.Block) (arrowblock.Block, error) {
 	// A local producer's blocks may differ in metadata from one another, too.
-	if err := s.check(in, block.Schema()); err != nil || !in.relabel {
+	if err := s.adoptSchema(in, block.Schema()); err != nil || !in.relabel {
 		return block, err
 	}
 	defer block.Release()
@@ -133,8 +133,8 @@ func (s *Source) relabel(in *input, block arrowblock.Block) (arrowblock.Block, e
 	return arrowblock.New(rec), nil
 }
 
-// advance returns nil once current has a block, or else what TryNext should.
-func (s *Source) advance() error {
+// findNext returns nil once current has a block, or else what TryNext should.
+func (s *Source) findNext() error {
 	for s.err == nil && s.current == nil {
 		if s.open == 0 {
 			s.stop(weir.Finished, io.EOF, nil)
@@ -148,7 +148,7 @@ func (s *Source) advance() error {
 			continue
 		}
 		schema, err := in.peek()
-		if mismatch := s.check(in, schema); mismatch != nil {
+		if mismatch := s.adoptSchema(in, schema); mismatch != nil {
 			return mismatch
 		}
 		switch {
@@ -164,8 +164,8 @@ func (s *Source) advance() error {
 	return s.err
 }
 
-// check fails the Source if a schema has other columns than the first one.
-func (s *Source) check(in *input, schema *arrow.Schema) error {
+// adoptSchema takes the first schema for the Source's own. It fails the Source if a later one has other columns.
+func (s *Source) adoptSchema(in *input, schema *arrow.Schema) error {
 	if schema == nil || schema == in.checked {
 		return nil
 	}
@@ -184,7 +184,7 @@ func (s *Source) check(in *input, schema *arrow.Schema) error {
 func (s *Source) Ready() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_ = s.advance() // TryNext repeats any error
+	_ = s.findNext() // TryNext repeats any error
 	return s.turns.gate.Wait()
 }
 
@@ -256,7 +256,7 @@ func (s *Source) stop(state weir.State, err, cause error) {
 	for _, in := range s.inputs {
 		in.stop(cause)
 	}
-	s.turns.end()
+	s.turns.openForGood()
 	if s.onEnd != nil {
 		last := weir.Stats{State: state}
 		s.addOwnStats(&last)

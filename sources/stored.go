@@ -8,4 +8,4 @@ type stored struct {
 	reader channel.StoredReader
 }
 
-func (s *stored) marks(into *[]channel.Mark) { *into = append(*into, s.reader.Mark()) }
+func (s *stored) bookmarks(into *[]channel.Bookmark) { *into = append(*into, s.reader.Bookmark()) }

@@ -41,8 +41,8 @@ func (t *turns[T]) next() (in T, ok bool) {
 	return in, true
 }
 
-// end opens the gate for good.
-func (t *turns[T]) end() {
+// openForGood is for a Source that has ended, whose reader never has to wait again.
+func (t *turns[T]) openForGood() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.ended = true

@@ -36,7 +36,8 @@ type MessageWriter interface {
 // A RemoteWriter leads to a source on another node.
 type RemoteWriter interface {
 	MessageWriter
-	// PushWatermark queues a watermark, which holds after the blocks so far.
+	// PushWatermark sets the watermark of a sorted exchange, which holds after the blocks so far.
+	// It replaces one that the reader has not taken.
 	PushWatermark(time int64)
 	// FrameSize returns the size of block that the source prefers, or zero.
 	FrameSize() int
@@ -68,8 +69,8 @@ type MessageReader interface {
 
 // A WatermarkReader is the source's end of a live channel.
 type WatermarkReader interface {
-	// Watermark takes the latest watermark, if it comes just after the last block taken.
-	Watermark() (time int64, ok bool)
+	// TakeWatermark takes the latest watermark, if it comes just after the last block taken.
+	TakeWatermark() (time int64, ok bool)
 }
 
 // A RemoteReader comes from a sink on another node.
@@ -81,8 +82,8 @@ type RemoteReader interface {
 // A StoredReader comes from a store.
 type StoredReader interface {
 	MessageReader
-	// Mark returns the place after the last block taken.
-	Mark() Mark
+	// Bookmark returns the place after the last block taken.
+	Bookmark() Bookmark
 }
 
 // Status is a snapshot of an End. [weir.ChannelStats] explains the numbers.

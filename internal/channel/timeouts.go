@@ -5,9 +5,9 @@ import "time"
 // Timeouts are described in broker.Config.
 type Timeouts struct{ Open, Delivery, Peer time.Duration }
 
-// Memory is how long an ended channel is remembered: past the last moment at
+// Retention is how long an ended channel is remembered: past the last moment at
 // which its other end can appear, or a frame for it can arrive.
-func (t Timeouts) Memory() time.Duration { return t.Open + t.Delivery }
+func (t Timeouts) Retention() time.Duration { return t.Open + t.Delivery }
 
 // Tick is how often the timeouts should be checked.
 func (t Timeouts) Tick() time.Duration {

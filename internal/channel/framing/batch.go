@@ -49,7 +49,7 @@ func (b *Batch) makeRoom(block arrowblock.Block, rows gather.Rows) gather.Rows {
 	b.target = b.to.BatchSize()
 	for {
 		if b.Size()+rowSize > b.target || !b.rows.Fits(rec) {
-			b.Pass()
+			b.FlushKeepingMemory()
 		}
 		room := b.target - b.Size()
 		if rows.Len() == 1 || rows.Len()*rowSize <= room {
@@ -67,15 +67,15 @@ func (b *Batch) passIfFull(block arrowblock.Block) {
 	case size > 2*b.target: // a huge row: do not keep that much memory
 		b.Flush()
 	case size+rowSize(block) > b.target:
-		b.Pass()
+		b.FlushKeepingMemory()
 	}
 	b.recount()
 }
 
 func rowSize(block arrowblock.Block) int { return max(1, (block.Size()+block.Len()-1)/block.Len()) }
 
-// Pass passes the rows on, and keeps their memory for the next ones.
-func (b *Batch) Pass() {
+// FlushKeepingMemory passes the rows on, and keeps their memory for the next ones.
+func (b *Batch) FlushKeepingMemory() {
 	if b.Size() > 0 {
 		b.to.TakeBatch(b.rows)
 		b.rows.Reset()
@@ -85,7 +85,7 @@ func (b *Batch) Pass() {
 // Flush passes the rows on, and returns their memory.
 func (b *Batch) Flush() {
 	if b.rows != nil {
-		b.Pass()
+		b.FlushKeepingMemory()
 		b.rows.Free()
 		b.recount()
 	}
@@ -112,7 +112,7 @@ type Dealer struct {
 	shares  []gather.Share
 }
 
-// Assign notes the rows of block that go to a batch.
+// Assign sets rows of block aside for a batch. Any that overfill it are copied and passed on now.
 func (d *Dealer) Assign(b *Batch, block arrowblock.Block, rows []int32) {
 	rest := b.makeRoom(block, gather.List(rows))
 	d.batches, d.shares = append(d.batches, b), append(d.shares, gather.Share{To: b.rows, Rows: rest})

@@ -10,8 +10,8 @@ import (
 	"github.com/weir/weir/internal/columnar/layout"
 )
 
-// A Receiver is the channels that get the same messages.
-type Receiver interface {
+// Recipients are the channels that get the same messages.
+type Recipients interface {
 	// Channels returns how many there are. Each releases its part of a message's charge.
 	Channels() int
 	// TakeMessage takes over one reference to the message's Data.
@@ -55,7 +55,7 @@ func NewEncoder(mem *Memory, codec arrowipc.Codec, maxPayload int) (*Encoder, er
 }
 
 // Send encodes rec once, however many channels get it.
-func (e *Encoder) Send(rec arrow.Record, to Receiver) {
+func (e *Encoder) Send(rec arrow.Record, to Recipients) {
 	pieces := e.ipc.Stream(rec)
 	// Batches go by the average row, so uneven rows can overfill a frame. Halve
 	// them, unless most of the size is what both halves would repeat.
@@ -98,7 +98,7 @@ func (e *Encoder) compress(rec arrow.Record, plain arrowipc.Pieces) arrowipc.Pie
 }
 
 // SendSchema sends a message of no rows. All channels share one, which is charged to none.
-func (e *Encoder) SendSchema(to Receiver) {
+func (e *Encoder) SendSchema(to Recipients) {
 	if e.schema.Data == nil {
 		e.schema = channel.Message{Data: memory.NewBufferBytes(e.ipc.Empty().Append(nil))}.Summed(e.maxPayload)
 	}

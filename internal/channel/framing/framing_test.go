@@ -75,7 +75,7 @@ func newMemory(t *testing.T) *Memory {
 	t.Helper()
 	mem := NewMemory(schema, budget.New(64<<20), testkit.Allocator(t), 1)
 	t.Cleanup(func() {
-		if mem.Charge(); mem.Staged() != 0 || mem.Account.Close() != 0 {
+		if mem.UpdateAccount(); mem.Staged() != 0 || mem.Account.Close() != 0 {
 			t.Error("memory is left")
 		}
 	})

@@ -52,8 +52,8 @@ func NewMemory(schema *arrow.Schema, account *budget.Account, allocator memory.A
 // Staged returns the memory of all batches, spare capacity included.
 func (m *Memory) Staged() int64 { return m.staged }
 
-// Charge brings the account up to date with the batches.
-func (m *Memory) Charge() {
+// UpdateAccount brings the account up to date with the batches.
+func (m *Memory) UpdateAccount() {
 	m.Account.Add(m.staged - m.charged)
 	m.charged = m.staged
 }

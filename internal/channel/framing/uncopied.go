@@ -37,7 +37,7 @@ func (e *Encoder) Suits(block arrowblock.Block, target int) bool {
 
 // Add keeps a block that suits, and sends those that fill a frame. It reports false, and does
 // nothing, if the block cannot fit one.
-func (u *Uncopied) Add(e *Encoder, block arrowblock.Block, target int, to Receiver) bool {
+func (u *Uncopied) Add(e *Encoder, block arrowblock.Block, target int, to Recipients) bool {
 	batch := e.ipc.Batch(block.Record())
 	room := e.maxPayload - e.overhead - batch.Len()
 	if room < 0 {
@@ -57,7 +57,7 @@ func (u *Uncopied) Add(e *Encoder, block arrowblock.Block, target int, to Receiv
 }
 
 // Flush sends the blocks, if there are any, as one message.
-func (u *Uncopied) Flush(e *Encoder, to Receiver) {
+func (u *Uncopied) Flush(e *Encoder, to Recipients) {
 	if u.size == 0 {
 		return
 	}

@@ -6,7 +6,8 @@
 // guards the Endpoint and all its links and ends. Checksums are computed outside it.
 //
 // A channel has two ends: a [Sender] under the sink and a [Receiver] under the source. Blocks go
-// one way in data frames. Each end also sends the other reports, which hold its whole state.
+// one way in data frames. Each end also sends the other reports, which hold its whole state. A data
+// frame carries the part of that which is about credit.
 //
 // # Flow control
 //

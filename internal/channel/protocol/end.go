@@ -27,21 +27,22 @@ type end struct {
 	key         key
 	fingerprint uint64 // see Spec
 	// nonce tells this end from any other that has had its key, which exposes a channel ID used
-	// twice. peer is the other end's nonce: zero until a report brings it, and then fixed.
-	nonce, peer uint64
+	// twice. peerNonce is the other end's nonce: zero until a report brings it, and then fixed.
+	nonce, peerNonce uint64
 	// Whether a sink or source has opened this end, and the other one. An end is unattached if
 	// the other's frames or ending arrived first. Neither flag is ever cleared.
 	attached, peerAttached bool
 	notify                 func() // wakes the sink or source; never nil, and runs under the lock
 
 	// None of these three changes once state is terminal.
-	state   weir.State
-	err     error  // for this node's sink or source
-	ending  ending // for the other end
-	removed bool   // it is not in Endpoint.ends; implies a terminal state
+	state  weir.State
+	err    error  // for this node's sink or source
+	ending ending // for the other end
+
+	removed bool // it is not in Endpoint.ends; implies a terminal state
 
 	since time.Duration // when it was made, or became terminal
-	// A report may be lost, so it is repeated at remindAt. backoff is the growing interval.
+	// A report may be lost, so it is repeated at repeatAt. backoff is the growing interval.
 	repeatAt, backoff time.Duration
 	reportQueued      bool // it is in link.reporters, which holds an end at most once
 }
@@ -66,8 +67,8 @@ type role interface {
 // handleReport applies a report from the other end. If that has stopped, this one normally stops too,
 // confirms the ending, and is removed.
 func (c *end) handleReport(r *report) {
-	if c.peer == 0 && r.self != 0 {
-		c.peer = r.self
+	if c.peerNonce == 0 && r.self != 0 {
+		c.peerNonce = r.self
 		c.reportLater()
 	}
 	c.peerAttached = c.peerAttached || r.attached
@@ -128,7 +129,7 @@ func (c *end) remove() {
 	c.removed = true
 	c.link.ends--
 	delete(c.e.ends, c.key)
-	c.e.tombstones.Put(c.key, tombstone{c.peer, c.fingerprint, c.ending, c.err, c.attached})
+	c.e.tombstones.Put(c.key, tombstone{c.peerNonce, c.fingerprint, c.ending, c.err, c.attached})
 }
 
 // reportNow queues a report, and has it sent at once.
@@ -162,7 +163,7 @@ func (c *end) queueReport() {
 func (c *end) report() report {
 	r := report{
 		channel: c.key.channel, fromSink: c.key.sink, fingerprint: c.fingerprint,
-		self: c.nonce, peer: c.peer, attached: c.attached, ending: c.ending,
+		self: c.nonce, peer: c.peerNonce, attached: c.attached, ending: c.ending,
 	}
 	c.role.fillReport(&r)
 	return r

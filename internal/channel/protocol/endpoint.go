@@ -68,7 +68,7 @@ type Endpoint struct {
 	token    string       // this node's name on the wire
 	rejected atomic.Int64 // see Rejected
 
-	// mu guards what follows, and every link, end and Reader. Release it with lendAndUnlock.
+	// mu guards what follows, and every link, end and Lender. Release it with lendAndUnlock.
 	mu    sync.Mutex
 	now   time.Duration    // the sum of all ticks, and the only clock in the package
 	nonce uint64           // the last given to an end; counts up from the incarnation
@@ -81,10 +81,10 @@ type Endpoint struct {
 	aborted    expiring.Map[string, error]  // the causes given to AbortQuery, by query token
 	broken     error                        // set by Fail; from then on no end is registered
 
-	// granted has the Readers whose wait for memory has ended. The budget says so under its own
+	// granted has the Lenders whose wait for memory has ended. The budget says so under its own
 	// lock, which comes after mu, so they cannot lend then and there. lendAndUnlock does it.
 	grantedMu sync.Mutex
-	granted   []*Reader
+	granted   []*Lender
 }
 
 // New returns an Endpoint with no channels.
@@ -93,12 +93,12 @@ func New(config Config) *Endpoint {
 		config: config, token: wire.Token(config.Node), nonce: config.Incarnation,
 		links: map[string]*link{}, ends: map[key]*end{},
 	}
-	e.tombstones.TTL, e.aborted.TTL = config.Memory(), config.Memory()
+	e.tombstones.TTL, e.aborted.TTL = config.Retention(), config.Retention()
 	return e
 }
 
-// lendAndUnlock turns the memory that Readers have been granted into credit, and then releases mu. Any
-// change under mu may free memory that another Reader waits for, so every critical section ends this
+// lendAndUnlock turns the memory that Lenders have been granted into credit, and then releases mu. Any
+// change under mu may free memory that another Lender waits for, so every critical section ends this
 // way.
 func (e *Endpoint) lendAndUnlock() {
 	defer e.mu.Unlock()
@@ -132,7 +132,8 @@ func (e *Endpoint) Receive(frame plugins.Frame) {
 	e.mu.Lock()
 	defer e.lendAndUnlock()
 	l := e.link(p.from)
-	if !l.checkPeer(&p) {
+	forUs := l.checkPeer(&p)
+	if !forUs {
 		return
 	}
 	if p.control {
@@ -156,7 +157,7 @@ func (e *Endpoint) Receive(frame plugins.Frame) {
 }
 
 // Poll returns the next frames of a lane, or none.
-func (e *Endpoint) Poll(lane Lane) Batch {
+func (e *Endpoint) Poll(lane Lane) Outgoing {
 	var packets []packet
 	e.mu.Lock()
 	if l := e.links[lane.Node]; l != nil && lane.Control {
@@ -165,7 +166,7 @@ func (e *Endpoint) Poll(lane Lane) Batch {
 		packets = l.pollData()
 	}
 	e.lendAndUnlock()
-	return encodeBatch(packets)
+	return encodePackets(packets)
 }
 
 // Tick lets time pass.

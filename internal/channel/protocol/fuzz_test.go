@@ -56,7 +56,7 @@ func FuzzFrame(f *testing.F) {
 		}
 		for range 5 {
 			p.step()
-			p.receiver.Watermark()
+			p.receiver.TakeWatermark()
 			_ = p.receiver.Take()
 		}
 		for _, nd := range p.nodes {

@@ -103,7 +103,7 @@ func (l *link) each(visit func(*end)) {
 // until their open timeout.
 func (l *link) peerLost(err error) {
 	l.each(func(c *end) {
-		if c.peer != 0 {
+		if c.peerNonce != 0 {
 			c.peerLost(err)
 		}
 	})

@@ -50,14 +50,14 @@ type segment struct {
 	sum     uint64 // the wire.Sum of an outgoing payload
 }
 
-// A Batch is frames on their way to a transport.
-type Batch struct {
+// Outgoing is frames on their way to a transport.
+type Outgoing struct {
 	Frames  []plugins.Frame
 	packets []packet
 }
 
 // Release is called once the transport no longer needs the frames.
-func (b Batch) Release() {
+func (b Outgoing) Release() {
 	for i := range b.packets {
 		if buffer := b.packets[i].buffer; buffer != nil {
 			buffer.Release()
@@ -68,9 +68,9 @@ func (b Batch) Release() {
 	}
 }
 
-// encodeBatch turns packets into frames. It copies and hashes, so it runs outside the lock.
-func encodeBatch(packets []packet) Batch {
-	b := Batch{make([]plugins.Frame, len(packets)), packets}
+// encodePackets turns packets into frames. It copies and hashes, so it runs outside the lock.
+func encodePackets(packets []packet) Outgoing {
+	b := Outgoing{make([]plugins.Frame, len(packets)), packets}
 	for i := range packets {
 		p := &packets[i]
 		s := &p.segment

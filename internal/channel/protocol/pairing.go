@@ -11,10 +11,10 @@ import (
 // A tombstone records how a removed end stopped. It answers the other end's late reports, and gives
 // the result to a sink or source that opens the channel after it has ended.
 type tombstone struct {
-	peer, fingerprint uint64
-	ending            ending
-	err               error
-	used              bool // a sink or source of this node has opened the channel; another is a duplicate
+	peerNonce, fingerprint uint64
+	ending                 ending
+	err                    error
+	used                   bool // a sink or source of this node has opened the channel; another is a duplicate
 }
 
 var errDuplicate = fmt.Errorf("this channel's ID was %w: give each run of a query an ID of its own", weir.ErrDuplicate)
@@ -98,10 +98,10 @@ func (e *Endpoint) dispatch(l *link, r *report) *end {
 		l.reply(r, ending{outcome: outcomeGone})
 	case c.link != l || c.fingerprint != r.fingerprint:
 		l.reply(r, abortedBy(channel.ErrOtherExchange))
-		if c.peer == 0 {
+		if c.peerNonce == 0 {
 			c.abort(channel.ErrOtherExchange)
 		}
-	case c.peer != 0 && r.self != 0 && r.self != c.peer:
+	case c.peerNonce != 0 && r.self != 0 && r.self != c.peerNonce:
 		l.reply(r, abortedBy(errDuplicate))
 	default:
 		c.handleReport(r)
@@ -121,7 +121,7 @@ func (e *Endpoint) handleUnknown(l *link, k key, r *report) *end {
 	case r.final || e.broken != nil:
 	case hasTombstone && t.fingerprint != r.fingerprint:
 		l.reply(r, abortedBy(channel.ErrOtherExchange))
-	case hasTombstone && t.peer != 0 && t.peer != r.self:
+	case hasTombstone && t.peerNonce != 0 && t.peerNonce != r.self:
 		l.reply(r, abortedBy(errDuplicate))
 	case hasTombstone:
 		l.reply(r, t.ending)

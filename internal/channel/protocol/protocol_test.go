@@ -40,7 +40,7 @@ func (p *pair) openSender() { p.sender = p.a.OpenSender(Spec{ID: theChannel, Pee
 
 func (p *pair) openReceiver() {
 	p.account = p.b.receive.Child(1)
-	p.receiver = p.b.NewReader(p.account, 1).Open(Spec{ID: theChannel, Peer: "a"})
+	p.receiver = p.b.NewLender(p.account, 1).Open(Spec{ID: theChannel, Peer: "a"})
 }
 
 // begin has the reader look for a block, which starts the lending.
@@ -181,7 +181,7 @@ func TestFramesThatComeEarlyWaitInABoundedSpace(t *testing.T) {
 func TestEndedChannelsAreForgotten(t *testing.T) {
 	p := newPair()
 	p.sender.CloseSend()
-	p.run(2*timeouts.Memory() + time.Second)
+	p.run(2*timeouts.Retention() + time.Second)
 	for _, nd := range p.nodes {
 		_, sink := nd.tombstones.Get(key{Label(theChannel), true})
 		_, source := nd.tombstones.Get(key{Label(theChannel), false})
@@ -193,7 +193,7 @@ func TestEndedChannelsAreForgotten(t *testing.T) {
 
 func TestAnotherVersionIsNamed(t *testing.T) {
 	p := newPair()
-	p.a.Receive(encodeBatch([]packet{{version: version + 1, from: "b", control: true}}).Frames[0])
+	p.a.Receive(encodePackets([]packet{{version: version + 1, from: "b", control: true}}).Frames[0])
 	wantErr(t, p.sender.Status().Err, weir.ErrMismatch, "version 2")
 }
 
@@ -207,7 +207,7 @@ func TestWrongTotalsAreAnErrorNotAnEnd(t *testing.T) {
 
 func TestDamagedFramesAreCounted(t *testing.T) {
 	p := newPair()
-	frame := encodeBatch([]packet{{version: version, from: "b", control: true}}).Frames[0]
+	frame := encodePackets([]packet{{version: version, from: "b", control: true}}).Frames[0]
 	frame.Headers[0].Value = "c"
 	if p.a.Receive(frame); p.a.Rejected() != 1 {
 		t.Errorf("%d were rejected", p.a.Rejected())
@@ -231,7 +231,7 @@ func TestTheLongestHeadFitsItsAllowance(t *testing.T) {
 		report:  report{fingerprint: n, self: n, peer: n, want: n, need: n, returned: n},
 	}
 	p.report.channel = Label(weir.ChannelID{Query: long + "!", Exchange: long + "!", Producer: 1 << 30, Partition: 1 << 30})
-	if size := encodeBatch([]packet{p}).Frames[0].Size(); size > wire.MaxHead {
+	if size := encodePackets([]packet{p}).Frames[0].Size(); size > wire.MaxHead {
 		t.Errorf("it takes %d bytes", size)
 	}
 }
@@ -253,7 +253,7 @@ func TestANewChannelOnAnOldNodeHasTheWholeDeliveryTimeout(t *testing.T) {
 	p := newPair()
 	p.run(2 * timeouts.Delivery)
 	id := weir.ChannelID{Query: "late"}
-	p.receiver = p.b.NewReader(p.b.receive.Child(1), 1).Open(Spec{ID: id, Peer: "a"})
+	p.receiver = p.b.NewLender(p.b.receive.Child(1), 1).Open(Spec{ID: id, Peer: "a"})
 	p.sender = p.a.OpenSender(Spec{ID: id, Peer: "b"})
 	p.begin()
 	p.push(10)
@@ -275,7 +275,7 @@ func TestTheWindowFillsALongLinkAndShrinksBehindASlowReader(t *testing.T) {
 	p := newPair()
 	p.b = p.start("c", 64<<20)
 	p.sender, p.account = p.a.OpenSender(Spec{ID: weir.ChannelID{Exchange: "far"}, Peer: "c"}), p.b.receive.Child(1)
-	p.receiver = p.b.NewReader(p.account, 1).Open(Spec{ID: weir.ChannelID{Exchange: "far"}, Peer: "a"})
+	p.receiver = p.b.NewLender(p.account, 1).Open(Spec{ID: weir.ChannelID{Exchange: "far"}, Peer: "a"})
 	p.begin()
 	run := func(steps, blocksEach int) int64 {
 		for range steps {

@@ -17,7 +17,7 @@ import (
 // and holds blocks until the reader takes them, in memory that it reserved first.
 type Receiver struct {
 	end
-	reader  *Reader         // nil until attached
+	lender  *Lender         // nil until attached
 	account *budget.Account // the reader's, or until then Config.Early
 
 	next            uint64                        // the first sequence not received in order; reported as acked
@@ -45,7 +45,7 @@ type Receiver struct {
 	ranOutAt uint64 // takenBytes when the reader last took all that had arrived
 	lastNeed uint64 // need at the last grant: the end of a block that has credit
 	refused  bool   // a frame without credit was dropped; tells the sender to stop using the first window
-	waiting  bool   // it is in reader.waiting, which holds a Receiver at most once
+	waiting  bool   // it is in lender.waiting, which holds a Receiver at most once
 }
 
 // Status implements [channel.End].
@@ -60,13 +60,13 @@ func (c *Receiver) Status() channel.Status {
 	return status
 }
 
-// Peek implements [channel.RemoteReader].
+// Peek implements [channel.RemoteReader]. The first call starts the lending of credit.
 func (c *Receiver) Peek() (channel.Delivery, error) {
 	c.e.mu.Lock()
 	defer c.e.lendAndUnlock()
-	if !c.reader.reading {
-		c.reader.reading = true
-		c.reader.lend()
+	if !c.lender.reading {
+		c.lender.reading = true
+		c.lender.lend()
 	}
 	if err := c.peek(); err != nil {
 		return channel.Delivery{}, err
@@ -100,7 +100,7 @@ func (c *Receiver) Take() error {
 		return nil
 	}
 	c.takenBytes, c.takenRows = c.takenBytes+uint64(block.Size), c.takenRows+uint64(block.Rows)
-	c.reader.blocks--
+	c.lender.blocks--
 	c.resizeWindow(uint64(block.Size))
 	c.reconcile()
 	return nil
@@ -121,8 +121,8 @@ func (c *Receiver) resizeWindow(size uint64) {
 	}
 }
 
-// Watermark implements [channel.RemoteReader].
-func (c *Receiver) Watermark() (int64, bool) {
+// TakeWatermark implements [channel.RemoteReader].
+func (c *Receiver) TakeWatermark() (int64, bool) {
 	c.e.mu.Lock()
 	defer c.e.lendAndUnlock()
 	if c.watermark.number == c.takenWatermark || c.watermark.before != c.next || c.blocks.Len() > 0 {
@@ -141,8 +141,8 @@ func (c *Receiver) Close() {
 
 func (c *Receiver) fillReport(r *report) {
 	r.acked, r.credit, r.refused = c.next, c.credit, c.refused
-	if c.reader != nil {
-		r.frameSize = c.reader.frameSize
+	if c.lender != nil {
+		r.frameSize = c.lender.frameSize
 	}
 }
 
@@ -172,7 +172,8 @@ func (c *Receiver) accept(s segment) {
 	}
 	if s.position > c.credit {
 		short := s.position - c.credit
-		if s.position-c.returned > firstWindow || !c.account.TryTake(int64(short)) {
+		taken := s.position-c.returned <= firstWindow && c.account.TryTake(int64(short))
+		if !taken {
 			c.refused = true
 			c.reportNow()
 			return
@@ -221,8 +222,8 @@ func (c *Receiver) append(s segment) {
 		}
 		c.blocks.PushBack(c.partial)
 		c.partial = channel.Delivery{}
-		if c.reader != nil {
-			c.reader.blocks++
+		if c.lender != nil {
+			c.lender.blocks++
 		}
 		c.notify()
 	}
@@ -237,7 +238,7 @@ func (c *Receiver) append(s segment) {
 
 // nearlyDone reports whether the reader is about to take the whole of a short channel.
 func (c *Receiver) nearlyDone() bool {
-	return c.complete && c.bytes <= firstWindow && c.reader != nil && c.reader.reading
+	return c.complete && c.bytes <= firstWindow && c.lender != nil && c.lender.reading
 }
 
 func (c *Receiver) corrupt(what string) {
@@ -257,11 +258,11 @@ func (c *Receiver) reconcile() {
 	c.account.Add(int64(needed) - int64(c.reserved))
 	c.reserved = needed
 	switch {
-	case c.reader == nil:
+	case c.lender == nil:
 	case c.complete && c.takenRows == c.rows:
 		c.stop(weir.Finished, nil, ending{outcome: outcomeDone})
 	default:
-		c.reader.requestCredit(c)
+		c.lender.requestCredit(c)
 	}
 }
 
@@ -279,9 +280,9 @@ func (c *Receiver) delivered() bool    { return c.complete }
 func (c *Receiver) releaseMemory() {
 	c.account.Add(-int64(c.reserved))
 	c.reserved, c.outOfOrder, c.partial = 0, nil, channel.Delivery{}
-	if c.reader != nil {
-		c.reader.blocks -= c.blocks.Len()
-		c.reader.lend()
+	if c.lender != nil {
+		c.lender.blocks -= c.blocks.Len()
+		c.lender.lend()
 	}
 	// A block of no rows does not hold up the finish, and stays for its schema.
 	if c.ending.outcome != outcomeDone {

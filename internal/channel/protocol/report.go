@@ -10,8 +10,8 @@ import (
 	"github.com/weir/weir/internal/channel/wire"
 )
 
-// A report is the whole state of one end of a channel. Each of its numbers only
-// grows, so reports may be lost, repeated and reordered.
+// A report is the whole state of one end of a channel. The other end keeps the highest of each
+// position and the latest watermark, so reports may be lost, repeated and reordered.
 type report struct {
 	channel     string
 	fromSink    bool

@@ -300,7 +300,7 @@ func (s *Sender) tick(elapsed time.Duration) {
 		s.awaitingCredit += elapsed
 	}
 	// Without credit no ack is due: a slow reader is no fault.
-	if s.covered == s.acked || s.peer == 0 {
+	if s.covered == s.acked || s.peerNonce == 0 {
 		s.progressAt = now
 	}
 	switch {

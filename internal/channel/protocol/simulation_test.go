@@ -43,7 +43,7 @@ type pipe struct {
 type task struct {
 	node    *node
 	account *budget.Account
-	reader  *Reader
+	reader  *Lender
 	pipes   []*pipe
 	startAt int
 	pace    float64 // its chance of acting in a step
@@ -139,7 +139,7 @@ func (r *run) produce(t *task) {
 
 func (r *run) read(t *task) error {
 	if r.now == t.startAt && len(t.pipes) > 0 {
-		t.reader = t.node.NewReader(t.account, len(t.pipes))
+		t.reader = t.node.NewLender(t.account, len(t.pipes))
 		for _, p := range t.pipes {
 			p.receiver = t.reader.Open(Spec{ID: p.id, Peer: r.nodeOf[p][0]})
 		}

@@ -155,7 +155,7 @@ func (w Writer) push(it item) {
 	w.status.Held += it.charge.Bytes()
 }
 
-// PushWatermark queues a watermark, which holds after the blocks so far.
+// PushWatermark is as in [channel.RemoteWriter].
 func (w Writer) PushWatermark(watermark int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -248,8 +248,8 @@ func (r Reader) draw() error {
 	return r.peek()
 }
 
-// Watermark takes the latest watermark, if it comes just after the last block taken.
-func (r Reader) Watermark() (int64, bool) {
+// TakeWatermark takes the latest watermark, if it comes just after the last block taken.
+func (r Reader) TakeWatermark() (int64, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	ok := r.hasWatermark && r.empty()

@@ -129,7 +129,7 @@ func TestAWatermarkWaitsForEarlierBlocksAndALaterBlockReplacesIt(t *testing.T) {
 	p := newPair(t)
 	want := func(time int64, ok bool) {
 		t.Helper()
-		if got, gotOK := p.reader.Watermark(); gotOK != ok || ok && got != time {
+		if got, gotOK := p.reader.TakeWatermark(); gotOK != ok || ok && got != time {
 			t.Fatalf("got the watermark %d, %t; want %d, %t", got, gotOK, time, ok)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 
 // progress is how far one channel has been fetched.
 type progress struct {
-	at        channel.Mark
+	at        channel.Bookmark
 	partial   channel.Delivery
 	committed bool   // its attempt has
 	total     totals // of that commit
@@ -31,7 +31,7 @@ type progress struct {
 func (r *Reader) run(ctx context.Context) {
 	x, err := r.find(ctx)
 	if err == nil {
-		r.commits = r.client.ledgerOf(x, r.inlets[0].at.Partition)
+		r.commits = r.client.ledgerOf(x, r.logReaders[0].at.Partition)
 		err = r.fetchAll(ctx, x)
 		if errors.Is(err, weir.ErrNotFound) {
 			err = errGone
@@ -69,21 +69,21 @@ func (r *Reader) begin(x Exchange, schema []byte) error {
 	if err := x.agrees(r.want); err != nil {
 		return err
 	}
-	for _, in := range r.inlets {
-		mark, ok := r.reading.From.markOf(place{in.at.Exchange, in.at.Producer, in.at.Partition}, x.Volume.Generation)
+	for _, in := range r.logReaders {
+		bookmark, ok := r.reading.From.bookmarkOf(place{in.at.Exchange, in.at.Producer, in.at.Partition}, x.Volume.Generation)
 		if !ok {
 			return errGone
 		}
-		in.startAt(mark)
+		in.startAt(bookmark)
 	}
-	first, size := r.inlets[0], int64(len(schema))
+	first, size := r.logReaders[0], int64(len(schema))
 	first.deliver([]fetched{{channel.Delivery{Parts: [][]byte{schema}, Size: size}, first.at}}, size, false)
 	return nil
 }
 
 func (r *Reader) fetchAll(ctx context.Context, x Exchange) error {
 	var polledAt time.Time
-	left, wait := slices.Clone(r.inlets), time.Duration(0)
+	left, wait := slices.Clone(r.logReaders), time.Duration(0)
 	for len(left) > 0 {
 		if wait > 0 || time.Since(polledAt) > tickEvery {
 			polledAt = time.Now()
@@ -99,7 +99,7 @@ func (r *Reader) fetchAll(ctx context.Context, x Exchange) error {
 			}
 			moved = moved || more
 		}
-		left = slices.DeleteFunc(left, func(in *inlet) bool { return in.done })
+		left = slices.DeleteFunc(left, func(in *logReader) bool { return in.done })
 		if moved {
 			wait = 0
 			continue
@@ -113,13 +113,13 @@ func (r *Reader) fetchAll(ctx context.Context, x Exchange) error {
 }
 
 // blame names the channel at fault, since all of them will fail.
-func (r *Reader) blame(in *inlet, err error) error {
+func (r *Reader) blame(in *logReader, err error) error {
 	id := weir.ChannelID{Query: r.want.Query, Exchange: r.want.ID, Producer: in.at.Producer, Partition: in.at.Partition}
 	return &weir.ChannelError{Channel: id, Err: err}
 }
 
 // step fetches one batch, and reports whether that brought the channel further.
-func (in *inlet) step(ctx context.Context, x Exchange) (bool, error) {
+func (in *logReader) step(ctx context.Context, x Exchange) (bool, error) {
 	r := in.r
 	if !in.committed && (!r.reading.Follow || in.at.Attempt == "") {
 		return false, nil
@@ -159,7 +159,7 @@ func (in *inlet) step(ctx context.Context, x Exchange) (bool, error) {
 }
 
 // checkTotals compares all that was fetched with the commit.
-func (in *inlet) checkTotals() error {
+func (in *logReader) checkTotals() error {
 	got, want := totals{in.at.Frames, in.at.Rows, in.at.Bytes}, in.total
 	if got != want || in.partial.Size > 0 {
 		return fmt.Errorf("%w: %d rows in %d bytes were committed, and %d in %d are stored", weir.ErrCorrupt, want.rows, want.bytes, got.rows, got.bytes)
@@ -167,11 +167,11 @@ func (in *inlet) checkTotals() error {
 	return nil
 }
 
-func (in *inlet) hasAll() bool { return in.committed && in.at.Frames >= in.total.frames }
+func (in *logReader) hasAll() bool { return in.committed && in.at.Frames >= in.total.frames }
 
 // missing explains a log that has nothing more. The commit came after every
 // frame, so with a commit that means loss.
-func (in *inlet) missing(ctx context.Context, x Exchange) error {
+func (in *logReader) missing(ctx context.Context, x Exchange) error {
 	if !in.committed {
 		return nil
 	}
@@ -183,7 +183,7 @@ func (in *inlet) missing(ctx context.Context, x Exchange) error {
 }
 
 // accept takes the frames that come next in sequence, and passes over repeats.
-func (in *inlet) accept(entries []plugins.Entry) (blocks []fetched) {
+func (in *logReader) accept(entries []plugins.Entry) (blocks []fetched) {
 	for _, entry := range entries {
 		in.at.Position = entry.Position
 		var rows uint64

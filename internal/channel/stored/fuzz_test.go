@@ -28,7 +28,7 @@ func FuzzRecords(f *testing.F) {
 		if again, err := parseExchange(plugins.Volume{Label: string(encode(x.Definition))}); err != nil || again.Partitions != x.Partitions || again.Name != x.Name {
 			t.Fatalf("the label became %+v: %v", again, err)
 		}
-		var in inlet
+		var in logReader
 		var b beat
 		frame, frameErr := plugins.ParseFrame(binary)
 		entry := plugins.Entry{Frame: frame}

@@ -11,14 +11,14 @@ import (
 
 // poll looks for the commits that channels wait for and, when following, for how their
 // attempts are doing.
-func (r *Reader) poll(ctx context.Context, x Exchange, inlets []*inlet) (err error) {
-	if !slices.ContainsFunc(inlets, func(in *inlet) bool { return !in.committed }) {
+func (r *Reader) poll(ctx context.Context, x Exchange, logReaders []*logReader) (err error) {
+	if !slices.ContainsFunc(logReaders, func(in *logReader) bool { return !in.committed }) {
 		return nil
 	}
 	if r.look, err = r.commits.update(ctx, r.look); err != nil {
 		return err
 	}
-	for _, in := range inlets {
+	for _, in := range logReaders {
 		err := in.adoptCommit()
 		if err == nil && !in.committed && r.reading.Follow {
 			err = in.follow(ctx, x)
@@ -31,7 +31,7 @@ func (r *Reader) poll(ctx context.Context, x Exchange, inlets []*inlet) (err err
 }
 
 // adoptCommit turns to the attempt that has committed, if one has.
-func (in *inlet) adoptCommit() error {
+func (in *logReader) adoptCommit() error {
 	attempt, total := in.r.commits.channel(in.at.Producer, in.at.Partition)
 	if attempt == "" {
 		return nil
@@ -44,7 +44,7 @@ func (in *inlet) adoptCommit() error {
 }
 
 // follow reads the producer's beats, and fails if the channel's attempt has stopped with no commit.
-func (in *inlet) follow(ctx context.Context, x Exchange) error {
+func (in *logReader) follow(ctx context.Context, x Exchange) error {
 	commits, askedAt := in.r.commits, time.Now()
 	err := commits.reading.do(ctx, func() (err error) {
 		in.status, err = in.r.client.beats(ctx, x, in.at.Producer, in.status, in.hear)
@@ -73,7 +73,7 @@ func (in *inlet) follow(ctx context.Context, x Exchange) error {
 }
 
 // hear follows the attempt that was last alive, until it has read from one.
-func (in *inlet) hear(b beat) {
+func (in *logReader) hear(b beat) {
 	if !in.at.Begun() && (b.Failure == "" || in.at.Attempt == "") {
 		in.switchTo(b.Attempt)
 	}
@@ -82,7 +82,7 @@ func (in *inlet) hear(b beat) {
 	}
 }
 
-func (in *inlet) switchTo(attempt string) {
+func (in *logReader) switchTo(attempt string) {
 	if attempt != in.at.Attempt {
 		in.at.Attempt, in.at.Position = attempt, ""
 	}

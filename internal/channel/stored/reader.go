@@ -24,12 +24,12 @@ type Reading struct {
 // A Reader is the stored channels of one source. From the reader's first look, one
 // goroutine fetches ahead for all of them, within the source's account.
 type Reader struct {
-	client  *Client
-	want    Definition
-	reading Reading
-	account *budget.Account
-	inlets  []*inlet
-	room    chan struct{} // signals that memory may have been freed
+	client     *Client
+	want       Definition
+	reading    Reading
+	account    *budget.Account
+	logReaders []*logReader
+	room       chan struct{} // signals that memory may have been freed
 
 	// The fetching goroutine's own: the commits, and the last look for them that it has seen.
 	commits *ledger
@@ -43,21 +43,21 @@ type Reader struct {
 	charged int64 // to account
 }
 
-type inlet struct {
+type logReader struct {
 	r *Reader
 	// Guarded by the Reader's lock.
 	notify            func()
 	blocks            deque.Deque[fetched]
-	taken             channel.Mark
+	taken             channel.Bookmark
 	matched, complete bool
 
 	progress // the fetching goroutine's own
 }
 
-// fetched is a block, and the mark just after it.
+// fetched is a block, and the bookmark just after it.
 type fetched struct {
 	channel.Delivery
-	mark channel.Mark
+	bookmark channel.Bookmark
 }
 
 // NewReader returns a Reader with no channels.
@@ -69,9 +69,9 @@ func (c *Client) NewReader(want Definition, reading Reading, account *budget.Acc
 
 // Open adds a channel. All are of one partition, and are added before any is read.
 func (r *Reader) Open(id weir.ChannelID) channel.StoredReader {
-	mark, _ := r.reading.From.markOf(place{wire.Token(r.want.Name), id.Producer, id.Partition}, "")
-	in := &inlet{r: r, taken: mark, progress: progress{at: mark}}
-	r.inlets = append(r.inlets, in)
+	bookmark, _ := r.reading.From.bookmarkOf(place{wire.Token(r.want.Name), id.Producer, id.Partition}, "")
+	in := &logReader{r: r, taken: bookmark, progress: progress{at: bookmark}}
+	r.logReaders = append(r.logReaders, in)
 	return in
 }
 
@@ -88,7 +88,7 @@ func (r *Reader) stop(err error) {
 	r.account.Cancel()
 	r.charge(-r.charged)
 	r.stopped, r.err = true, err
-	for _, in := range r.inlets {
+	for _, in := range r.logReaders {
 		in.blocks = deque.Deque[fetched]{}
 		in.notify()
 	}
@@ -126,14 +126,14 @@ func (r *Reader) reserve(ctx context.Context) (int64, error) {
 }
 
 // startAt sets the channel's place, before anything is fetched.
-func (in *inlet) startAt(mark channel.Mark) {
+func (in *logReader) startAt(bookmark channel.Bookmark) {
 	in.r.mu.Lock()
 	defer in.r.mu.Unlock()
-	in.at, in.taken = mark, mark
+	in.at, in.taken = bookmark, bookmark
 }
 
 // deliver queues blocks, and corrects the charge by so many bytes.
-func (in *inlet) deliver(blocks []fetched, correction int64, complete bool) {
+func (in *logReader) deliver(blocks []fetched, correction int64, complete bool) {
 	r := in.r
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -151,23 +151,23 @@ func (in *inlet) deliver(blocks []fetched, correction int64, complete bool) {
 	}
 }
 
-func (in *inlet) Close()            { in.r.stop(nil) }
-func (in *inlet) Abort(cause error) { in.r.stop(cause) }
+func (in *logReader) Close()            { in.r.stop(nil) }
+func (in *logReader) Abort(cause error) { in.r.stop(cause) }
 
-func (in *inlet) Watch(notify func()) {
+func (in *logReader) Watch(notify func()) {
 	in.r.mu.Lock()
 	defer in.r.mu.Unlock()
 	in.notify = notify
 }
 
 // Mark returns the place after the last block taken.
-func (in *inlet) Mark() channel.Mark {
+func (in *logReader) Bookmark() channel.Bookmark {
 	in.r.mu.Lock()
 	defer in.r.mu.Unlock()
 	return in.taken
 }
 
-func (in *inlet) Status() channel.Status {
+func (in *logReader) Status() channel.Status {
 	in.r.mu.Lock()
 	defer in.r.mu.Unlock()
 	status := channel.Status{Err: in.r.err, Matched: in.matched, Acked: int64(in.taken.Frames)}
@@ -185,7 +185,7 @@ func (in *inlet) Status() channel.Status {
 	return status
 }
 
-func (in *inlet) Peek() (channel.Delivery, error) {
+func (in *logReader) Peek() (channel.Delivery, error) {
 	r := in.r
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -200,7 +200,7 @@ func (in *inlet) Peek() (channel.Delivery, error) {
 	return in.blocks.Front().Delivery, nil
 }
 
-func (in *inlet) peek() error {
+func (in *logReader) peek() error {
 	switch {
 	case in.blocks.Len() > 0:
 		return nil
@@ -213,7 +213,7 @@ func (in *inlet) peek() error {
 	}
 }
 
-func (in *inlet) Take() error {
+func (in *logReader) Take() error {
 	r := in.r
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -221,7 +221,7 @@ func (in *inlet) Take() error {
 		return err
 	}
 	block := in.blocks.PopFront()
-	in.taken = block.mark
+	in.taken = block.bookmark
 	r.charge(-block.Size)
 	r.blocks--
 	if r.blocks == 0 {

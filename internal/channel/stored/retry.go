@@ -32,7 +32,8 @@ const pollCost = 2 * time.Millisecond
 // it is stretched to pollCost for each idle channel of the node.
 func (c *Client) rest(ctx context.Context, channels int, wait time.Duration) error {
 	defer c.idle.Add(-int64(channels))
-	if idle := c.idle.Add(int64(channels)); wait == longer(wait) {
+	idle := c.idle.Add(int64(channels))
+	if wait == longer(wait) {
 		wait = max(wait, time.Duration(idle)*pollCost)
 	}
 	return sleep(ctx, wait)

@@ -7,13 +7,13 @@ import (
 	"github.com/weir/weir/internal/channel/wire"
 )
 
-// AnyPartition is in the mark of a cursor that is at the beginning of them all.
+// AnyPartition is in the bookmark of a cursor that is at the beginning of them all.
 const AnyPartition = -1
 
 // A Start is a cursor, read. It may cover several exchanges and partitions, and be shared
 // by their readers. The zero Start is the beginning.
 type Start struct {
-	marks map[place][]channel.Mark
+	bookmarks map[place][]channel.Bookmark
 	// generations has those of each exchange that the cursor had begun to read.
 	generations map[string][]string
 	partitions  map[place]bool // with no producer
@@ -25,12 +25,12 @@ type place struct {
 	producer, partition int
 }
 
-// NewStart indexes the marks of a cursor.
-func NewStart(marks []channel.Mark) Start {
-	s := Start{map[place][]channel.Mark{}, map[string][]string{}, map[place]bool{}}
-	for _, m := range marks {
+// NewStart indexes the bookmarks of a cursor.
+func NewStart(bookmarks []channel.Bookmark) Start {
+	s := Start{map[place][]channel.Bookmark{}, map[string][]string{}, map[place]bool{}}
+	for _, m := range bookmarks {
 		at := place{m.Exchange, m.Producer, m.Partition}
-		s.marks[at] = append(s.marks[at], m)
+		s.bookmarks[at] = append(s.bookmarks[at], m)
 		s.partitions[place{exchange: m.Exchange, partition: m.Partition}] = true
 		if m.Generation != "" && !slices.Contains(s.generations[m.Exchange], m.Generation) {
 			s.generations[m.Exchange] = append(s.generations[m.Exchange], m.Generation)
@@ -55,16 +55,16 @@ func (s Start) fits(exchange, generation string) bool {
 	return len(begun) == 0 || slices.Contains(begun, generation)
 }
 
-// markOf returns where a channel starts, and false if that is only known for other generations.
+// bookmarkOf returns where a channel starts, and false if that is only known for other generations.
 // The generation is empty until the exchange has been found.
-func (s Start) markOf(at place, generation string) (channel.Mark, bool) {
+func (s Start) bookmarkOf(at place, generation string) (channel.Bookmark, bool) {
 	unnamed, onlyOthers := place{producer: at.producer, partition: at.partition}, false
-	for _, m := range slices.Concat(s.marks[at], s.marks[unnamed]) {
+	for _, m := range slices.Concat(s.bookmarks[at], s.bookmarks[unnamed]) {
 		if generation == "" || m.Generation == generation {
 			m.Exchange = at.exchange
 			return m, true
 		}
 		onlyOthers = onlyOthers || m.Generation != ""
 	}
-	return channel.Mark{Exchange: at.exchange, Generation: generation, Producer: at.producer, Partition: at.partition}, !onlyOthers
+	return channel.Bookmark{Exchange: at.exchange, Generation: generation, Producer: at.producer, Partition: at.partition}, !onlyOthers
 }

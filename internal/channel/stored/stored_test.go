@@ -185,12 +185,12 @@ func TestAGatherOfTwoExchangesResumesFromItsCursor(t *testing.T) {
 		source.Close()
 
 		// The first release named no exchange in a cursor.
-		var marks []map[string]json.RawMessage
-		testkit.Check(t, json.Unmarshal([]byte(source.Cursor()), &marks))
-		for _, mark := range marks {
-			delete(mark, "exchange")
+		var bookmarks []map[string]json.RawMessage
+		testkit.Check(t, json.Unmarshal([]byte(source.Cursor()), &bookmarks))
+		for _, bookmark := range bookmarks {
+			delete(bookmark, "exchange")
 		}
-		for _, cursor := range []sources.Cursor{source.Cursor(), sources.Cursor(testkit.Must(json.Marshal(marks)))} {
+		for _, cursor := range []sources.Cursor{source.Cursor(), sources.Cursor(testkit.Must(json.Marshal(bookmarks)))} {
 			ids := slices.Concat(block.Column(0).(*array.Int64).Int64Values(), testkit.Must(read(t.Context(), both(cursor))))
 			if slices.Sort(ids); len(ids) != 12*blockRows || len(slices.Compact(ids)) != 12*blockRows {
 				t.Errorf("from %s came %d rows in all", cursor, len(ids))

@@ -42,26 +42,26 @@ type Output struct {
 // A Writer is the channels of one attempt. They stand or fall together, and keep
 // each block until the store has acknowledged it.
 type Writer struct {
-	client  *Client
-	output  Output
-	attempt *attempt
-	outlets []*outlet
-	kick    chan struct{}
-	cancel  context.CancelCauseFunc
-	idle    gate.Gate // shut while the store has rows to acknowledge
+	client     *Client
+	output     Output
+	attempt    *attempt
+	logWriters []*logWriter
+	kick       chan struct{}
+	cancel     context.CancelCauseFunc
+	idle       gate.Gate // shut while the store has rows to acknowledge
 
 	mu      sync.Mutex
 	state   weir.State
 	err     error
 	matched bool
-	open    int                  // outlets not yet ended
-	waiting deque.Deque[*outlet] // those that hold blocks, the longest waiting first
+	open    int                     // logWriters not yet ended
+	waiting deque.Deque[*logWriter] // those that hold blocks, the longest waiting first
 	held    int64
 	pushed  int64 // bytes since the last tick
 	hurry   bool  // hold nothing back, until the producer picks up speed
 }
 
-type outlet struct {
+type logWriter struct {
 	w      *Writer
 	log    string
 	held   atomic.Int64
@@ -76,7 +76,7 @@ type outlet struct {
 func (c *Client) StartWriter(output Output) *Writer {
 	w := &Writer{client: c, output: output, attempt: newAttempt(c, output.Producer), open: output.Definition.Partitions, kick: make(chan struct{}, 1)}
 	for p := range w.open {
-		w.outlets = append(w.outlets, &outlet{w: w, log: logName(w.attempt.prefix(dataLogs), p), notify: func() {}})
+		w.logWriters = append(w.logWriters, &logWriter{w: w, log: logName(w.attempt.prefix(dataLogs), p), notify: func() {}})
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	w.cancel = cancel
@@ -150,16 +150,16 @@ func (w *Writer) write(ctx context.Context) error {
 
 func (w *Writer) totals() commit {
 	totals := commit{Attempt: w.attempt.id}
-	for _, o := range w.outlets {
+	for _, o := range w.logWriters {
 		totals.Frames, totals.Rows, totals.Bytes = append(totals.Frames, o.frames), append(totals.Rows, o.rows), append(totals.Bytes, o.bytes)
 	}
 	return totals
 }
 
 // Channel returns the channel to a partition.
-func (w *Writer) Channel(partition int) channel.StoredWriter { return w.outlets[partition] }
+func (w *Writer) Channel(partition int) channel.StoredWriter { return w.logWriters[partition] }
 
-func (o *outlet) Hurry() {
+func (o *logWriter) Hurry() {
 	w := o.w
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -195,7 +195,7 @@ func (w *Writer) stop(err error) {
 	}
 	w.cancel(err)
 	w.waiting.Clear()
-	for _, o := range w.outlets {
+	for _, o := range w.logWriters {
 		o.release(o.blocks.Len())
 		o.notify()
 	}
@@ -203,8 +203,8 @@ func (w *Writer) stop(err error) {
 
 // A run is the first blocks of a channel, on their way to the store.
 type run struct {
-	outlet *outlet
-	blocks []channel.Message // their Data is retained
+	logWriter *logWriter
+	blocks    []channel.Message // their Data is retained
 }
 
 // take returns what is due to be written. done says that all has been.
@@ -216,14 +216,14 @@ func (w *Writer) take() (runs []run, done bool) {
 		// The longest waiting goes next or, while blocks may be held back, one with a whole run.
 		i := 0
 		if holdBack := !w.hurry && w.state == weir.Running && w.held-size <= w.output.Budget/2; holdBack {
-			i = w.waiting.Index(func(o *outlet) bool { return o.held.Load() >= runBytes })
+			i = w.waiting.Index(func(o *logWriter) bool { return o.held.Load() >= runBytes })
 			if i < 0 {
 				break
 			}
 		}
-		r := run{outlet: w.waiting.Remove(i)}
-		for end := size + 2*runBytes; size < end && len(r.blocks) < r.outlet.blocks.Len(); {
-			m := r.outlet.blocks.At(len(r.blocks))
+		r := run{logWriter: w.waiting.Remove(i)}
+		for end := size + 2*runBytes; size < end && len(r.blocks) < r.logWriter.blocks.Len(); {
+			m := r.logWriter.blocks.At(len(r.blocks))
 			m.Data.Retain()
 			r.blocks, size = append(r.blocks, m), size+int64(m.Data.Len())
 		}
@@ -240,7 +240,7 @@ func (w *Writer) releaseRuns(runs []run) {
 		for _, m := range r.blocks {
 			m.Data.Release()
 		}
-		if o := r.outlet; !w.state.Terminal() {
+		if o := r.logWriter; !w.state.Terminal() {
 			o.acked = o.frames
 			o.release(len(r.blocks))
 			if o.blocks.Len() > 0 {
@@ -255,7 +255,7 @@ func (w *Writer) framesOf(runs []run) (frames []plugins.Frame) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, r := range runs {
-		o := r.outlet
+		o := r.logWriter
 		for _, m := range r.blocks {
 			left, sums := m.Data.Len(), m.Sums
 			o.rows, o.bytes = o.rows+uint64(m.Rows), o.bytes+uint64(left)
@@ -277,7 +277,7 @@ func (w *Writer) framesOf(runs []run) (frames []plugins.Frame) {
 	return frames
 }
 
-func (o *outlet) release(blocks int) {
+func (o *logWriter) release(blocks int) {
 	for range blocks {
 		m := o.blocks.PopFront()
 		o.hold(-m.Data.Len())
@@ -285,15 +285,15 @@ func (o *outlet) release(blocks int) {
 	}
 }
 
-func (o *outlet) hold(n int) {
+func (o *logWriter) hold(n int) {
 	o.held.Add(int64(n))
 	o.w.held += int64(n)
 }
 
-func (o *outlet) Held() int64       { return o.held.Load() }
-func (o *outlet) Abort(cause error) { o.w.stop(cause) }
+func (o *logWriter) Held() int64       { return o.held.Load() }
+func (o *logWriter) Abort(cause error) { o.w.stop(cause) }
 
-func (o *outlet) Watch(notify func()) {
+func (o *logWriter) Watch(notify func()) {
 	o.w.mu.Lock()
 	defer o.w.mu.Unlock()
 	o.notify = notify
@@ -302,7 +302,7 @@ func (o *outlet) Watch(notify func()) {
 	}
 }
 
-func (o *outlet) Status() channel.Status {
+func (o *logWriter) Status() channel.Status {
 	o.w.mu.Lock()
 	defer o.w.mu.Unlock()
 	return channel.Status{
@@ -311,7 +311,7 @@ func (o *outlet) Status() channel.Status {
 	}
 }
 
-func (o *outlet) Push(m channel.Message) {
+func (o *logWriter) Push(m channel.Message) {
 	w := o.w
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -329,7 +329,7 @@ func (o *outlet) Push(m channel.Message) {
 	signal(w.kick)
 }
 
-func (o *outlet) CloseSend() {
+func (o *logWriter) CloseSend() {
 	w := o.w
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -1,9 +1,9 @@
 package channel
 
-// A Mark is how far a stored channel has been read. A cursor is a list of them, as JSON.
-type Mark struct {
-	// Exchange is the token of its name, which tells the marks of several exchanges in
-	// one cursor apart. A mark without it may be of any.
+// A Bookmark is how far a stored channel has been read. A cursor is a list of them, as JSON.
+type Bookmark struct {
+	// Exchange is the token of its name, which tells the bookmarks of several exchanges in
+	// one cursor apart. One without it may be of any.
 	Exchange   string `json:"exchange,omitempty"`
 	Generation string `json:"generation,omitempty"` // of the exchange
 	Producer   int    `json:"producer"`
@@ -18,4 +18,4 @@ type Mark struct {
 }
 
 // Begun reports whether any of the attempt has been read.
-func (m Mark) Begun() bool { return m.Frames > 0 || m.Skip > 0 }
+func (m Bookmark) Begun() bool { return m.Frames > 0 || m.Skip > 0 }

@@ -7,9 +7,9 @@ import (
 	"github.com/weir/weir/internal/memory/budget"
 )
 
-// A Reader is the remote channels of one source. It lends them the source's
+// A Lender is the remote channels of one source. It lends them the source's
 // memory, as credit for their sinks.
-type Reader struct {
+type Lender struct {
 	e         *Endpoint
 	account   *budget.Account // the source's, shared by its channels
 	frameSize uint64          // the size that senders are asked for, and the usual loan of one turn
@@ -24,103 +24,103 @@ type Reader struct {
 	expectedEnd  uint64
 }
 
-// NewReader returns a Reader for so many channels, which account pays for.
-func (e *Endpoint) NewReader(account *budget.Account, channels int) *Reader {
+// NewLender returns a Lender for so many channels, which account pays for.
+func (e *Endpoint) NewLender(account *budget.Account, channels int) *Lender {
 	// Each channel should have room for a frame being read and another on its way.
 	size := min(max(account.Limit()/int64(2*channels), 4<<10), 1<<20)
-	r := &Reader{e: e, account: account, frameSize: uint64(size)}
+	l := &Lender{e: e, account: account, frameSize: uint64(size)}
 	account.WatchGrants(func() {
 		e.grantedMu.Lock()
 		defer e.grantedMu.Unlock()
-		e.granted = append(e.granted, r)
+		e.granted = append(e.granted, l)
 	})
-	return r
+	return l
 }
 
 // Open returns the receiving end of a channel.
-func (r *Reader) Open(spec Spec) *Receiver {
-	r.e.mu.Lock()
-	defer r.e.lendAndUnlock()
-	c := r.e.open(spec, false).role.(*Receiver)
+func (l *Lender) Open(spec Spec) *Receiver {
+	l.e.mu.Lock()
+	defer l.e.lendAndUnlock()
+	c := l.e.open(spec, false).role.(*Receiver)
 	// Frames that came before the source existed move from Config.Early to its account.
 	c.account.Add(-int64(c.reserved))
-	c.reader, c.account = r, r.account
+	c.lender, c.account = l, l.account
 	c.account.Add(int64(c.reserved))
-	r.blocks += c.blocks.Len()
+	l.blocks += c.blocks.Len()
 	c.reconcile()
 	return c
 }
 
 // requestCredit queues a channel if it wants credit, and lends what can be lent.
-func (r *Reader) requestCredit(c *Receiver) {
+func (l *Lender) requestCredit(c *Receiver) {
 	if c.wantsCredit() && !c.waiting {
 		c.waiting = true
-		r.waiting.PushBack(c)
+		l.waiting.PushBack(c)
 	}
-	r.lend()
+	l.lend()
 }
 
 // lend gives the waiting channels credit in turn, for as long as there is memory. A turn is worth at
 // least a whole block, since part of one frees nothing. Once memory is scarce only a channel that is
 // blocked gets one, or idle channels would hold what busy ones need.
-func (r *Reader) lend() {
-	if !r.reading {
+func (l *Lender) lend() {
+	if !l.reading {
 		return
 	}
-	for r.waiting.Len() > 0 {
-		c := r.waiting.Front()
+	for l.waiting.Len() > 0 {
+		c := l.waiting.Front()
 		lent := true
 		// The cases try ever smaller claims on the budget, and the first that succeeds has charged the
 		// account. If Take fails the account waits, and lend runs again once it is granted.
-		switch upTo := min(c.want, max(c.need, c.credit+r.frameSize)); {
+		switch upTo := min(c.want, max(c.need, c.credit+l.frameSize)); {
 		case !c.wantsCredit():
-		case r.account.TakeSpare(int64(upTo - c.credit)):
-			r.grant(c, upTo)
+		case l.account.TakeSpare(int64(upTo - c.credit)):
+			l.grant(c, upTo)
 		case c.need <= c.credit:
 			lent = false
-		case r.account.TryTake(int64(upTo - c.credit)):
-			r.grant(c, upTo)
-		case r.account.Take(int64(c.need - c.credit)):
-			r.grant(c, c.need)
+		case l.account.TryTake(int64(upTo - c.credit)):
+			l.grant(c, upTo)
+		case l.account.Take(int64(c.need - c.credit)):
+			l.grant(c, c.need)
 		default:
-			r.overdraw()
+			l.overdraw()
 			return
 		}
-		r.waiting.PopFront()
+		l.waiting.PopFront()
 		c.waiting = lent && c.wantsCredit()
 		if c.waiting {
-			r.waiting.PushBack(c)
+			l.waiting.PushBack(c)
 		}
 	}
-	r.account.Cancel()
+	l.account.Cancel()
 }
 
 // overdraw lends one block, whatever its size, to a reader that would otherwise
 // wait for memory that only it can free.
-func (r *Reader) overdraw() {
-	if r.blocks > 0 || r.blockExpected() {
+func (l *Lender) overdraw() {
+	if l.blocks > 0 || l.blockExpected() {
 		return
 	}
-	i := r.waiting.Index(func(c *Receiver) bool { return c.wantsCredit() && c.need > c.credit })
+	i := l.waiting.Index(func(c *Receiver) bool { return c.wantsCredit() && c.need > c.credit })
 	if i < 0 {
 		return
 	}
-	c := r.waiting.Remove(i)
-	r.waiting.PushBack(c)
-	r.account.Add(int64(c.need - c.credit))
-	r.grant(c, c.need)
+	c := l.waiting.Remove(i)
+	l.waiting.PushBack(c)
+	l.account.Add(int64(c.need - c.credit))
+	l.grant(c, c.need)
 }
 
 // blockExpected reports whether a block that has credit is still on its way.
-func (r *Reader) blockExpected() bool {
-	c := r.expectedFrom
-	return c != nil && c.state == weir.Running && c.returned+c.bytes < r.expectedEnd
+func (l *Lender) blockExpected() bool {
+	c := l.expectedFrom
+	return c != nil && c.state == weir.Running && c.returned+c.bytes < l.expectedEnd
 }
 
 // grant raises a channel's credit, for which the account has been charged.
-func (r *Reader) grant(c *Receiver, upTo uint64) {
-	if c.need > c.credit && !r.blockExpected() {
-		r.expectedFrom, r.expectedEnd = c, c.need
+func (l *Lender) grant(c *Receiver, upTo uint64) {
+	if c.need > c.credit && !l.blockExpected() {
+		l.expectedFrom, l.expectedEnd = c, c.need
 	}
 	c.reserved += upTo - c.credit
 	c.credit, c.lastNeed = upTo, c.need
