@@ -100,6 +100,7 @@ func (sh *shell) ok(args ...string) (stdout string) {
 func (sh *shell) fails(code int, args []string, texts ...string) (stderr string) {
 	sh.Helper()
 	stdout, stderr, got := sh.run(args...)
+	stderr = strings.TrimPrefix(stderr, "weir: waiting for the store\n") // a notice, after 2 s
 	if got != code || stdout != "" || strings.Count(stderr, "\n") != 1 {
 		sh.Errorf("weir %q: exit %d, want %d and one line; stdout %q, stderr %q", args, got, code, stdout, stderr)
 	}

@@ -68,7 +68,7 @@ func TestPluginsAreListedAndUnknownSchemesExplained(t *testing.T) {
 	}
 	var all []listed
 	testkit.Check(t, json.Unmarshal([]byte(sh.ok(words("plugin list --json")...)), &all))
-	if !slices.Equal(all, []listed{{"nats", true}, {"redis", true}, {"tcp", false}, {"tls", true}}) {
+	if !slices.Equal(all, []listed{{"nats", true}, {"redis", true}, {"tcp", false}, {"tls", true}, {"ws", true}, {"wss", true}}) {
 		t.Errorf("it lists %v", all)
 	}
 	sh.fails(1, words("ls --url kafka://127.0.0.1:1"), "nats://, redis://, tcp://", pluginDir(t), "weir-channel-kafka")

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,6 +51,7 @@ func TestDamagedFilesNeedNoRepairByHand(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]func(*server){
 		"a half-updated stream is recovered":        halfUpdated,
+		"so it is for a producer that is running":   halfUpdatedWhileWriting,
 		"a half-deleted stream goes with its files": halfDeleted,
 		"a lost stream is listed as unreadable":     lostStream,
 		"a damaged register is rebuilt":             damagedRegister,
@@ -74,6 +76,17 @@ func halfUpdated(s *server) {
 	s.awaitHealthy() // so the files agree again
 	wantSent(s.t, s.url(), "a")
 	s.removes("a", "b")
+}
+
+func halfUpdatedWhileWriting(s *server) {
+	c, ex := connect(s.t, s.url()), storedExchange("c", 1)
+	sink := testkit.Must(c.Sink(ex, 0, schema))
+	defer sink.Close()
+	eventually(s.t, func() error { return wantEqual("it has begun", sink.Stats().Channels[0].Matched, true) })
+	s.restart(func() { s.overwrite("WEIR_STORE_c_*/meta.sum", "0123456789abcdef") })
+	testkit.Check(s.t, sink.Finish(s.t.Context()))
+	s.wantStates("[{a complete} {b complete} {c complete}]")
+	s.removes("a", "b", "c")
 }
 
 func halfDeleted(s *server) {
@@ -106,17 +119,27 @@ func lostStream(s *server) {
 }
 
 func damagedRegister(s *server) {
-	const block = "WEIR_NAMES/msgs/*.blk"
-	flip := func(text string, offset int) func() {
+	// rewrite changes the last file of the register that has an entry for a. Damage may have begun a new one.
+	const subject = "weir.names.a"
+	rewrite := func(change func(content []byte) []byte) func() {
 		return func() {
-			content := testkit.Must(os.ReadFile(s.onlyFile(block)))
-			content[bytes.LastIndex(content, []byte(text))+offset] ^= 1
-			s.overwrite(block, string(content))
+			for _, path := range slices.Backward(s.streamFiles("WEIR_NAMES/msgs/*.blk")) {
+				if content := testkit.Must(os.ReadFile(path)); bytes.Contains(content, []byte(subject)) {
+					testkit.Check(s.t, os.WriteFile(path, change(content), 0o600))
+					return
+				}
+			}
+			s.t.Fatal("no file of the register has the entry")
 		}
 	}
+	flip := func(offset int) func() {
+		return rewrite(func(content []byte) []byte {
+			content[bytes.LastIndex(content, []byte(subject))+offset] ^= 1
+			return content
+		})
+	}
 	for _, damage := range []func(){
-		flip("weir.names.a", 20), flip("weir.names.a", 11), flip("weir.names.a", -21), flip("weir.names.a", -18),
-		func() { s.overwrite(block, "") },
+		flip(20), flip(11), flip(-21), flip(-18), rewrite(func([]byte) []byte { return nil }),
 		func() { testkit.Check(s.t, os.RemoveAll(s.onlyFile("WEIR_NAMES"))) },
 	} {
 		// A server that stops cleanly trusts its index of the file when it starts again.

@@ -135,7 +135,8 @@ func TestEachDocumentedPermissionIsNeededAndNamed(t *testing.T) {
 	if len(lacks) < 20 {
 		t.Fatalf("only %d subjects were found", len(lacks))
 	}
-	s := startAlone(t, config.String()+"authorization { timeout: 60, users: [\n"+users.String()+"]}")
+	// A lone server's streams are updated only if they must have caps.
+	s := startAlone(t, config.String()+"authorization { timeout: 60 }\naccounts { A { jetstream { max_bytes_required: true }, users: [\n"+users.String()+"]}}")
 	// Without these Weir works, but leaves things behind, and warns.
 	housekeeping := regexp.MustCompile(`LIST|NAMES$|PURGE|MSG\.DELETE`)
 

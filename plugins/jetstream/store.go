@@ -37,12 +37,6 @@ type store struct {
 	sweeping     sync.WaitGroup
 }
 
-var (
-	_ plugins.LogCounter     = (*store)(nil)
-	_ plugins.RecordScanner  = (*store)(nil)
-	_ plugins.StatusReporter = (*store)(nil)
-)
-
 // OpenStore implements [plugins.StoreDriver].
 func (d Driver) OpenStore(ctx context.Context, options plugins.Options) (plugins.Store, error) {
 	config, err := configure(options.URL)
@@ -67,7 +61,7 @@ func (d Driver) OpenStore(ctx context.Context, options plugins.Options) (plugins
 			sweepInboxes(life, s.conn, s.names, age, func(*natsjs.StreamInfo) bool { return false })
 		}
 	})
-	return s, nil
+	return mending{s}, nil
 }
 
 // probe finds what waiting will not cure. Silence may be an election, so it passes.
@@ -103,11 +97,14 @@ func (s *store) with(ctx context.Context, v plugins.Volume, act func(natsjs.Stre
 	return classify(err)
 }
 
-// unheard explains why no server took a message for a volume: it is gone, or else
-// has no leader at the moment.
+// unheard explains why no server took a message for a volume: it is gone, its stream has yet to get
+// its subjects back from relabel, or else it has no leader at the moment.
 func (s *store) unheard(ctx context.Context, v plugins.Volume) error {
-	if _, err := s.conn.stream(ctx, s.streamOf(v), 2*time.Second); err != nil {
+	stream, err := s.conn.stream(ctx, s.streamOf(v), 2*time.Second)
+	if err != nil {
 		return classify(err)
+	} else if stream.CachedInfo().Config.Metadata[labelKey] == "" && v.Label != "" {
+		return plugins.ErrNotFound
 	}
 	return errNoResponders
 }

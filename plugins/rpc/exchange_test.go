@@ -126,7 +126,10 @@ func TestEveryMethodOfAStoreCrosses(t *testing.T) {
 
 	volume := testkit.Must(store.Create(ctx, plugins.Volume{Name: "v", Generation: "g", Label: "é"}))
 	same(volume, plugins.Volume{Name: "v", Generation: "g", Label: "é", Replicas: 1})
-	same(testkit.Must(store.Find(ctx, "v")), volume)
+	found := testkit.Must(store.Find(ctx, "v"))
+	same(found.Bytes > 0, true) // the stream holds a copy of the label
+	volume.Bytes = found.Bytes
+	same(found, volume)
 	same(testkit.Must(store.List(ctx)), []plugins.Volume{volume})
 
 	same(testkit.Must(store.Get(ctx, volume, "k")), []byte(nil))
