@@ -1,6 +1,9 @@
 package weir
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
 
 // Errors that ask the caller to wait and try again.
 var (
@@ -17,7 +20,7 @@ var (
 	ErrClosed = errors.New("already closed")
 	// ErrAborted means that the other end stopped the channel. The error also
 	// carries its cause: whole within a node, and between nodes as text plus
-	// any error of this package or of package context that it wraps.
+	// any error of this package or of package context that it wraps, a [CodeError] included.
 	ErrAborted = errors.New("aborted")
 	// ErrTruncated means that the producer closed its sink too early.
 	ErrTruncated = errors.New("the producer closed before its readers had taken everything")
@@ -30,7 +33,7 @@ var (
 var (
 	// ErrOpenTimeout means that the other end of a channel was never created.
 	ErrOpenTimeout = errors.New("the other end never appeared")
-	// ErrPeerLost means that the other node fell silent or restarted.
+	// ErrPeerLost means that the other node fell silent, restarted or was evicted.
 	ErrPeerLost = errors.New("peer lost")
 	// ErrDeliveryTimeout means that the other node is alive, but data does not reach it.
 	ErrDeliveryTimeout = errors.New("delivery timed out")
@@ -50,7 +53,8 @@ var (
 
 // Errors of the program or its configuration. Running it again will not help.
 var (
-	// ErrMismatch means that two ends disagree about their exchange or protocol version.
+	// ErrMismatch means that two ends disagree about their exchange or protocol version,
+	// or two producers about a marker.
 	ErrMismatch = errors.New("the two ends disagree")
 	// ErrSchema means that a block or a producer has other columns than expected.
 	ErrSchema = errors.New("columns differ")
@@ -73,3 +77,13 @@ type ChannelError struct {
 func (e *ChannelError) Error() string { return e.Channel.String() + ": " + e.Err.Error() }
 
 func (e *ChannelError) Unwrap() error { return e.Err }
+
+// A CodeError is a cause that a program can act on, wherever the task that gave it ran. If the
+// cause of an Abort wraps one, [errors.As] finds it in the errors that follow on every node.
+type CodeError struct {
+	// Code and Detail mean what the program says. Between nodes, Detail is cut to 1 KiB.
+	Code   int
+	Detail string
+}
+
+func (e *CodeError) Error() string { return fmt.Sprintf("code %d: %s", e.Code, e.Detail) }

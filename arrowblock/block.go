@@ -28,8 +28,9 @@ type content struct {
 	rec                  arrow.Record
 	schema               *arrow.Schema
 	rows, size, retained int
+	kind                 kind
 	watermark            int64
-	isWatermark          bool
+	marker               string
 }
 
 var nothing content

@@ -2,9 +2,7 @@ package arrowblock
 
 import (
 	"github.com/apache/arrow/go/v15/arrow"
-	"github.com/apache/arrow/go/v15/arrow/memory"
 
-	"github.com/weir/weir/internal/columnar/gather"
 	"github.com/weir/weir/internal/columnar/layout"
 )
 
@@ -55,21 +53,6 @@ func (b Block) Times() []int64 {
 	}
 	return layout.Times(b.Column(i).Data())
 }
-
-// NewWatermark returns a Block of no rows which promises, in a sorted exchange,
-// that no row from before a time will follow: in descending order, none from after
-// it. The time is in the unit of the time column.
-//
-// Sinks make watermarks themselves as rows pass. A producer sends one of its own
-// to let readers go on while it has no rows.
-func NewWatermark(schema *arrow.Schema, time int64) Block {
-	b := own(gather.New(schema, memory.DefaultAllocator).View())
-	b.watermark, b.isWatermark = time, true
-	return b
-}
-
-// Watermark returns the time of a Block that is a watermark.
-func (b Block) Watermark() (time int64, ok bool) { return b.get().watermark, b.get().isWatermark }
 
 // EndTime returns how far a stream in order of time has come with this Block: the
 // time of its last row, or that of a watermark. A stage that drops rows passes it

@@ -51,7 +51,8 @@ type Config struct {
 	Allocator memory.Allocator
 
 	// FlushInterval is the longest that rows wait to be merged with others, unless
-	// earlier rows of their channel are still on their way. It defaults to 50 ms.
+	// earlier rows of their channel are still on their way. It defaults to 50 ms, and an
+	// Exchange may have its own.
 	FlushInterval time.Duration
 	// OpenTimeout fails a sink or source whose other end has not been created in
 	// that time, and a reader whose stored exchange has not. It defaults to one minute.

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -39,9 +40,9 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 	q := n.query(ex.Query)
 	e := &end{id: id, account: q.send.Child(n.config.EndShare)}
 	w := wiring.Sink{
-		Schema: schema, Order: ex.Order, Compression: arrowipc.Codec(ex.Compression),
+		Schema: schema, Order: ex.Order, Compression: arrowipc.Codec(ex.Compression), Abilities: ex.abilities(),
 		First: ex.channel(producer, 0), Peers: ex.nodes(ex.Consumers),
-		Account: e.account, Allocator: n.config.Allocator, FlushInterval: n.config.FlushInterval,
+		Account: e.account, Allocator: n.config.Allocator, FlushInterval: cmp.Or(ex.FlushInterval, n.config.FlushInterval),
 		Logger: n.config.Logger, Ended: func(last weir.Stats) { n.retire(q, e, last) },
 	}
 	if ex.Stored {
@@ -94,7 +95,8 @@ func (n *Node) Source(ex Exchange, partition int, options ...SourceOption) (*sou
 }
 
 // Sources is Source, but with a source for each producer, for a reader that
-// keeps them apart. They divide one source's memory. The caller closes each.
+// keeps them apart. They divide one source's memory, and each yields its own producer's
+// markers and watermarks. The caller closes each.
 func (n *Node) Sources(ex Exchange, partition int, options ...SourceOption) ([]*sources.Source, error) {
 	return n.openSources(ex, partition, 1, n.config.EndShare, options)
 }
@@ -117,7 +119,7 @@ func (n *Node) openSources(ex Exchange, partition, width int, share float64, opt
 	for i := range all {
 		e := &end{id: id, account: q.receive.Child(share / float64(len(all)))}
 		w := wiring.Source{
-			Peers: peers, Account: e.account, Sorted: ex.Order != arrowblock.Unsorted, Timed: ex.timed(),
+			Peers: peers, Account: e.account, Abilities: ex.abilities(), Sorted: ex.Order != arrowblock.Unsorted, Timed: ex.timed(),
 			Ended: func(last weir.Stats) { n.retire(q, e, last) },
 		}
 		for producer := range width {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/channel/wiring"
 	"github.com/weir/weir/internal/columnar/arrowipc"
 	"github.com/weir/weir/internal/columnar/timeline"
 	"github.com/weir/weir/sinks"
@@ -47,6 +48,21 @@ type Exchange struct {
 	// Compression applies to blocks that leave their node. It is off by default, and
 	// left out while it saves less than an eighth.
 	Compression Compression `json:"compression,omitempty"`
+	// FlushInterval takes the place of [Config.FlushInterval] in this exchange.
+	FlushInterval time.Duration `json:"flush_interval_ns,omitempty"`
+
+	// These three are for live exchanges. A node of the first release knows neither them nor
+	// FlushInterval, and gives [weir.ErrMismatch] to a peer that has one set.
+
+	// Markers lets producers call [sinks.Sink.Mark]. A source yields each marker once, after all
+	// rows that were sent before it and before any that were sent after. It cannot go with Order,
+	// as a merge would take a producer's later rows before another's earlier ones.
+	Markers bool `json:"markers,omitempty"`
+	// Watermarks lets producers send watermarks though their rows are in no order. A source yields
+	// rows as they come, and between them the least watermark of the producers that are not idle.
+	Watermarks bool `json:"watermarks,omitempty"`
+	// Attributes lets producers give their sinks [sinks.WithAttributes].
+	Attributes bool `json:"attributes,omitempty"`
 
 	// Via is the scheme of the channel type to use, on nodes that have several. It
 	// defaults to that of their URL, or for a stored exchange the first with a store.
@@ -96,6 +112,14 @@ func (ex Exchange) Validate() error {
 		return fmt.Errorf("the name of an exchange is UTF-8 text of up to %d bytes", maxName)
 	case ex.TTL < 0 || ex.Replicas < 0 || !ex.Stored && (ex.TTL != 0 || ex.Replicas != 0):
 		err = errors.New("TTL and Replicas are for a stored exchange, and cannot be negative")
+	case ex.FlushInterval < 0:
+		err = errors.New("FlushInterval cannot be negative")
+	case ex.Stored && ex.abilities() != wiring.Abilities{}:
+		err = errors.New("a stored exchange keeps only rows: Markers, Watermarks and Attributes are for a live one")
+	case ex.Order != arrowblock.Unsorted && ex.Markers:
+		err = errors.New("a sorted exchange cannot have Markers: rows on both sides of one could not be kept in order")
+	case ex.Order != arrowblock.Unsorted && ex.Watermarks:
+		err = errors.New("a sorted exchange has watermarks already; Watermarks is for one with no Order")
 	case ex.Stored && len(ex.Consumers) > maxStoredPartitions:
 		err = fmt.Errorf("%w: the limit on stored partitions is %d", weir.ErrTooLarge, maxStoredPartitions)
 	case len(ex.Producers) == 0 || len(ex.Consumers) == 0:
@@ -122,6 +146,10 @@ func (ex Exchange) wrap(err error) error {
 func (ex Exchange) fingerprint() uint64 {
 	text, _ := json.Marshal(ex) // strings and numbers cannot fail
 	return xxh3.Hash(text)
+}
+
+func (ex Exchange) abilities() wiring.Abilities {
+	return wiring.Abilities{Markers: ex.Markers, Watermarks: ex.Watermarks, Attributes: ex.Attributes}
 }
 
 // isLocal reports whether a channel between two nodes is a shared queue.

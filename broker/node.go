@@ -109,6 +109,24 @@ func (n *Node) Abort(query string, cause error) {
 	}
 }
 
+// Evict fails this node's channels with another node now, where they would otherwise wait for
+// PeerTimeout. It is for a scheduler that knows the node to be dead. Their errors wrap
+// [weir.ErrPeerLost] and cause, which may be nil.
+//
+// As with any lost peer, a source that has received all of a channel still yields it. Channels
+// that are opened later are not affected, so the node may come back under its name.
+func (n *Node) Evict(peer string, cause error) {
+	err := fmt.Errorf("%w: node %q was evicted", weir.ErrPeerLost, peer)
+	if cause != nil {
+		err = fmt.Errorf("%w: %w", err, channel.Cause(cause))
+	}
+	for _, t := range n.types {
+		if t.port != nil {
+			t.port.Evict(peer, err)
+		}
+	}
+}
+
 // Close aborts every sink and source that is still open, waits briefly for other
 // nodes to hear how their channels ended, and disconnects. Memory that was never
 // returned is reclaimed, and reported as [weir.ErrLeak].

@@ -41,7 +41,7 @@ func (s *Shuffle) awaitRoom(ctx context.Context, chosen *Channel) error {
 func (s *Shuffle) askForRoom(size int64) {
 	account := s.memory.Account
 	s.memory.UpdateAccount()
-	if s.flushTimer == nil && (s.memory.Staged() > 0 || s.reserve.Left() > 0 || s.order != nil) {
+	if s.flushTimer == nil && (s.memory.Staged() > 0 || s.reserve.Left() > 0 || s.order != nil || s.eventTime.isUnsent()) {
 		s.flushTimer = time.AfterFunc(s.flushInterval, s.flushOverdue)
 	}
 	if s.reserve.Left() > size {
@@ -57,7 +57,7 @@ func (s *Shuffle) askForRoom(size int64) {
 		s.flush()
 	}
 	s.stalls.begin(s.fullest().stats.Partition)
-	s.tellOutlets(sinkFull)
+	s.tellOutlets(hurry)
 }
 
 // flushOverdue runs once FlushInterval has passed.
@@ -67,17 +67,28 @@ func (s *Shuffle) flushOverdue() {
 	s.catchUp()
 	s.flushTimer = nil
 	// Round-robin goes on without a stalled channel, so it must not leave rows waiting for that.
-	if s.order != nil || s.route == KindRoundRobin {
+	if s.order != nil || s.eventTime.isUnsent() || s.route == KindRoundRobin {
 		s.flush()
 	} else {
 		s.tellOutlets(overdue)
 	}
 }
 
-// flush passes on every row that waits and, in a sorted exchange, tells every channel how far
-// the producer has come.
+// Flush implements [Sink].
+func (s *Shuffle) Flush() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.catchUp()
+	s.flush()
+	s.tellOutlets(hurry)
+}
+
+// flush passes on every row that waits, and then tells the channels how far in time the producer has come.
 func (s *Shuffle) flush() {
 	s.tellOutlets(mustFlush)
+	if s.eventTime.isUnsent() {
+		s.putEventTime()
+	}
 	if s.order == nil {
 		return
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/channel/framing"
 	"github.com/weir/weir/internal/support/gate"
 )
 
@@ -14,7 +15,7 @@ import (
 // reader does by closing its source. The sink finishes normally.
 var ErrStop = errors.New("the reader wants no more blocks")
 
-// Chain returns a sink that hands each block or watermark to next, on the producer's
+// Chain returns a sink that hands each block, watermark or marker to next, on the producer's
 // goroutine. It holds no memory and is never full.
 //
 // The block is valid during the call; next retains it to keep it. An error from
@@ -41,7 +42,9 @@ func (c *chain) Send(ctx context.Context, block arrowblock.Block) error {
 		c.stats.Dropped++
 		return c.refusal()
 	}
-	if _, isWatermark := block.Watermark(); ctx.Err() != nil || block.Len() == 0 && !isWatermark {
+	_, isWatermark := block.Watermark()
+	_, isMarker := block.Marker()
+	if ctx.Err() != nil || block.Len() == 0 && !isWatermark && !isMarker && !block.Idle() {
 		return ctx.Err()
 	}
 	c.stats.Rows += int64(block.Len())
@@ -83,6 +86,15 @@ func (c *chain) stop(state weir.State, err error) {
 func (c *chain) TrySend(block arrowblock.Block) error { return c.Send(context.Background(), block) }
 func (c *chain) Ready() <-chan struct{}               { return gate.Fired }
 func (c *chain) OnReady(func())                       {}
+
+func (c *chain) Flush() {}
+
+// Mark and Idle hand on a block of no columns, as a chain has no schema.
+func (c *chain) Mark(ctx context.Context, payload []byte) error {
+	return c.Send(ctx, arrowblock.NewMarker(framing.NoColumns, payload))
+}
+
+func (c *chain) Idle() { _ = c.TrySend(arrowblock.NewIdle(framing.NoColumns)) } // the next call repeats any error
 
 func (c *chain) CloseSend() {
 	c.mu.Lock()

@@ -23,13 +23,24 @@ type Channel struct {
 }
 
 // Send is [Sink.Send] to this channel alone, for the [Direct] route. If the
-// channel has ended, it drops the block.
+// channel has ended, it drops the block. A marker or a watermark goes to all channels.
 func (c *Channel) Send(ctx context.Context, block arrowblock.Block) error {
-	return c.shuffle.send(ctx, block, c)
+	return c.shuffle.send(ctx, block, c.choiceFor(block))
 }
 
 // TrySend is Send, but returns [weir.ErrFull] instead of waiting.
-func (c *Channel) TrySend(block arrowblock.Block) error { return c.shuffle.trySend(block, c) }
+func (c *Channel) TrySend(block arrowblock.Block) error {
+	return c.shuffle.trySend(block, c.choiceFor(block))
+}
+
+// choiceFor returns nil for a block that may become a note, which needs room even if this
+// channel has ended.
+func (c *Channel) choiceFor(block arrowblock.Block) *Channel {
+	if s := c.shuffle; block.Len() == 0 && (s.markers || s.eventTime != nil) {
+		return nil
+	}
+	return c
+}
 
 // CloseSend ends the stream on this channel, with any route. Rows routed to it
 // later are dropped. When no channel is left running, the Shuffle is flushing.

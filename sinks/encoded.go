@@ -30,12 +30,18 @@ func (e *encoded[W]) putRows(block arrowblock.Block, batchSize int) {
 	}
 }
 
+// putNote never happens in a stored exchange, which broker.Exchange.Validate sees to.
+func (e *encoded[W]) putNote(note arrowblock.Block, _ int) {
+	e.sendSchema()
+	e.encoder.SendNote(note, e)
+}
+
 // isIdle reports whether some channel has nothing that waits to be acknowledged.
 func (e *encoded[W]) isIdle() bool {
 	return slices.ContainsFunc(e.writers, func(w W) bool { return w.Held() == 0 })
 }
 
-// sendSchema is for readers that get no rows, or a watermark first.
+// sendSchema is for readers that get no rows, or a watermark or a note first.
 func (e *encoded[W]) sendSchema() {
 	if !e.schemaSent {
 		e.encoder.SendSchema(e)

@@ -23,7 +23,8 @@ func NewShuffle(w wiring.Sink, route Route, opts ...Option) (_ *Shuffle, err err
 	}
 	n := len(w.Peers)
 	s := &Shuffle{
-		route: route.Kind, flushInterval: w.FlushInterval, onEnd: w.Ended, checked: w.Schema,
+		route: route.Kind, markers: w.Markers, eventTime: newEventTime(w.Watermarks),
+		flushInterval: w.FlushInterval, onEnd: w.Ended, checked: w.Schema,
 		memory: framing.NewMemory(w.Schema, w.Account, w.Allocator, n), open: n, unended: n,
 	}
 	if s.scatter, err = newScatter(route, o.Router, w.Schema, n); err != nil {
@@ -34,6 +35,10 @@ func NewShuffle(w wiring.Sink, route Route, opts ...Option) (_ *Shuffle, err err
 		return nil, err
 	}
 	if s.order, err = newOrder(w.Schema, w.Order, n); err != nil {
+		return nil, err
+	}
+	attributes, err := attributesNote(o.Attributes, w.Attributes)
+	if err != nil {
 		return nil, err
 	}
 	s.init()
@@ -51,6 +56,9 @@ func NewShuffle(w wiring.Sink, route Route, opts ...Option) (_ *Shuffle, err err
 		wakeAt = w.Account.Limit() - s.turnShare()
 	}
 	w.Account.WatchRoom(wakeAt, s.room.Set)
+	if attributes.Kind != "" {
+		s.putNote(attributes)
+	}
 	for _, c := range s.channels {
 		c.end.Watch(func() {
 			if s.signals.add(c) {

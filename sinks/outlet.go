@@ -13,9 +13,11 @@ import (
 //
 // What an outlet is given reaches its channels in that order. The Shuffle's lock guards it.
 type outlet interface {
-	// put takes a whole block of rows, or a watermark. It retains what it needs. Rows that
+	// put takes a whole block of rows, or a sorted exchange's watermark. It retains what it needs. Rows that
 	// are routed by key do not come this way, but through batch.
 	put(item arrowblock.Block)
+	// putNote takes the block of a framing.Note with a value of so many bytes, while no row waits.
+	putNote(note arrowblock.Block, size int)
 	// batch returns where rows that are routed by key collect.
 	batch() *framing.Batch
 	handle(event)
@@ -24,6 +26,8 @@ type outlet interface {
 	add(channel.Writer)
 	// remove takes one away. Rows that wait when the last is removed are dropped.
 	remove(channel.Writer)
+	// isOpen reports whether any is left.
+	isOpen() bool
 	// bytes returns how much it has passed to each channel, and how much still waits in it.
 	bytes() (sent, waiting int64)
 }
@@ -40,8 +44,8 @@ const (
 	overdue
 	// drained says that a channel has nothing left to send.
 	drained
-	// sinkFull says that the producer waits for memory.
-	sinkFull
+	// hurry says that the producer waits for memory or has flushed, so no more rows are about to come.
+	hurry
 )
 
 // outletBase is what all outlets have: the channels that are still running, and their batch.
@@ -52,6 +56,8 @@ type outletBase[W channel.Writer] struct {
 }
 
 func (e *outletBase[W]) batch() *framing.Batch { return e.rows }
+
+func (e *outletBase[W]) isOpen() bool { return len(e.writers) > 0 }
 
 func (e *outletBase[W]) bytes() (sent, waiting int64) { return e.sent, int64(e.rows.Size()) }
 

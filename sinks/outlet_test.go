@@ -70,7 +70,7 @@ func TestWhenRemoteAndStoredOutletsPassRowsOn(t *testing.T) {
 					o.put(arrowblock.NewWatermark(onlyTimes, 7))
 				} else {
 					r.busy = r.busy && step != "acknowledged"
-					o.handle(map[string]event{"acknowledged": drained, "overdue": overdue, "flush": mustFlush, "close": closing, "full": sinkFull}[step])
+					o.handle(map[string]event{"acknowledged": drained, "overdue": overdue, "flush": mustFlush, "close": closing, "full": hurry}[step])
 				}
 			}
 			o.remove(end)

@@ -59,14 +59,13 @@ func (s *Shuffle) trySend(block arrowblock.Block, chosen *Channel) error {
 		cmp.Or(chosen, s.channels[0]).stats.Dropped++
 		return s.refusal()
 	case block.Len() == 0:
-		if time, ok := block.Watermark(); ok && s.order != nil && s.order.isAhead(time) {
-			s.order.line.Promise(time)
-			s.flush()
-		}
-		return nil
+		return s.sendWithoutRows(block)
 	case chosen != nil && !chosen.running():
 		chosen.stats.Dropped++
 		return nil
+	}
+	s.endIdleness()
+	switch {
 	case s.scatter != nil:
 		s.routeRows(block)
 	case s.route == KindBroadcast:

@@ -23,6 +23,7 @@ type Shuffle struct {
 	route         RouteKind
 	channels      []*Channel // by partition
 	outlets       []outlet   // one for each channel or, in a broadcast, for each kind
+	markers       bool       // the exchange has them
 	flushInterval time.Duration
 	onEnd         func(weir.Stats)
 
@@ -41,6 +42,7 @@ type Shuffle struct {
 	memory        *framing.Memory
 	reserve       budget.Reserve
 	order         *order      // nil unless the exchange is sorted; its check runs before the lock
+	eventTime     *eventTime  // nil unless the exchange has Watermarks
 	open, unended int         // how many channels are running, and how many are not terminal
 	unconfirmed   error       // of some channel, for when the last has ended
 	turn          int         // the partition that round-robin tries next
@@ -155,6 +157,9 @@ func (s *Shuffle) closeSend(channels ...*Channel) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.catchUp()
+	if s.eventTime.isUnsent() {
+		s.flush()
+	}
 	for _, c := range channels {
 		if c.running() {
 			c.outlet.handle(closing)

@@ -14,7 +14,7 @@ import (
 
 // A Sink takes the blocks of one producer.
 //
-// One goroutine at a time calls Send and TrySend. Every other method may be
+// One goroutine at a time calls Send, TrySend, Mark and Idle. Every other method may be
 // called from anywhere, and never waits behind a blocked Send.
 //
 //	               running            after CloseSend    closed or finished   aborted or failed
@@ -30,7 +30,12 @@ type Sink interface {
 	// the caller still releases the block.
 	//
 	// In a sorted exchange a block with a row out of order is refused whole, with
-	// [weir.ErrUnsorted], and a watermark is passed on. Elsewhere that is ignored.
+	// [weir.ErrUnsorted].
+	//
+	// Send also takes the blocks of no rows that a source yields, so a task forwards them as it
+	// does rows. A marker is as in Mark, and an idle block as in Idle. A watermark goes to every
+	// reader within FlushInterval, unless a later one replaces it first. It is ignored if it is
+	// no further than the last, or the exchange has neither Order nor Watermarks.
 	Send(ctx context.Context, block arrowblock.Block) error
 	// TrySend is Send, but returns [weir.ErrFull] instead of waiting.
 	TrySend(block arrowblock.Block) error
@@ -40,6 +45,17 @@ type Sink interface {
 	// OnReady has wake called, on a goroutine of its own, each time the sink stops
 	// being full. It replaces the previous function.
 	OnReady(wake func())
+
+	// Mark puts a marker on every channel, after all rows and watermarks sent so far and before
+	// any later ones, and flushes. It waits for room as Send does. The exchange must have Markers,
+	// and every producer gives the same payloads, of up to [MaxMarkerSize], in the same order.
+	Mark(ctx context.Context, payload []byte) error
+	// Idle tells readers not to hold their watermark back for this producer, until it next sends
+	// rows or a watermark. It never waits, and has no effect unless the exchange has Watermarks.
+	Idle()
+	// Flush passes on the rows and the watermark that wait to be merged with later ones. It
+	// does not wait for them to arrive.
+	Flush()
 
 	// CloseSend says that no more blocks will come.
 	CloseSend()

@@ -25,7 +25,7 @@ func (s *stored) handle(e event) {
 	case closing:
 		s.rows.Flush()
 		s.sendSchema()
-	case sinkFull:
+	case hurry:
 		for _, w := range s.writers {
 			w.Hurry()
 		}

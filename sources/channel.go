@@ -1,35 +1,42 @@
 package sources
 
 import (
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"strconv"
 
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/channel/framing"
 	"github.com/weir/weir/internal/channel/queue"
 	"github.com/weir/weir/internal/channel/wiring"
 )
 
 // New is for package broker alone: programs call broker.Node.Source.
 func New(w wiring.Source) *Source {
-	var feeds []feed
+	var inputs []*input
 	for _, id := range w.Channels {
 		end, kind := w.Connect(id)
 		base := channelFeed{end: end, sorted: w.Sorted, counts: weir.ChannelStats{ChannelID: id, Type: kind, Peer: w.Peers[id.Producer]}}
+		in := &input{unsortedWatermarks: w.Watermarks}
 		// This is the one place that asks which kind a channel is.
 		switch end := end.(type) {
 		case queue.Reader:
-			feeds = append(feeds, &local{base, end})
+			in.feed = &local{base, end}
 		case channel.RemoteReader:
-			feeds = append(feeds, &remote{decoded{channelFeed: base, messages: end}, end})
+			in.feed = &remote{decoded{channelFeed: base, messages: end}, end}
 		case channel.StoredReader:
-			feeds = append(feeds, &stored{decoded{channelFeed: base, messages: end}, end})
+			in.feed = &stored{decoded{channelFeed: base, messages: end}, end}
 		}
+		inputs = append(inputs, in)
 	}
-	return (&Source{account: w.Account, sorted: w.Sorted, timed: w.Timed, onEnd: w.Ended, oneChannel: len(feeds) == 1}).start(feeds)
+	oneChannel := len(inputs) == 1 && !w.Markers && !w.Watermarks
+	return (&Source{account: w.Account, sorted: w.Sorted, timed: w.Timed, onEnd: w.Ended, oneChannel: oneChannel}).start(inputs...)
 }
 
 // channelFeed is what the feeds in local.go, remote.go and stored.go share. Their take may also
@@ -40,6 +47,31 @@ type channelFeed struct {
 
 	sorted    bool             // so watermarks are wanted
 	watermark arrowblock.Block // that peek has found, and take has yet to return
+
+	attributes map[string]string // the producer's, from the channel's first item
+}
+
+// open is take for a note. It returns weir.ErrEmpty for one that the feed keeps to itself.
+func (c *channelFeed) open(note framing.Note) (arrowblock.Block, error) {
+	switch note.Kind {
+	case framing.Marker:
+		return arrowblock.NewMarker(framing.NoColumns, []byte(note.Value)), nil
+	case framing.Idle:
+		return arrowblock.NewIdle(framing.NoColumns), nil
+	case framing.Watermark:
+		if time, err := strconv.ParseInt(note.Value, 10, 64); err == nil {
+			return arrowblock.NewWatermark(framing.NoColumns, time), nil
+		}
+	case framing.Attributes:
+		if err := json.Unmarshal([]byte(note.Value), &c.attributes); err == nil {
+			return arrowblock.Block{}, weir.ErrEmpty
+		}
+	}
+	return arrowblock.Block{}, c.blame(fmt.Errorf("%w: a note of the kind %.64q cannot be read", weir.ErrCorrupt, note.Kind))
+}
+
+func (c *channelFeed) origin() (Origin, bool) {
+	return Origin{Channel: c.counts.ChannelID, Node: c.counts.Peer, Attributes: c.attributes}, true
 }
 
 // orWatermark turns the answer of a peek that found no rows into that for a watermark, if

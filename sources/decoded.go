@@ -1,6 +1,9 @@
 package sources
 
 import (
+	"cmp"
+	"fmt"
+
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir"
@@ -22,13 +25,17 @@ type decoded struct {
 	// they are the collector's to free.
 	records []arrow.Record
 	size    int64 // of that message
+	// note is the first message instead, if it has a Kind.
+	note framing.Note
 }
 
 func (d *decoded) peek() (*arrow.Schema, error) {
 	for {
 		if len(d.records) == 0 {
 			delivery, err := d.messages.Peek()
-			if err == nil {
+			if err == nil && delivery.Note {
+				return d.schema, d.peekNote(delivery)
+			} else if err == nil {
 				d.records, err = framing.Decode(&d.decoder, delivery)
 			}
 			if err != nil {
@@ -47,7 +54,29 @@ func (d *decoded) peek() (*arrow.Schema, error) {
 	}
 }
 
+func (d *decoded) peekNote(delivery channel.Delivery) (err error) {
+	d.note, err = framing.DecodeNote(delivery)
+	d.size = delivery.Size
+	if d.schema == nil || d.note.Kind == "" {
+		err = cmp.Or(err, fmt.Errorf("%w: a note has no kind, or came before the schema", weir.ErrCorrupt))
+	}
+	return d.blame(err)
+}
+
+func (d *decoded) takeNote() (arrowblock.Block, error) {
+	note := d.note
+	d.note = framing.Note{}
+	if err := d.messages.Take(); err != nil {
+		return arrowblock.Block{}, d.blame(err)
+	}
+	d.counts.Bytes += d.size
+	return d.open(note)
+}
+
 func (d *decoded) take() (_ arrowblock.Block, err error) {
+	if d.note.Kind != "" {
+		return d.takeNote()
+	}
 	if len(d.records) == 0 {
 		return arrowblock.Block{}, weir.ErrEmpty
 	}

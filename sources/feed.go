@@ -17,7 +17,12 @@ type input struct {
 	relabel bool          // it differs in metadata
 	ended   bool
 	starved time.Duration // how long the Source had had nothing to yield, when this ended
-	queued  bool          // in turns, whose lock guards this
+	paused  bool          // by the Source's alignment
+	// unsortedWatermarks says that it has the watermarks of an exchange with Watermarks, and
+	// eventTime is the last of them. An input with none holds the Source's back until it ends.
+	unsortedWatermarks bool
+	eventTime          eventTime
+	queued             bool // in turns, whose lock guards this
 }
 
 func (in *input) inLine() *bool { return &in.queued }
@@ -27,7 +32,7 @@ type feed interface {
 	// peek returns nil if a block can be taken, or else weir.ErrEmpty,
 	// io.EOF or the failure. The schema is nil until it is known.
 	peek() (*arrow.Schema, error)
-	// take returns the next item, in the order sent: a block of rows, or a watermark.
+	// take returns the next item, in the order sent: rows, a watermark, an idle block or a marker.
 	take() (arrowblock.Block, error)
 	// watch has notify called, maybe under a lock, when peek may have a new answer.
 	watch(notify func())
@@ -38,6 +43,8 @@ type feed interface {
 	stop(cause error)
 	// blame says which feed an error came from.
 	blame(err error) error
+	// origin says where the item last taken came from.
+	origin() (Origin, bool)
 	// stats adds those of its channels, and bookmarks their places in a stored exchange.
 	stats(into *weir.Stats)
 	bookmarks(into *[]channel.Bookmark)

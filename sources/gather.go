@@ -10,13 +10,17 @@ import (
 
 // Gather returns a Source that yields the blocks of all of sources, as they
 // come. They must have the same columns. It takes them over: read, close and
-// abort only the result. It yields no watermarks.
+// abort only the result.
+//
+// It treats sources as a Source does producers. So it aligns their markers, and yields the least
+// watermark of exchanges with Watermarks; a source that has none holds those back until it ends.
+// It leaves out the watermarks of sorted exchanges.
 func Gather(sources ...*Source) *Source {
-	feeds := make([]feed, len(sources))
+	inputs := make([]*input, len(sources))
 	for i, s := range sources {
-		feeds[i] = nested{s}
+		inputs[i] = &input{feed: nested{s}, unsortedWatermarks: s.unsortedWatermarks}
 	}
-	return (&Source{}).start(feeds)
+	return new(Source).start(inputs...)
 }
 
 // nested is a Source as the feed of another.
@@ -30,6 +34,8 @@ func (n nested) peek() (*arrow.Schema, error) {
 }
 
 func (n nested) take() (arrowblock.Block, error) { return n.s.TryNext() }
+
+func (n nested) origin() (Origin, bool) { return n.s.Origin() }
 
 func (n nested) watch(notify func()) {
 	n.s.turns.mu.Lock()

@@ -4,6 +4,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/channel/framing"
 	"github.com/weir/weir/internal/channel/queue"
 )
 
@@ -23,6 +24,11 @@ func (l *local) take() (arrowblock.Block, error) {
 		return block, nil
 	}
 	block, err := l.queue.Take()
+	if err == nil && block.Len() == 0 {
+		defer block.Release()
+		note, _ := framing.NoteOf(block.Schema()) // a sink of this process made it
+		return l.open(note)
+	}
 	l.counts.Rows += int64(block.Len())
 	l.counts.Bytes += int64(block.Size())
 	return block, l.blame(err)

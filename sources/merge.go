@@ -22,7 +22,7 @@ import (
 //
 // A row can go once every source has shown a row or a watermark that is no
 // earlier, or has ended. When no row can, the result yields a watermark of its own.
-// It holds one block of each source.
+// It holds one block of each source. It cannot keep a marker in its place, and fails at one.
 func Merge(order arrowblock.Order, sources ...*Source) *Source {
 	m := &merger{order: order, yielded: timeline.Start}
 	for _, s := range sources {
@@ -31,7 +31,7 @@ func Merge(order arrowblock.Order, sources ...*Source) *Source {
 	for _, l := range m.strands {
 		m.heads = append(m.heads, &l.Head)
 	}
-	s := (&Source{sorted: true}).start([]feed{m})
+	s := (&Source{sorted: true}).start(&input{feed: m})
 	if order != arrowblock.Ascending && order != arrowblock.Descending {
 		s.Abort(fmt.Errorf("a merge is ascending or descending, not %q", order))
 	}
@@ -184,8 +184,13 @@ func (l *strand) takeHead() error {
 	}
 	if watermark, ok := block.Watermark(); ok {
 		l.line.Promise(watermark)
+	}
+	if _, isMarker := block.Marker(); isMarker {
+		err = l.blame(errors.New("a merge cannot pass a marker; use Gather"))
+	}
+	if block.Len() == 0 {
 		block.Release()
-		return nil
+		return err
 	}
 	l.Block = block
 	if l.Keys, err = l.line.Keys(block); err != nil {
@@ -262,6 +267,8 @@ func (m *merger) blame(err error) error {
 	i := slices.IndexFunc(waiting, func(l *strand) bool { return l.line == nil || l.line.Last == limit })
 	return waiting[max(i, 0)].blame(err)
 }
+
+func (m *merger) origin() (Origin, bool) { return Origin{}, false }
 
 func (m *merger) stats(into *weir.Stats) {
 	for _, l := range m.strands {

@@ -14,7 +14,7 @@ import (
 
 // RecordReader returns the Source in the form that Arrow libraries take. It waits
 // for the schema, and ctx also bounds every later read. As with any RecordReader,
-// check Err when Next returns false. It leaves out watermarks. Releasing it closes
+// check Err when Next returns false. It leaves out watermarks and markers. Releasing it closes
 // the Source.
 func (s *Source) RecordReader(ctx context.Context) (array.RecordReader, error) {
 	schema, err := s.Schema(ctx)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/array"
+	"github.com/gammazero/deque"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
@@ -27,6 +28,9 @@ import (
 // It ends cleanly only when every channel has. If one fails, the Source fails and
 // aborts the rest, and reading returns the same error from then on.
 //
+// In an exchange with Markers it aligns them: once a producer has given a marker, its later rows
+// wait until all others have given the same one, or ended. Markers that differ are [weir.ErrMismatch].
+//
 // One goroutine at a time reads. Close, Abort, OnReady and Stats may be called from
 // anywhere. A Source holds memory, and its producers, until it has ended or is closed.
 type Source struct {
@@ -36,26 +40,33 @@ type Source struct {
 	onEnd   func(weir.Stats)
 	turns   turns[*input]
 	timed   bool // its producers must agree on the time column
-	sorted  bool // it yields watermarks
-	// oneChannel says that its only input is a channel, which needs no turns while it has rows.
+	sorted  bool // it passes on the watermarks of its one input
+	// unsortedWatermarks says that it yields the least watermark of its inputs.
+	unsortedWatermarks bool
+	// oneChannel says that its only input is a channel of nothing but rows, which needs no turns while it has any.
 	oneChannel bool
 
 	// The lock order is source, node, channel, pool. Channels signal through turns.
-	mu      sync.Mutex
-	schema  *arrow.Schema // of the first producer heard from
-	current *input        // has had its turn come, and has a block
-	open    int           // inputs that have not ended
-	state   weir.State
-	err     error // what reading returns in a terminal state
+	mu     sync.Mutex
+	schema *arrow.Schema // of the first producer heard from
+	// pending has the markers and watermarks to yield next. No input is read until it is empty.
+	pending   deque.Deque[arrowblock.Block]
+	current   *input // has had its turn come, and has a block
+	last      *input // gave the last block that was returned; nil if that was the work of several
+	open      int    // inputs that have not ended
+	alignment alignment
+	eventTime eventTime // as the reader will know it once pending is empty
+	state     weir.State
+	err       error // what reading returns in a terminal state
 }
 
-func (s *Source) start(feeds []feed) *Source {
-	s.open = len(feeds)
-	for _, f := range feeds {
-		in := &input{feed: f}
-		s.inputs = append(s.inputs, in)
+func (s *Source) start(inputs ...*input) *Source {
+	s.inputs, s.open, s.eventTime = inputs, len(inputs), beforeAllTime
+	for _, in := range inputs {
+		in.eventTime = beforeAllTime
+		s.unsortedWatermarks = s.unsortedWatermarks || in.unsortedWatermarks
 		s.turns.add(in)
-		f.watch(func() { s.turns.add(in) })
+		in.watch(func() { s.turns.add(in) })
 	}
 	return s
 }
@@ -64,8 +75,9 @@ func (s *Source) start(feeds []feed) *Source {
 // the channel, and is valid until the caller releases it, even after Close. If ctx ends
 // first, Next may be repeated.
 //
-// A block has at least one row, except that a sorted exchange or a [Merge] also
-// yields watermarks: see [arrowblock.Block.Watermark].
+// A block has at least one row, except for the watermarks of a sorted exchange or a [Merge], the
+// markers of an exchange with Markers, and the watermarks and idle blocks of one with Watermarks.
+// See [arrowblock.Block.Watermark], [arrowblock.Block.Marker] and [arrowblock.Block.Idle].
 func (s *Source) Next(ctx context.Context) (arrowblock.Block, error) {
 	for {
 		if err := ctx.Err(); err != nil {
@@ -104,25 +116,32 @@ func (s *Source) TryNext() (arrowblock.Block, error) {
 		if err := s.findNext(); err != nil {
 			return arrowblock.Block{}, err
 		}
+		if s.pending.Len() > 0 {
+			s.last = nil
+			if len(s.inputs) == 1 {
+				s.last = s.inputs[0]
+			}
+			return s.pending.PopFront(), nil
+		}
 		in := s.current
 		s.current = nil
 		block, err := in.take()
 		s.turns.add(in)
-		switch {
-		case errors.Is(err, weir.ErrEmpty), errors.Is(err, io.EOF): // a gather had only a watermark
-		case err != nil:
-			return block, s.fail(err)
-		case block.Len() > 0:
+		if err == nil && block.Len() > 0 {
 			return s.relabel(in, block)
-		case s.sorted:
-			return block, nil
+		} else if err == nil {
+			err = s.takeWithoutRows(in, block)
 		}
-		block.Release()
+		// An input may turn out to have had only what it keeps to itself, such as a watermark.
+		if err != nil && !errors.Is(err, weir.ErrEmpty) && !errors.Is(err, io.EOF) {
+			return arrowblock.Block{}, s.fail(err)
+		}
 	}
 }
 
 // relabel gives a block the Source's own schema.
 func (s *Source) relabel(in *input, block arrowblock.Block) (arrowblock.Block, error) {
+	s.last = in
 	// A local producer's blocks may differ in metadata from one another, too.
 	if err := s.adoptSchema(in, block.Schema()); err != nil || !in.relabel {
 		return block, err
@@ -133,9 +152,9 @@ func (s *Source) relabel(in *input, block arrowblock.Block) (arrowblock.Block, e
 	return arrowblock.New(rec), nil
 }
 
-// findNext returns nil once current has a block, or else what TryNext should.
+// findNext returns nil once pending or current has a block, or else what TryNext should.
 func (s *Source) findNext() error {
-	for s.err == nil && s.current == nil {
+	for s.err == nil && s.current == nil && s.pending.Len() == 0 {
 		if s.open == 0 {
 			s.stop(weir.Finished, io.EOF, nil)
 			break
@@ -144,7 +163,12 @@ func (s *Source) findNext() error {
 		if !ok {
 			return weir.ErrEmpty
 		}
-		if in.ended {
+		if in.paused { // it is not read, but its failure must not wait for the others
+			if err := in.failure(); err != nil {
+				return s.fail(err)
+			}
+		}
+		if in.ended || in.paused {
 			continue
 		}
 		schema, err := in.peek()
@@ -157,6 +181,8 @@ func (s *Source) findNext() error {
 		case errors.Is(err, io.EOF):
 			in.ended, in.starved = true, s.turns.gate.TimeShut()
 			s.open--
+			s.queueEventTime()
+			s.queueMarker()
 		case !errors.Is(err, weir.ErrEmpty):
 			return s.fail(err)
 		}
@@ -253,6 +279,7 @@ func (s *Source) stop(state weir.State, err, cause error) {
 		return
 	}
 	s.state, s.err, s.current = state, err, nil
+	s.pending.Clear() // those blocks are on the Go heap
 	for _, in := range s.inputs {
 		in.stop(cause)
 	}

@@ -46,7 +46,7 @@ type RemoteWriter interface {
 // A StoredWriter leads to a store.
 type StoredWriter interface {
 	MessageWriter
-	// Hurry says that the sink is full, so nothing is gained by holding blocks back.
+	// Hurry says that the sink is full or was flushed, so nothing is gained by holding blocks back.
 	Hurry()
 }
 

@@ -15,11 +15,24 @@ func Cause(err error) error {
 	case err == nil:
 		return weir.ErrAborted
 	case errors.Is(err, io.EOF), errors.Is(err, weir.ErrFull), errors.Is(err, weir.ErrEmpty):
-		return fmt.Errorf("%w: %s", weir.ErrAborted, err.Error())
+		flat := flatError{text: weir.ErrAborted.Error() + ": " + err.Error(), wrapped: []error{weir.ErrAborted}}
+		if coded, ok := errors.AsType[*weir.CodeError](err); ok {
+			flat.wrapped = append(flat.wrapped, coded)
+		}
+		return &flat
 	default:
 		return err
 	}
 }
+
+// A flatError has the text of another error, and wraps only some of what that does.
+type flatError struct {
+	text    string
+	wrapped []error
+}
+
+func (e *flatError) Error() string   { return e.text }
+func (e *flatError) Unwrap() []error { return e.wrapped }
 
 // Aborted returns the error of an end whose other end stopped with cause.
 func Aborted(cause error) error {

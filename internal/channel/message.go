@@ -17,6 +17,8 @@ type Message struct {
 	Data   *memory.Buffer
 	Pieces arrowipc.Pieces
 	Rows   int64
+	// Note says that the stream is a framing.Note. Though it has no rows, its reader must take it.
+	Note bool
 	// Sums has the wire.Sum of each frame that Data makes.
 	Sums []uint64
 	// Charge is on the sink's account, until every channel that got the message releases it.
@@ -46,6 +48,7 @@ func (m Message) Release() {
 type Delivery struct {
 	Parts      [][]byte
 	Rows, Size int64
+	Note       bool // see Message
 	// Recycle, if set, may be called once nothing points into the one part any more.
 	Recycle func()
 	// Skip is how many of its rows were read before the cursor was made.

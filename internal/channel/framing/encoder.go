@@ -4,6 +4,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
+	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/columnar/arrowipc"
 	"github.com/weir/weir/internal/columnar/gather"
@@ -31,6 +32,9 @@ type Encoder struct {
 	maxPayload int
 	overhead   int             // the bytes of a message with no rows
 	schema     channel.Message // such a message, made on first use
+	// The last Note that was sent, and its message.
+	note        arrowblock.Block
+	noteMessage channel.Message
 
 	codec arrowipc.Codec
 	// After a block that compression did not pay for, skip more go without it. The

@@ -209,6 +209,16 @@ func (e *Endpoint) FailLink(node string, err error) {
 	}
 }
 
+// Evict gives a node up now, as if it had been silent for too long. That includes the channels
+// that still wait for their other end there.
+func (e *Endpoint) Evict(node string, err error) {
+	e.mu.Lock()
+	defer e.lendAndUnlock()
+	if l := e.links[wire.Token(node)]; l != nil {
+		l.each(func(c *end) { c.peerLost(err) })
+	}
+}
+
 // Fail fails all channels, and those opened later, without telling their peers.
 func (e *Endpoint) Fail(err error) {
 	e.mu.Lock()

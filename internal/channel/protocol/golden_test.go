@@ -3,6 +3,7 @@ package protocol
 import (
 	"context"
 	"encoding/hex"
+	"fmt"
 	"reflect"
 	"slices"
 	"testing"
@@ -18,7 +19,7 @@ import (
 var (
 	everyField = report{
 		channel: "q.x.0.1", attached: true, refused: true, fingerprint: 1, self: 2, peer: 3, want: 6, need: 5, returned: 4,
-		acked: 7, credit: 8, frameSize: 300, ending: ending{outcomeAborted, cause{9, "no"}}, watermark: watermark{10, 11, 12},
+		acked: 7, credit: 8, frameSize: 300, ending: ending{outcomeAborted, cause{kinds: 9, text: "no"}}, watermark: watermark{10, 11, 12},
 	}
 	everyNumber, bothTexts = "0102030605040708ac0203090a0b0c", "07712e782e302e31" + "026e6f"
 )
@@ -80,5 +81,13 @@ func TestADataFrameKeepsItsHeaders(t *testing.T) {
 		if got, err := parse(f); err != nil || !reflect.DeepEqual(got, sent) {
 			t.Errorf("%v is read as %+v, %v", f.Headers, got, err)
 		}
+	}
+}
+
+func TestACodeKeepsItsBytes(t *testing.T) {
+	coded := report{ending: abortedBy(fmt.Errorf("x: %w", &weir.CodeError{Code: 5, Detail: "no"}))}
+	want := "1010" + "000000000000000000" + "03" + "00000000" + "0502" + "00" + "0d" + hex.EncodeToString([]byte("x: code 5: no"))
+	if got := hex.EncodeToString(coded.appendTo(nil)); got != want {
+		t.Errorf("it is written as %s", got)
 	}
 }

@@ -15,7 +15,7 @@ type Lender struct {
 	frameSize uint64          // the size that senders are asked for, and the usual loan of one turn
 
 	reading bool                   // the reader has looked for a block; until then a loan would only tie up memory
-	blocks  int                    // whole blocks that it could take, over all channels
+	blocks  int                    // whole blocks that it could take, over all channels that are not paused
 	waiting deque.Deque[*Receiver] // the channels that want credit, in the order of their turns
 
 	// A block that has credit: its channel, and the position at which it ends. Until it has

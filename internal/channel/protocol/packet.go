@@ -34,7 +34,7 @@ type packet struct {
 // A segment is what a data frame adds to its channel: a block, a fragment of one, or the end.
 type segment struct {
 	seq  uint64
-	kind string // wire.KindBlock, KindPart or KindEnd
+	kind string // wire.KindBlock, KindNote, KindPart or KindEnd
 	// position is where it ends, in the terms of credit: after all of the
 	// channel's payloads so far, and all credit that was given back.
 	position uint64
@@ -139,7 +139,7 @@ func parse(f plugins.Frame) (p packet, err error) {
 
 func (s *segment) valid() bool {
 	switch s.kind {
-	case wire.KindBlock:
+	case wire.KindBlock, wire.KindNote:
 		return s.size > 0
 	case wire.KindPart:
 		return s.size > 0 && !s.last

@@ -25,7 +25,11 @@ type Receiver struct {
 	outOfOrderBytes uint64                        // their payload bytes
 	partial         channel.Delivery              // the fragments so far of the block being received
 	blocks          deque.Deque[channel.Delivery] // whole blocks that the reader has not taken
-	complete        bool                          // every frame has arrived, and the totals agree
+	notes           int                           // how many of blocks are notes
+	// paused is set from taking a note until the next Peek. A source that aligns a marker leaves the
+	// channel alone meanwhile, so it gets no credit, and its blocks do not count in lender.blocks.
+	paused   bool
+	complete bool // every frame has arrived, and the totals agree
 
 	watermark      watermark // the latest
 	takenWatermark uint64    // the number of the last watermark that the reader took
@@ -68,6 +72,11 @@ func (c *Receiver) Peek() (channel.Delivery, error) {
 		c.lender.reading = true
 		c.lender.lend()
 	}
+	if c.paused {
+		c.paused = false
+		c.lender.blocks += c.blocks.Len()
+		c.reconcile()
+	}
 	if err := c.peek(); err != nil {
 		return channel.Delivery{}, err
 	}
@@ -101,6 +110,11 @@ func (c *Receiver) Take() error {
 	}
 	c.takenBytes, c.takenRows = c.takenBytes+uint64(block.Size), c.takenRows+uint64(block.Rows)
 	c.lender.blocks--
+	if block.Note {
+		c.notes--
+		c.paused = true
+		c.lender.blocks -= c.blocks.Len()
+	}
 	c.resizeWindow(uint64(block.Size))
 	c.reconcile()
 	return nil
@@ -215,14 +229,18 @@ func (c *Receiver) append(s segment) {
 	if s.kind != wire.KindEnd {
 		c.partial.Parts, c.partial.Size = append(c.partial.Parts, s.payload), c.partial.Size+int64(size)
 	}
-	if s.kind == wire.KindBlock {
+	if s.kind == wire.KindNote {
+		c.partial.Note = true
+		c.notes++
+	}
+	if s.kind == wire.KindBlock || s.kind == wire.KindNote {
 		c.partial.Rows, c.rows = int64(s.rows), c.rows+s.rows
 		if len(c.partial.Parts) == 1 {
 			c.partial.Recycle = s.recycle
 		}
 		c.blocks.PushBack(c.partial)
 		c.partial = channel.Delivery{}
-		if c.lender != nil {
+		if c.lender != nil && !c.paused {
 			c.lender.blocks++
 		}
 		c.notify()
@@ -246,7 +264,7 @@ func (c *Receiver) corrupt(what string) {
 }
 
 // reconcile follows any change of the counters. It brings the account's charge up to date, finishes
-// the channel if the reader has every row, and otherwise seeks credit for the sink.
+// the channel if the reader has every row and note, and otherwise seeks credit for the sink.
 func (c *Receiver) reconcile() {
 	if c.state.Terminal() {
 		return
@@ -259,7 +277,7 @@ func (c *Receiver) reconcile() {
 	c.reserved = needed
 	switch {
 	case c.lender == nil:
-	case c.complete && c.takenRows == c.rows:
+	case c.complete && c.takenRows == c.rows && c.notes == 0:
 		c.stop(weir.Finished, nil, ending{outcome: outcomeDone})
 	default:
 		c.lender.requestCredit(c)
@@ -270,7 +288,7 @@ func (c *Receiver) reconcile() {
 // block that is bigger than the window gets through once there is no other to read.
 func (c *Receiver) wantsCredit() bool {
 	stuck := c.blocks.Len() == 0 && c.need > c.credit && c.returned+c.bytes >= c.lastNeed
-	return c.state == weir.Running && c.want > c.credit && (c.reserved < c.window || stuck)
+	return c.state == weir.Running && !c.paused && c.want > c.credit && (c.reserved < c.window || stuck)
 }
 
 func (c *Receiver) tick(time.Duration) {}
@@ -281,7 +299,9 @@ func (c *Receiver) releaseMemory() {
 	c.account.Add(-int64(c.reserved))
 	c.reserved, c.outOfOrder, c.partial = 0, nil, channel.Delivery{}
 	if c.lender != nil {
-		c.lender.blocks -= c.blocks.Len()
+		if !c.paused {
+			c.lender.blocks -= c.blocks.Len()
+		}
 		c.lender.lend()
 	}
 	// A block of no rows does not hold up the finish, and stays for its schema.

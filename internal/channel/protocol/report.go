@@ -1,12 +1,8 @@
 package protocol
 
 import (
-	"context"
 	"encoding/binary"
-	"errors"
-	"strings"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/internal/channel/wire"
 )
 
@@ -60,63 +56,25 @@ const (
 	outcomeGone // the end gave its peer up, or is not known at all
 )
 
-// A cause is an error in the form in which it crosses the wire.
-type cause struct {
-	kinds uint64 // bit i says that it is sentinels[i]
-	text  string
-}
-
-// The order is part of the protocol: add only at the end.
-var sentinels = []error{
-	context.Canceled, context.DeadlineExceeded,
-	weir.ErrClosed, weir.ErrAborted, weir.ErrTruncated, weir.ErrUnconfirmed,
-	weir.ErrOpenTimeout, weir.ErrPeerLost, weir.ErrDeliveryTimeout, weir.ErrCorrupt,
-	weir.ErrMismatch, weir.ErrSchema, weir.ErrDuplicate, weir.ErrTooLarge, weir.ErrLeak,
-	weir.ErrNotFound, weir.ErrSuperseded, weir.ErrStoreFull, weir.ErrUnsorted,
-}
-
-// maxCause lets a report fit the smallest frame.
-const maxCause = 2 << 10
-
-// abortedBy returns the ending that carries err to the other end, its text cut to maxCause.
-func abortedBy(err error) ending {
-	c := cause{text: err.Error()}
-	if over := len(c.text) - maxCause; over > 0 { // the root of an error is at its end
-		c.text = strings.ToValidUTF8(c.text[:maxCause/2]+" ... "+c.text[maxCause/2+over+5:], "")
-	}
-	for i, sentinel := range sentinels {
-		if errors.Is(err, sentinel) {
-			c.kinds |= 1 << i
-		}
-	}
-	return ending{outcomeAborted, c}
-}
-
-func (c cause) Error() string { return c.text }
-
-func (c cause) Unwrap() []error {
-	var kinds []error
-	for i, sentinel := range sentinels {
-		if c.kinds&(1<<i) != 0 {
-			kinds = append(kinds, sentinel)
-		}
-	}
-	return kinds
-}
-
 // On the wire a report is its flags, a count and that many numbers, as unsigned varints, then
 // the channel and the cause's text, each after its length. A later release may add flags and numbers.
 
-func (r *report) flags() [4]*bool {
-	return [...]*bool{&r.fromSink, &r.attached, &r.refused, &r.final}
+func (r *report) flags() [5]*bool {
+	return [...]*bool{&r.fromSink, &r.attached, &r.refused, &r.final, &r.cause.code.present}
 }
 
-func (r *report) numbers() [14]*uint64 {
-	return [...]*uint64{
+// numbers returns them all, and how many of them are on the wire. That depends on the flags.
+func (r *report) numbers() (all [16]*uint64, n int) {
+	all = [...]*uint64{
 		&r.fingerprint, &r.self, &r.peer, &r.want, &r.need, &r.returned,
 		&r.acked, &r.credit, &r.frameSize, (*uint64)(&r.outcome), &r.cause.kinds,
 		&r.watermark.number, &r.watermark.before, &r.watermark.time,
+		&r.cause.code.value, &r.cause.code.detailLen,
 	}
+	if r.cause.code.present {
+		return all, len(all)
+	}
+	return all, len(all) - 2
 }
 
 func (r *report) appendTo(b []byte) []byte {
@@ -126,8 +84,9 @@ func (r *report) appendTo(b []byte) []byte {
 			flags |= 1 << i
 		}
 	}
-	b = append(binary.AppendUvarint(b, flags), byte(len(r.numbers())))
-	for _, n := range r.numbers() {
+	numbers, count := r.numbers()
+	b = append(binary.AppendUvarint(b, flags), byte(count))
+	for _, n := range numbers[:count] {
 		b = binary.AppendUvarint(b, *n)
 	}
 	for _, text := range [...]string{r.channel, r.cause.text} {
@@ -162,7 +121,8 @@ func parseReports(b []byte) ([]report, error) {
 			*flag = flags&(1<<i) != 0
 		}
 		count := number()
-		for _, n := range r.numbers() {
+		numbers, known := r.numbers()
+		for _, n := range numbers[:known] {
 			*n, count = number(), count-1
 		}
 		for ; ok && count > 0; count-- {
@@ -180,5 +140,6 @@ func parseReports(b []byte) ([]report, error) {
 // valid keeps positions far from overflow, and replies within a frame.
 func (r *report) valid() bool {
 	return max(r.want, r.credit) < 1<<62 && max(r.need, r.returned) <= r.want &&
-		r.outcome <= outcomeGone && len(r.channel) <= 4*wire.MaxToken && len(r.cause.text) <= maxCause
+		r.outcome <= outcomeGone && len(r.channel) <= 4*wire.MaxToken && len(r.cause.text) <= maxCause &&
+		r.cause.code.detailLen <= uint64(len(r.cause.text))
 }

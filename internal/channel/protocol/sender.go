@@ -41,6 +41,8 @@ type Sender struct {
 	rows, bytes                      uint64 // all that was pushed; the last frame carries them as a check
 	burst                            uint64 // bytes pushed since credit was last returned; bounds how far want runs ahead
 
+	noteEnds deque.Deque[uint64] // the positions at which the unacknowledged notes end
+
 	watermark       watermark // the latest
 	firstWindowOpen bool      // the first window may be used: cleared by a refusal or a resend timeout
 	scheduled       bool      // it is in link.ready, which holds a Sender at most once
@@ -102,6 +104,11 @@ func (s *Sender) Push(m channel.Message) {
 	}
 	size := uint64(m.Len())
 	blockEnd := s.position + size
+	lastKind := wire.KindBlock
+	if m.Note {
+		lastKind = wire.KindNote
+		s.noteEnds.PushBack(blockEnd)
+	}
 	if m.Pieces != nil {
 		s.enqueue(&pending{segment: segment{kind: wire.KindBlock, rows: uint64(m.Rows), size: int(size), pieces: m.Pieces}, message: m, blockEnd: blockEnd})
 	}
@@ -110,7 +117,7 @@ func (s *Sender) Push(m channel.Message) {
 		seg := segment{kind: wire.KindPart, size: n, payload: rest[:n], sum: sums[0]}
 		rest = rest[n:]
 		if len(rest) == 0 {
-			seg.kind, seg.rows = wire.KindBlock, uint64(m.Rows)
+			seg.kind, seg.rows = lastKind, uint64(m.Rows)
 		}
 		s.enqueue(&pending{segment: seg, message: m, blockEnd: blockEnd})
 	}
@@ -161,11 +168,18 @@ func (s *Sender) at(seq uint64) *pending { return s.frames.At(int(seq - s.acked)
 
 // need returns the position that credit must reach for one more whole block, or zero if all
 // queued frames have credit.
+//
+// It never reaches past a note that has yet to arrive. The reader may pause the channel at that
+// note, and an overdraft for a block behind it would then be memory that nobody frees.
 func (s *Sender) need() uint64 {
-	if s.covered == s.next() {
+	switch {
+	case s.covered == s.next():
 		return 0
+	case s.noteEnds.Len() > 0:
+		return min(s.at(s.covered).blockEnd, s.noteEnds.Front())
+	default:
+		return s.at(s.covered).blockEnd
 	}
-	return s.at(s.covered).blockEnd
 }
 
 // canSend reports whether the next frame has credit, or its whole block fits the first window.
@@ -279,7 +293,10 @@ func (s *Sender) acknowledge(seq uint64) {
 // pop removes the oldest frame, and releases its block if it is the last fragment.
 func (s *Sender) pop() *pending {
 	f := s.frames.PopFront()
-	if f.kind == wire.KindBlock {
+	if f.kind == wire.KindNote {
+		s.noteEnds.PopFront()
+	}
+	if f.kind == wire.KindBlock || f.kind == wire.KindNote {
 		s.held.Add(-int64(f.message.Len()))
 		f.message.Release()
 	}

@@ -25,6 +25,9 @@ var (
 	firstSeed = flag.Uint64("first-seed", 0, "the seed of the first run")
 )
 
+// noteBit, in its first byte, makes a block of a run a marker.
+const noteBit = 0x80
+
 var errInjected = errors.New("injected")
 
 // A pipe is one channel of a run, and what is known to have gone through it.
@@ -34,6 +37,7 @@ type pipe struct {
 	receiver *Receiver
 	blocks   [][]byte // to be sent
 	sent     int
+	aligned  int // the markers that have been taken
 	taken    int
 	sawEnd   bool
 	readErr  error
@@ -58,6 +62,7 @@ type run struct {
 	pipes              []*pipe
 	largest            int64 // block
 	undisturbed        bool
+	markers            int // on each pipe
 	nodeOf             map[*pipe][2]string
 }
 
@@ -69,6 +74,7 @@ func newRun(seed uint64) *run {
 	r.network = network{rng: rng, maxFrame: pick(rng, plugins.MinFrame, plugins.MinFrame, 20000, 1<<20), faults: faults{
 		lose: pick(rng, 0, 0.02, 0.2), repeat: pick(rng, 0, 0.05, 0.3), damage: pick(rng, 0, 0.05), delay: pick(rng, 0, 3, 40, 200),
 	}}
+	r.markers = pick(rng, 0, 0, 1, 4)
 	for _, name := range []string{"a", "b", "c"} {
 		r.start(name, pick[int64](rng, 1, 8<<10, 100<<10, 4<<20))
 	}
@@ -104,17 +110,27 @@ func (r *run) connect(from, to *task, id weir.ChannelID) {
 	for range r.rng.IntN(12) {
 		block := make([]byte, 1+r.rng.IntN(pick(r.rng, 100, 100, 5000, 5000, 90000)))
 		_, _ = content.Read(block)
+		block[0] &^= noteBit
 		p.blocks, r.largest = append(p.blocks, block), max(r.largest, int64(len(block)))
+	}
+	for range r.markers {
+		note := bytes.Repeat([]byte{noteBit}, pick(r.rng, 1, 200, 5000))
+		p.blocks, r.largest = slices.Insert(p.blocks, r.rng.IntN(len(p.blocks)+1), note), max(r.largest, int64(len(note)))
 	}
 	r.pipes, from.pipes, to.pipes = append(r.pipes, p), append(from.pipes, p), append(to.pipes, p)
 	r.nodeOf[p] = [2]string{from.node.name, to.node.name}
 }
 
 func push(s *Sender, mem memory.Allocator, account *budget.Account, content []byte) {
+	pushAs(channel.Message{Rows: 1}, s, mem, account, content)
+}
+
+func pushAs(m channel.Message, s *Sender, mem memory.Allocator, account *budget.Account, content []byte) {
 	data := memory.NewResizableBuffer(mem)
 	data.Resize(len(content))
 	copy(data.Bytes(), content)
-	s.Push(channel.Message{Data: data, Rows: 1, Charge: account.Charge(int64(len(content)), 1)}.Summed(s.link.e.MaxPayload()))
+	m.Data, m.Charge = data, account.Charge(int64(len(content)), 1)
+	s.Push(m.Summed(s.link.e.MaxPayload()))
 }
 
 func (r *run) produce(t *task) {
@@ -129,13 +145,25 @@ func (r *run) produce(t *task) {
 		case p.sender.Status().State != weir.Running || !r.chance(t.pace):
 		case p.sent == len(p.blocks):
 			p.sender.CloseSend()
+		case p.isAtMarker():
 		case t.room:
 			push(p.sender, r.mem, t.account, p.blocks[p.sent])
 			p.sent++
 			t.account.Ask(1)
 		}
 	}
+	// As in a sink, a marker goes on all channels at once.
+	running := slices.DeleteFunc(slices.Clone(t.pipes), func(p *pipe) bool { return p.sender == nil || p.sender.Status().State != weir.Running })
+	if t.room && len(running) > 0 && !slices.ContainsFunc(running, func(p *pipe) bool { return !p.isAtMarker() }) {
+		for _, p := range running {
+			pushAs(channel.Message{Note: true}, p.sender, r.mem, t.account, p.blocks[p.sent])
+			p.sent++
+		}
+		t.account.Ask(1)
+	}
 }
+
+func (p *pipe) isAtMarker() bool { return p.sent < len(p.blocks) && p.blocks[p.sent][0]&noteBit != 0 }
 
 func (r *run) read(t *task) error {
 	if r.now == t.startAt && len(t.pipes) > 0 {
@@ -161,13 +189,19 @@ func (r *run) read(t *task) error {
 	}
 	for _, i := range r.rng.Perm(len(t.pipes)) {
 		p := t.pipes[i]
-		if p.readErr != nil {
+		behind := func(other *pipe) bool { return other.readErr == nil && other.aligned < p.aligned }
+		if p.readErr != nil || slices.ContainsFunc(t.pipes, behind) {
 			continue
 		}
 		block, err := p.receiver.Peek()
 		if err == nil {
 			if p.taken >= p.sent || !bytes.Equal(slices.Concat(block.Parts...), p.blocks[p.taken]) {
 				return fmt.Errorf("%s: block %d is not what was sent", p.id, p.taken)
+			}
+			if block.Note != (p.blocks[p.taken][0]&noteBit != 0) {
+				return fmt.Errorf("%s: block %d has changed its kind", p.id, p.taken)
+			} else if block.Note {
+				p.aligned++
 			}
 			p.taken++
 			return p.receiver.Take()

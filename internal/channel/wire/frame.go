@@ -18,6 +18,7 @@ const MaxHead = 768
 // The values of a data frame's header Kind.
 const (
 	KindBlock = "block" // a whole block, or its last fragment
+	KindNote  = "note"  // the same for a note, which only some exchanges have; see framing.Note
 	KindPart  = "part"  // a fragment with more to come
 	KindEnd   = "end"   // no payload; only for a channel whose last block has gone already
 )

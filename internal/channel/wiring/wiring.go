@@ -16,11 +16,15 @@ import (
 	"github.com/weir/weir/internal/memory/budget"
 )
 
+// Abilities are the fields of broker.Exchange that let its channels carry more than rows.
+type Abilities struct{ Markers, Watermarks, Attributes bool }
+
 // Sink is for one producer.
 type Sink struct {
 	Schema      *arrow.Schema
 	Order       arrowblock.Order
 	Compression arrowipc.Codec
+	Abilities
 	// First is the ID of the channel to partition 0.
 	First weir.ChannelID
 	// Peers has the node of each partition.
@@ -40,8 +44,9 @@ type Sink struct {
 
 // SinkOptions is what a sinks.Option sets.
 type SinkOptions struct {
-	Router    func(block arrowblock.Block, partitions []int32) error
-	Prerouted bool
+	Router     func(block arrowblock.Block, partitions []int32) error
+	Attributes map[string]string
+	Prerouted  bool
 }
 
 // Prerouted is a sinks.Option for copying a stored exchange, whose rows have their
@@ -59,6 +64,7 @@ type Source struct {
 	// a channel.RemoteReader or a channel.StoredReader.
 	Connect func(id weir.ChannelID) (end channel.Reader, kind string)
 	Account *budget.Account
+	Abilities
 	// Sorted is for a source of one channel, whose watermarks it then yields.
 	Sorted bool
 	// Timed says that rows are sorted or routed by the time column.
