@@ -28,10 +28,13 @@ type job = struct {
 	Stored                        bool
 	// Watch takes snapshots of both nodes meanwhile. Unread opens the sources, and reads one block of each.
 	Watch, Unread bool
+	// Marked has all producers send a marker every markEvery.
+	Marked bool
 }
 
 func exchangeOf(j job) broker.Exchange {
-	ex := broker.Exchange{Query: j.ID, ID: "bench", Stored: j.Stored, Producers: slices.Repeat([]string{"sender"}, j.Producers), Consumers: slices.Repeat([]string{"receiver"}, j.Partitions)}
+	ex := broker.Exchange{Query: j.ID, ID: "bench", Stored: j.Stored, Markers: j.Marked,
+		Producers: slices.Repeat([]string{"sender"}, j.Producers), Consumers: slices.Repeat([]string{"receiver"}, j.Partitions)}
 	if j.Partitions > 1 {
 		ex.Route = sinks.Hash(j.Shape.key())
 	}
@@ -117,7 +120,7 @@ func consume(ctx context.Context, node *broker.Node, j job) (total Tally, err er
 				if err != nil || j.Unread {
 					return err
 				}
-				tallies[p].add(block.Record())
+				tallies[p].add(block.Record()) // a marker has the columns too
 			}
 			return nil
 		})
@@ -132,7 +135,7 @@ func consume(ctx context.Context, node *broker.Node, j job) (total Tally, err er
 func produce(ctx context.Context, node *broker.Node, j job, blocks deck) error {
 	defer watch(node, j)()
 	group, ctx := errgroup.WithContext(ctx)
-	ex := exchangeOf(j)
+	ex, start := exchangeOf(j), time.Now()
 	for p := range j.Producers {
 		group.Go(func() error {
 			sink, err := node.Sink(ex, p, blocks[0].Schema())
@@ -140,7 +143,12 @@ func produce(ctx context.Context, node *broker.Node, j job, blocks deck) error {
 				return err
 			}
 			defer sink.Close()
-			for i := p; i < j.Blocks; i += j.Producers {
+			for i, marks := p, time.Duration(0); i < j.Blocks; i += j.Producers {
+				for ; j.Marked && marks < time.Since(start)/markEvery; marks++ {
+					if err := sink.Mark(ctx, nil); err != nil {
+						return err
+					}
+				}
 				if err := sink.Send(ctx, blocks.at(i)); err != nil {
 					return err
 				}
