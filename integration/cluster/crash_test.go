@@ -64,6 +64,11 @@ func (c *crash) run(due func(changes int, since time.Duration) bool) (changes in
 	c.runs++
 	watcher := testkit.Must(fsnotify.NewWatcher())
 	defer func() { testkit.Check(t, watcher.Close()) }()
+	go func() { // A folder that goes while it is watched is an error, and one that is not taken blocks Close.
+		for err := range watcher.Errors {
+			_ = err
+		}
+	}()
 	watch := func(root string) {
 		_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, _ error) error {
 			if entry != nil && entry.IsDir() {

@@ -14,7 +14,7 @@ import (
 func (s *store) ensure(ctx context.Context, config natsjs.StreamConfig, clustered bool) (info *natsjs.StreamInfo, err error) {
 	config.Storage, config.Discard = natsjs.FileStorage, natsjs.DiscardNew
 	err = s.withRoom(ctx, config.Name, func() (err error) {
-		info, err = s.createOrFind(ctx, config, clustered)
+		info, err = s.createOrFind(ctx, config)
 		if err == nil && clustered && info.Config.MaxBytes == noCap {
 			err = s.setCap(ctx, info, int64(info.State.Bytes)+config.MaxBytes)
 		}
@@ -38,19 +38,13 @@ func (s *store) ensure(ctx context.Context, config natsjs.StreamConfig, clustere
 	return info, nil
 }
 
-func (s *store) createOrFind(ctx context.Context, config natsjs.StreamConfig, clustered bool) (*natsjs.StreamInfo, error) {
-	var stream natsjs.Stream
-	var err error
-	if clustered {
-		stream, err = s.conn.createStream(ctx, config, apiTimeout)
-	}
-	// A cluster places a stream by figures that may be ten seconds old. Setting the cap
-	// afterwards is checked against the true ones.
-	if !clustered || isUnplaced(err, "insufficient storage") {
-		uncapped := config
-		uncapped.MaxBytes = noCap
-		stream, err = s.conn.createStream(ctx, uncapped, apiTimeout)
-	}
+// createOrFind makes the stream with no cap if it may. A cluster checks a new stream's cap only against
+// figures that may be ten seconds old, and once it has reserved too much it refuses even to lower a
+// cap. One that is set afterwards is checked against the true figures.
+func (s *store) createOrFind(ctx context.Context, config natsjs.StreamConfig) (*natsjs.StreamInfo, error) {
+	uncapped := config
+	uncapped.MaxBytes = noCap
+	stream, err := s.conn.createStream(ctx, uncapped, apiTimeout)
 	if codeOf(err) == codeCapRequired {
 		stream, err = s.conn.createStream(ctx, config, apiTimeout)
 	}

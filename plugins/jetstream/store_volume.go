@@ -125,6 +125,9 @@ func (s *store) makeStream(ctx context.Context, v plugins.Volume, clustered bool
 		return fmt.Errorf("the cluster has too few servers for %d replicas; add some, or ask for fewer: %w", v.Replicas, err)
 	case code == codeNoCluster, code == codeNoTier:
 		return fmt.Errorf("the server or the account does not allow %d replicas; leave the number out: %w", v.Replicas, err)
+	case clustered && errors.Is(err, plugins.ErrStoreFull): // it may have been made, and then refused its cap
+		_ = s.deleteStream(ctx, v) // List gets it otherwise
+		return err
 	case err == nil && info.Config.Metadata[labelKey] != v.Label: // an old server behind a newer leaf node
 		_ = s.deleteStream(ctx, v) // List gets it otherwise
 		return errTooOld("an older one")
