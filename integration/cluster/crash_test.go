@@ -103,7 +103,6 @@ func (c *crash) run(due func(changes int, since time.Duration) bool) (changes in
 			}
 			if !killed && due(changes, took+time.Since(start)) {
 				killed = true
-				_ = s.Process.Kill()
 				s.restart(func() {})
 			}
 		}

@@ -160,7 +160,7 @@ func (in *logReader) Watch(notify func()) {
 	in.notify = notify
 }
 
-// Mark returns the place after the last block taken.
+// Bookmark returns the place after the last block taken.
 func (in *logReader) Bookmark() channel.Bookmark {
 	in.r.mu.Lock()
 	defer in.r.mu.Unlock()
