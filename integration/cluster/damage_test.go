@@ -53,6 +53,7 @@ func TestDamagedFilesNeedNoRepairByHand(t *testing.T) {
 		"a half-updated stream is recovered":        halfUpdated,
 		"so it is for a producer that is running":   halfUpdatedWhileWriting,
 		"a half-deleted stream goes with its files": halfDeleted,
+		"a deleted exchange stays so after a kill":  deletedAndKilled,
 		"a lost stream is listed as unreadable":     lostStream,
 		"a damaged register is rebuilt":             damagedRegister,
 	} {
@@ -100,6 +101,12 @@ func halfDeleted(s *server) {
 	s.wantStates("[{b complete}]")
 	wantSent(s.t, s.url(), "b")
 	s.removes("b")
+}
+
+func deletedAndKilled(s *server) {
+	runWeir(s.t, s.url(), 0, "rm", "b")
+	s.restart(func() {})
+	s.wantStates("[{a complete}]")
 }
 
 func lostStream(s *server) {

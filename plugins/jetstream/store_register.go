@@ -124,6 +124,27 @@ func (s *store) publishEntry(ctx context.Context, e entry) error {
 	return err
 }
 
+// announceDeletion does its best: a store that is full cannot take an entry, and must still let go
+// of an exchange.
+//
+// It deletes the old entry first. A server keeps no record of a message that a later one has pushed
+// out, so after a kill that would come back if the later one had been deleted.
+func (s *store) announceDeletion(ctx context.Context, e entry) {
+	if err := s.deleteMessage(ctx, e.seq); err == nil {
+		e.seq = 0
+	}
+	e.state = stateDeleting
+	_ = s.enter(ctx, e)
+}
+
+func (s *store) deleteMessage(ctx context.Context, seq uint64) error {
+	register, err := s.conn.stream(ctx, s.register, apiTimeout)
+	if err != nil {
+		return err
+	}
+	return s.conn.ask(ctx, "STREAM.MSG.DELETE."+s.register, apiTimeout, func(ctx context.Context) error { return register.DeleteMsg(ctx, seq) })
+}
+
 // removeEntry removes the entry of a volume whose stream is gone. One that stays is listed as lost,
 // unless it says that the volume was being deleted.
 func (s *store) removeEntry(ctx context.Context, v plugins.Volume) {
@@ -131,11 +152,7 @@ func (s *store) removeEntry(ctx context.Context, v plugins.Volume) {
 	if err != nil || e.Generation != v.Generation {
 		return
 	}
-	register, err := s.conn.stream(ctx, s.register, apiTimeout)
-	if err != nil {
-		return
-	}
-	err = s.conn.ask(ctx, "STREAM.MSG.DELETE."+s.register, apiTimeout, func(ctx context.Context) error { return register.DeleteMsg(ctx, e.seq) })
+	err = s.deleteMessage(ctx, e.seq)
 	if err != nil && e.state == stateKept && s.cannotWrite(ctx, s.register, s.entries+probeName) {
 		e.state = stateDeleting
 		_ = s.rebuildRegister(ctx, e) // the deletion has made room for that

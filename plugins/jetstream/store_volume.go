@@ -147,8 +147,7 @@ func (s *store) Delete(ctx context.Context, v plugins.Volume) error {
 	}
 	registered := e.Generation == v.Generation
 	if registered && e.state != stateDeleting {
-		e.state = stateDeleting
-		_ = s.enter(ctx, e) // a store that is full cannot take it, and must still let go of an exchange
+		s.announceDeletion(ctx, e)
 	}
 	err = s.deleteStream(ctx, v)
 	if errors.Is(err, plugins.ErrNotFound) && registered {
