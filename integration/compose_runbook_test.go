@@ -81,6 +81,7 @@ func (r *runbook) wantRows() {
 }
 
 func testRunbook(t *testing.T, c *composition) {
+	t.Helper()
 	r := newRunbook(c)
 	r.follow("Start")
 	r.follow("Send and receive", "3 of 3 servers")

@@ -137,6 +137,7 @@ func TestTheServicesOfComposeRunAsProcesses(t *testing.T) {
 }
 
 func testEveryService(t *testing.T, c *composition) {
+	t.Helper()
 	c.wantStatic()
 	servers := words("nats-1 nats-2 nats-3")
 	c.up("nats-1")

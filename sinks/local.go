@@ -32,12 +32,12 @@ func (l *local) put(item arrowblock.Block) {
 		}
 		return
 	}
-	// A small slice is copied, so that it does not keep a big block alive.
-	if item.Retained() > 2*item.Size()+l.memory.Overhead {
+	switch {
+	case item.Retained() > 2*item.Size()+l.memory.Overhead: // a small slice, which would keep a big block alive
 		l.pushRecord(gather.Copy(item.Record(), gather.All(item.Record()), l.memory.Blocks))
-	} else if l.channels == 1 { // with several, each reader might sit on a part of the reserve
+	case l.channels == 1: // with several, each reader might sit on a part of the reserve
 		l.push(item, l.reserve.Charge(l.memory.Account, l.memory.Footprint(item)))
-	} else {
+	default:
 		l.push(item, l.memory.Account.Charge(l.memory.Footprint(item), len(l.writers)))
 	}
 }

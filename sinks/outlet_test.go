@@ -62,7 +62,7 @@ func TestWhenRemoteAndStoredOutletsPassRowsOn(t *testing.T) {
 			s := &Shuffle{memory: framing.NewMemory(onlyTimes, account, testkit.Allocator(t), 1)}
 			o := s.newOutlet(end, testkit.Must(framing.NewEncoder(s.memory, "", 1<<20)), 1)
 			o.add(end)
-			for _, step := range strings.Fields(c.steps) {
+			for step := range strings.FieldsSeq(c.steps) {
 				var rows int
 				if _, err := fmt.Sscan(step, &rows); err == nil {
 					o.put(blockAt(make([]arrow.Timestamp, rows)...))

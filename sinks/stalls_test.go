@@ -15,11 +15,11 @@ func TestTimeSpentFullGoesToItsPartitionAndALongStallIsReportedOnce(t *testing.T
 		var reports atomic.Int32
 		s := stalls{room: new(gate.Gate), blocked: make([]time.Duration, 3), report: func() { reports.Add(1) }}
 		defer s.stop()
-		stall := func(partition int, seconds time.Duration, wantReports int32) {
+		stall := func(partition, seconds int, wantReports int32) {
 			t.Helper()
 			s.room.Set(false)
 			s.begin(partition)
-			time.Sleep(seconds * time.Second)
+			time.Sleep(time.Duration(seconds) * time.Second)
 			s.room.Set(true)
 			time.Sleep(time.Second / 2)
 			if got := reports.Load(); got != wantReports {

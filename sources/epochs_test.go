@@ -47,7 +47,7 @@ func runStages(r *rig.Rig, rng *rand.Rand) {
 		return at, names
 	}
 	routes := []sinks.Route{sinks.RoundRobin(), sinks.Hash("id"), sinks.Broadcast()}
-	first, second := marked(r, 1, 1, routes[rng.IntN(3)]), marked(r, 1, 1, routes[rng.IntN(3)])
+	first, second := marked(r, 1, routes[rng.IntN(3)]), marked(r, 1, routes[rng.IntN(3)])
 	first.Watermarks, second.Watermarks = true, true
 	var producers, tasks, readers []*broker.Node
 	producers, first.Producers = place()

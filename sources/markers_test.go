@@ -19,8 +19,8 @@ import (
 	"github.com/weir/weir/sources"
 )
 
-func marked(r *rig.Rig, producers, partitions int, route sinks.Route) broker.Exchange {
-	ex := r.Exchange(producers, partitions, route)
+func marked(r *rig.Rig, producers int, route sinks.Route) broker.Exchange {
+	ex := r.Exchange(producers, 1, route)
 	ex.Markers = true
 	return ex
 }
@@ -76,7 +76,7 @@ func wantNothing(r *rig.Rig, source *sources.Source) {
 
 func TestAMarkerComesOnceBetweenEverybodysEarlierAndLaterRows(t *testing.T) {
 	rig.Everywhere(t, broker.Config{}, func(r *rig.Rig) {
-		ex := marked(r, 3, 1, sinks.Hash("id"))
+		ex := marked(r, 3, sinks.Hash("id"))
 		to, source := allSinks(r, ex), r.Source(ex, 0)
 		r.Check(errors.Join(r.Send(to[0], 0, 1, 1), to[0].Mark(r.Ctx, []byte("a\xff")), r.Send(to[0], 1, 1, 1), to[0].Mark(r.Ctx, nil)))
 		r.Check(to[1].Mark(r.Ctx, []byte("a\xff")))
@@ -98,7 +98,7 @@ func TestAMarkerComesOnceBetweenEverybodysEarlierAndLaterRows(t *testing.T) {
 
 func TestMarkersThatDifferFailBothSides(t *testing.T) {
 	rig.Everywhere(t, broker.Config{}, func(r *rig.Rig) {
-		ex := marked(r, 2, 1, sinks.Direct())
+		ex := marked(r, 2, sinks.Direct())
 		to, source := allSinks(r, ex), r.Source(ex, 0)
 		r.Check(errors.Join(to[0].Mark(r.Ctx, []byte("7")), to[1].Mark(r.Ctx, []byte("8"))))
 		_, err := source.Next(r.Ctx)
@@ -110,7 +110,7 @@ func TestMarkersThatDifferFailBothSides(t *testing.T) {
 
 func TestAProducerThatFailsBehindItsMarkerIsNotWaitedFor(t *testing.T) {
 	rig.Everywhere(t, broker.Config{}, func(r *rig.Rig) {
-		ex := marked(r, 2, 1, sinks.Direct())
+		ex := marked(r, 2, sinks.Direct())
 		to, source := allSinks(r, ex), r.Source(ex, 0)
 		r.Check(to[0].Mark(r.Ctx, nil))
 		wantNothing(r, source)
@@ -122,7 +122,7 @@ func TestAProducerThatFailsBehindItsMarkerIsNotWaitedFor(t *testing.T) {
 
 func TestSourcesGiveMarkersUnalignedAndAGatherAlignsThem(t *testing.T) {
 	rig.InBubbles(t, broker.Config{}, func(r *rig.Rig) {
-		ex := marked(r, 2, 1, sinks.Direct())
+		ex := marked(r, 2, sinks.Direct())
 		to, apart := allSinks(r, ex), testkit.Must(r.To.Sources(ex, 0))
 		r.Check(errors.Join(to[0].Mark(r.Ctx, []byte("1")), r.Send(to[0], 0, 1, 1)))
 		wantNext(r, apart[0], "M 1", "[0]")
@@ -139,7 +139,7 @@ func TestSourcesGiveMarkersUnalignedAndAGatherAlignsThem(t *testing.T) {
 
 func TestAMergeFailsAtAMarkerInsteadOfDroppingIt(t *testing.T) {
 	rig.InBubbles(t, broker.Config{}, func(r *rig.Rig) {
-		ex := marked(r, 1, 1, sinks.Direct())
+		ex := marked(r, 1, sinks.Direct())
 		r.Check(r.TimedSink(ex, 0).Mark(r.Ctx, nil))
 		_, err := sources.Merge(arrowblock.Ascending, r.Source(ex, 0)).Next(r.Ctx)
 		if !strings.Contains(fmt.Sprint(err), "cannot pass a marker") {
@@ -152,7 +152,7 @@ func TestAligningHoldsNoMoreThanTheBudget(t *testing.T) {
 	const producers, blocks, rows, width = 6, 30, 10, 1000
 	for _, memory := range []int64{1, 256 << 10} {
 		rig.Everywhere(t, broker.Config{SendMemory: memory, ReceiveMemory: memory}, func(r *rig.Rig) {
-			ex := marked(r, producers, 1, sinks.Direct())
+			ex := marked(r, producers, sinks.Direct())
 			to, source := allSinks(r, ex), r.Source(ex, 0)
 			var group errgroup.Group
 			for _, sink := range to[1:] { // these run ahead, and fill all that they can

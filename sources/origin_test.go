@@ -15,7 +15,7 @@ import (
 
 func TestAReaderKnowsABlocksProducerAndItsAttributes(t *testing.T) {
 	rig.Everywhere(t, broker.Config{}, func(r *rig.Rig) {
-		ex := marked(r, 3, 1, sinks.Hash("id"))
+		ex := marked(r, 3, sinks.Hash("id"))
 		ex.Attributes = true
 		given := []map[string]string{{"traceparent": "00-é", "": "<"}, nil, {"long": strings.Repeat("\n", 2000)}}
 		source := sources.Gather(r.Source(ex, 0))

@@ -16,9 +16,10 @@ import (
 	"github.com/weir/weir/internal/testkit"
 )
 
-// within reports how long something took. Only a long run requires the target.
-func within(t *testing.T, target time.Duration, what string, do func()) {
+// promptly reports how long something took. Only a long run requires the target.
+func promptly(t *testing.T, what string, do func()) {
 	t.Helper()
+	const target = 4 * time.Second
 	start := time.Now()
 	do()
 	took := time.Since(start)
@@ -37,11 +38,11 @@ func TestCommandsPassOverAServerThatHangs(t *testing.T) {
 	eventually(t, func() error { return c.reports(url, "2 of 3") }) // by when the elections are over
 
 	for i := range scale(3, 12) {
-		within(t, 4*time.Second, "recv", func() { runWeir(t, url, 0, "recv", "x") })
+		promptly(t, "recv", func() { runWeir(t, url, 0, "recv", "x") })
 		if *long {
-			within(t, 4*time.Second, "send", func() { send(t, url, fmt.Sprint("y", i)) })
-			within(t, 4*time.Second, "ls", func() { runWeir(t, url, 0, "ls") })
-			within(t, 4*time.Second, "rm", func() { runWeir(t, url, 0, "rm", fmt.Sprint("y", i)) })
+			promptly(t, "send", func() { send(t, url, fmt.Sprint("y", i)) })
+			promptly(t, "ls", func() { runWeir(t, url, 0, "ls") })
+			promptly(t, "rm", func() { runWeir(t, url, 0, "rm", fmt.Sprint("y", i)) })
 		}
 	}
 }

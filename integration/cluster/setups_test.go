@@ -61,15 +61,24 @@ func TestServersAsPeopleRunThem(t *testing.T) {
 		return "accounts { A { jetstream { " + limits + " }, users: [{user: a}] } }\nno_auth_user: a"
 	}
 	for name, start := range map[string]func(*testing.T) (url string){
-		"a leaf node":    func(t *testing.T) string { return startLeaf(t, "").url() },
-		"a hub's domain": func(t *testing.T) string { return startLeaf(t, "jetstream: disabled").url() + "?domain=hub" },
+		"a leaf node": func(t *testing.T) string {
+			t.Helper()
+			return startLeaf(t, "").url()
+		},
+		"a hub's domain": func(t *testing.T) string {
+			t.Helper()
+			return startLeaf(t, "jetstream: disabled").url() + "?domain=hub"
+		},
 		"a limit for each stream": func(t *testing.T) string {
+			t.Helper()
 			return startAlone(t, account("disk_max_stream_bytes: 30MB, memory_max_stream_bytes: 30MB")).url()
 		},
 		"a limit for each stream, and caps required": func(t *testing.T) string {
+			t.Helper()
 			return startAlone(t, account("disk_max_stream_bytes: 2MB, max_bytes_required: true")).url()
 		},
 		"a limit for each pull": func(t *testing.T) string {
+			t.Helper()
 			s := newServer(t, "alone")
 			s.jetStream = "limits { max_request_batch: 256 }"
 			s.configure("")
@@ -77,19 +86,23 @@ func TestServersAsPeopleRunThem(t *testing.T) {
 			return s.url()
 		},
 		"a cluster with only a one-replica tier": func(t *testing.T) string {
+			t.Helper()
 			config, parameters := operatorWith(t, func(limits *jwt.OperatorLimits) {
 				limits.JetStreamTieredLimits = jwt.JetStreamTieredLimits{"R1": {MemoryStorage: -1, DiskStorage: 1 << 30, Streams: -1, Consumer: -1}}
 			})
 			return startCluster(t, config).url(0) + parameters
 		},
 		"WebSocket": func(t *testing.T) string {
+			t.Helper()
 			return "ws://" + startAlone(t, `websocket { listen: "127.0.0.1:-1", no_tls: true }`).websocket + "/any/path"
 		},
 		"WebSocket over TLS": func(t *testing.T) string {
+			t.Helper()
 			cert, key := certificate(t)
 			return "wss://" + startAlone(t, fmt.Sprintf(`websocket { listen: "127.0.0.1:-1", tls { cert_file: %q, key_file: %q } }`, cert, key)).websocket + "?ca=" + cert
 		},
 		"TLS first": func(t *testing.T) string {
+			t.Helper()
 			cert, key := certificate(t)
 			url := startAlone(t, fmt.Sprintf("tls { cert_file: %q, key_file: %q, handshake_first: true }", cert, key)).url() + "?ca=" + cert
 			_, stderr := runWeir(t, url, 1, "ls")

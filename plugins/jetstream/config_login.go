@@ -47,14 +47,15 @@ func forgetLogin(o *nats.Options) error {
 }
 
 func loginBy(way string, user *url.Userinfo, query url.Values) (nats.Option, error) {
-	if password, ok := user.Password(); ok {
+	switch password, ok := user.Password(); {
+	case ok:
 		return nats.UserInfo(user.Username(), password), nil
-	} else if query.Has("password-file") {
+	case query.Has("password-file"):
 		password, err := renewable(query, "password-file")
 		return nats.UserInfoHandler(func() (string, string) { return user.Username(), password() }), err
-	} else if user != nil || way == "token" {
+	case user != nil || way == "token":
 		return nats.Token(cmp.Or(user.Username(), query.Get(way))), nil
-	} else if way == "token-file" {
+	case way == "token-file":
 		token, err := renewable(query, way)
 		return nats.TokenHandler(token), err
 	}

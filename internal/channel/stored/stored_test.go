@@ -15,6 +15,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/channel/wire"
 	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/sinks"
 	"github.com/weir/weir/sources"
@@ -242,11 +243,7 @@ func TestAnExchangeThatLostItsLabelIsListedAndDeletedByThatName(t *testing.T) {
 		t.Helper()
 		n := s.node()
 		testkit.Check(t, n.produce(exchange("any name", 1, 1), 0, 0, 1))
-		var token string
-		n.link.set(func() {
-			for token = range s.volumes {
-			}
-		})
+		token := wire.Token("any name")
 		wantErr(t, n.Delete(t.Context(), token), weir.ErrNotFound) // which is not its name
 		n.link.set(func() { s.volumes[token].Label, s.volumes[token].Fault = "", "it is lost" })
 		listed := testkit.Must(n.List(t.Context()))
