@@ -58,7 +58,7 @@ var (
 	ErrMismatch = errors.New("the two ends disagree")
 	// ErrSchema means that a block or a producer has other columns than expected.
 	ErrSchema = errors.New("columns differ")
-	// ErrUnsorted means that a row of a sorted exchange is out of order, or has no time.
+	// ErrUnsorted means that a row of a sorted exchange is out of order, or has no time where it needs one.
 	ErrUnsorted = errors.New("rows are out of order")
 	// ErrDuplicate means that an ID or a node's name is in use, or was a moment ago.
 	ErrDuplicate = errors.New("used twice")

@@ -31,6 +31,9 @@ type Stats struct {
 // ChannelStats is a snapshot of a channel, as one of its ends sees it.
 type ChannelStats struct {
 	ChannelID
+	// Ended is set where Producer is -1. A live source of an open exchange keeps one such entry for each
+	// type of channel, with the sums of so many producers that have ended.
+	Ended int `json:"ended,omitempty"`
 	// Type is "local", "chained", "stored", or the scheme of a channel type, such as "nats".
 	Type string `json:"type"`
 	// Peer is the node of the other end, unless the channel is stored.
@@ -102,5 +105,7 @@ func (s Stats) HotPartition() (partition int, share float64, ok bool) {
 		return 0, 0, false
 	}
 	share = float64(rows[partition]) / float64(total)
-	return partition, share, share >= min(0.75, 4/float64(len(rows)))
+	// With few partitions the hot one is much of the mean, so it is compared with the others.
+	others := (1 - share) / float64(len(rows)-1)
+	return partition, share, share >= others*min(4, float64(len(rows))+0.5)
 }

@@ -30,6 +30,7 @@ type content struct {
 	rows, size, retained int
 	kind                 kind
 	watermark            int64
+	key                  *content // the row of a key watermark, on the Go heap
 	marker               string
 }
 

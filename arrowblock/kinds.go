@@ -14,6 +14,7 @@ type kind uint8
 const (
 	kindRows kind = iota
 	kindWatermark
+	kindKeyWatermark
 	kindIdle
 	kindMarker
 )
@@ -39,6 +40,30 @@ func NewWatermark(schema *arrow.Schema, time int64) Block {
 // Watermark returns the time of a Block that is a watermark.
 func (b Block) Watermark() (time int64, ok bool) {
 	return b.get().watermark, b.get().kind == kindWatermark
+}
+
+// NewKeyWatermark is NewWatermark for an exchange with SortBy. It promises that no row will follow that
+// sorts before the last row of at, or before the row of at if that is such a watermark itself. The row
+// needs only the key columns, which are found by name. If at has no row, the Block says nothing.
+//
+// A stage that drops a block's rows sends one made from that block, so that a merge further on need
+// not wait for its next row.
+func NewKeyWatermark(schema *arrow.Schema, at Block) Block {
+	row := at.get().key
+	if n := at.Len(); n > 0 {
+		row = own(gather.Copy(at.rec, gather.Span(n-1, n), memory.DefaultAllocator)).content
+	}
+	if row == nil {
+		return withoutRows(schema, kindRows)
+	}
+	b := withoutRows(schema, kindKeyWatermark)
+	b.key = row
+	return b
+}
+
+// KeyWatermark returns the one row of a Block that is such a watermark. That needs no Release.
+func (b Block) KeyWatermark() (row Block, ok bool) {
+	return Block{b.get().key}, b.get().kind == kindKeyWatermark
 }
 
 // NewIdle returns a Block of no rows which says that watermarks need not wait for its stream,

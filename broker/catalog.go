@@ -21,7 +21,8 @@ import (
 
 // Info describes a stored exchange.
 type Info struct {
-	// Exchange is ready for [Node.Source] and [Node.Sink].
+	// Exchange is ready for [Node.Source] and [Node.Sink]. It is Open until it has been sealed, and
+	// till then Rows and Pending say nothing.
 	Exchange Exchange
 	Schema   *arrow.Schema
 	// Start is the beginning of every partition. Readers that start [From] it
@@ -114,7 +115,7 @@ func describe(x stored.Summary) (info Info, err error) {
 	info = Info{
 		Exchange: Exchange{
 			Query: x.Query, ID: x.ID, Producers: make([]string, x.Producers), Consumers: make([]string, x.Partitions),
-			Order: arrowblock.Order(x.Order), Stored: true, Replicas: x.Volume.Replicas,
+			Order: arrowblock.Order(x.Order), SortBy: x.SortBy, Open: x.Producers == 0, Stored: true, Replicas: x.Volume.Replicas,
 		},
 		Start: sources.Cursor(start), Created: x.Created, Expires: x.Expires,
 		Bytes: x.Volume.Bytes, Copies: x.Volume.Replicas - x.Volume.Missing, Rows: x.Rows, Pending: x.Pending,

@@ -65,6 +65,9 @@ func (n *Node) connect(ctx context.Context) error {
 			return err
 		}
 		config := protocol.Config{Node: c.Name, Incarnation: uint64(time.Now().UnixNano()), Timeouts: c.timeouts(), Early: early}
+		config.Arrived = func(partition string, producer int, peer string, fingerprint uint64) {
+			n.lobby.arrive(partition, arrival{producer, peer, fingerprint, t})
+		}
 		if t.port, err = remote.Start(transport, config, c.Logger); err != nil {
 			return err
 		}

@@ -5,15 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/channel/protocol"
-	"github.com/weir/weir/internal/channel/queue"
 	"github.com/weir/weir/internal/channel/wiring"
 	"github.com/weir/weir/internal/columnar/arrowipc"
 	"github.com/weir/weir/sinks"
@@ -22,8 +18,8 @@ import (
 
 const localType = "local"
 
-// Sink returns the sink of one producer, which a live exchange must place on this
-// node. Its blocks have the given columns. The caller closes it.
+// Sink returns the sink of one producer, which a live exchange must place on this node, unless it
+// is open. Its blocks have the given columns. The caller closes it.
 //
 // In a stored exchange the sink is one attempt, and has finished once the store
 // has all its rows and its commit.
@@ -31,7 +27,17 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 	if schema == nil {
 		return nil, ex.wrap(errors.New("a sink needs a schema"))
 	}
-	id := endID{ex.Query, ex.ID, weir.RoleSink, producer, ex.Stored}
+	p, err := n.plans.check(ex)
+	if err != nil {
+		return nil, err
+	} else if producer < 0 || producer >= ex.producerLimit() {
+		return nil, ex.wrap(fmt.Errorf("there is no producer %d; they run from 0 to %d", producer, ex.producerLimit()-1))
+	}
+	return n.openSink(p, producer, schema, options)
+}
+
+func (n *Node) openSink(p plan, producer int, schema *arrow.Schema, options []sinks.Option) (*sinks.Shuffle, error) {
+	ex, id := p.Exchange, endID{p.Query, p.ID, weir.RoleSink, producer, p.Stored}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if err := n.checkEnd(ex, id); err != nil {
@@ -40,7 +46,7 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 	q := n.query(ex.Query)
 	e := &end{id: id, account: q.send.Child(n.config.EndShare)}
 	w := wiring.Sink{
-		Schema: schema, Order: ex.Order, Compression: arrowipc.Codec(ex.Compression), Abilities: ex.abilities(),
+		Schema: schema, Order: ex.order(), Compression: arrowipc.Codec(ex.Compression), Abilities: ex.abilities(),
 		First: ex.channel(producer, 0), Peers: ex.nodes(ex.Consumers),
 		Account: e.account, Allocator: n.config.Allocator, FlushInterval: cmp.Or(ex.FlushInterval, n.config.FlushInterval),
 		Logger: n.config.Logger, Ended: func(last weir.Stats) { n.retire(q, e, last) },
@@ -48,7 +54,7 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 	if ex.Stored {
 		n.wireStoredSink(&w, ex)
 	} else {
-		n.wireLiveSink(&w, ex)
+		n.wireLiveSink(&w, p)
 	}
 	sink, err := sinks.NewShuffle(w, ex.Route, options...)
 	if err != nil {
@@ -56,20 +62,6 @@ func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...
 	}
 	n.enlist(q, e, ex, sink)
 	return sink, nil
-}
-
-func (n *Node) wireLiveSink(w *wiring.Sink, ex Exchange) {
-	via, _ := n.via(ex.Via) // nil only if all channels are local
-	if via != nil {
-		w.MaxPayload = via.port.MaxPayload()
-	}
-	fingerprint := ex.fingerprint()
-	w.Connect = func(id weir.ChannelID) (channel.Writer, string) {
-		if peer := ex.Consumers[id.Partition]; !ex.isLocal(n.config.Name, peer) {
-			return via.port.OpenSender(protocol.Spec{ID: id, Peer: peer, Fingerprint: fingerprint}), via.scheme
-		}
-		return n.locals.meet(id, fingerprint, weir.RoleSink).Writer(w.Schema), localType
-	}
 }
 
 // Source returns the source of one partition, which a live exchange must place on
@@ -80,82 +72,82 @@ func (n *Node) wireLiveSink(w *wiring.Sink, ex Exchange) {
 // reads against the commit.
 func (n *Node) Source(ex Exchange, partition int, options ...SourceOption) (*sources.Source, error) {
 	width, share := len(ex.Producers), n.config.EndShare
-	if ex.Order != arrowblock.Unsorted {
+	if ex.order().IsSorted() {
 		// A merge waits for one channel at a time, so each needs memory of its own. The
 		// rest is for the block of each that the merge holds.
 		width, share = 1, share*2/3
 	}
 	all, err := n.openSources(ex, partition, width, share, options)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if len(all) > 1 {
+	case len(all) == 1:
+		return all[0], nil
+	case len(ex.SortBy) > 0:
+		return sources.MergeBy(ex.SortBy, all...), nil
+	default:
 		return sources.Merge(ex.Order, all...), nil
 	}
-	return all[0], nil
 }
 
 // Sources is Source, but with a source for each producer, for a reader that
 // keeps them apart. They divide one source's memory, and each yields its own producer's
 // markers and watermarks. The caller closes each.
 func (n *Node) Sources(ex Exchange, partition int, options ...SourceOption) ([]*sources.Source, error) {
+	if ex.Open {
+		return nil, ex.wrap(errors.New("the producers of an open exchange are not known in advance; read it with Source"))
+	}
 	return n.openSources(ex, partition, 1, n.config.EndShare, options)
 }
 
 // openSources makes the sources of a partition, each over width producers.
 func (n *Node) openSources(ex Exchange, partition, width int, share float64, options []SourceOption) ([]*sources.Source, error) {
 	id := endID{ex.Query, ex.ID, weir.RoleSource, partition, ex.Stored}
+	p, err := n.plans.check(ex)
+	if err != nil {
+		return nil, err
+	} else if partition < 0 || partition >= len(ex.Consumers) {
+		return nil, ex.wrap(fmt.Errorf("there is no %s; they run from 0 to %d", id, len(ex.Consumers)-1))
+	}
 	reading, err := readingOf(ex, partition, options)
 	if err != nil {
 		return nil, ex.wrap(err)
 	}
+	label, peers := protocol.PartitionLabel(ex.channel(0, partition)), ex.nodes(ex.Producers)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if err := n.checkEnd(ex, id); err != nil {
 		return nil, err
 	}
-	q, all := n.query(ex.Query), make([]*sources.Source, len(ex.Producers)/width)
-	fingerprint := sync.OnceValue(ex.fingerprint) // which takes long for many partitions, and only a live exchange needs
-	peers := ex.nodes(ex.Producers)
+	q, all := n.query(ex.Query), make([]*sources.Source, max(1, len(ex.Producers)/max(1, width)))
 	for i := range all {
 		e := &end{id: id, account: q.receive.Child(share / float64(len(all)))}
 		w := wiring.Source{
-			Peers: peers, Account: e.account, Abilities: ex.abilities(), Sorted: ex.Order != arrowblock.Unsorted, Timed: ex.timed(),
+			Peers: peers, Account: e.account, Abilities: ex.abilities(), Order: ex.order(), Timed: ex.timed(),
 			Ended: func(last weir.Stats) { n.retire(q, e, last) },
 		}
 		for producer := range width {
 			w.Channels = append(w.Channels, ex.channel(i*width+producer, partition))
 		}
+		if ex.Open {
+			w.Open = &wiring.Open{Partition: ex.channel(-1, partition), Kind: localType, Timeout: n.config.OpenTimeout}
+		}
+		var started func()
 		if ex.Stored {
-			n.wireStoredSource(&w, ex, reading)
+			started = n.wireStoredSource(&w, ex, reading)
 		} else {
-			n.wireLiveSource(&w, ex, fingerprint())
+			started = n.wireLiveSource(&w, p, label, partition)
+			e.leave = func() { n.lobby.leave(label, ex.Open) }
 		}
 		all[i] = sources.New(w)
 		n.enlist(q, e, ex, all[i])
+		started()
 	}
 	return all, nil
 }
 
-func (n *Node) wireLiveSource(w *wiring.Source, ex Exchange, fingerprint uint64) {
-	via, _ := n.via(ex.Via)
-	var lender *protocol.Lender // made for the first remote channel
-	w.Connect = func(id weir.ChannelID) (channel.Reader, string) {
-		peer := ex.Producers[id.Producer]
-		if ex.isLocal(n.config.Name, peer) {
-			return queue.Reader{Queue: n.locals.meet(id, fingerprint, weir.RoleSource)}, localType
-		}
-		if lender == nil {
-			lender = via.port.NewLender(w.Account, len(w.Channels))
-		}
-		return lender.Open(protocol.Spec{ID: id, Peer: peer, Fingerprint: fingerprint}), via.scheme
-	}
-}
-
-// checkEnd returns an error unless this node may create an end.
+// checkEnd returns an error unless this node may create an end, which the exchange has.
 func (n *Node) checkEnd(ex Exchange, id endID) error {
-	if err := ex.Validate(); err != nil {
-		return err
-	}
 	own, others := ex.Producers, ex.Consumers
 	if id.role == weir.RoleSource {
 		own, others = others, own
@@ -167,17 +159,17 @@ func (n *Node) checkEnd(ex Exchange, id endID) error {
 	switch {
 	case n.closed:
 		return n.errClosed()
-	case id.index < 0 || id.index >= len(own):
-		return ex.wrap(fmt.Errorf("there is no %s; they run from 0 to %d", id, len(own)-1))
 	case ex.Stored:
 		_, err := n.store(ex.Via)
 		return ex.wrap(err)
-	case own[id.index] != n.config.Name:
+	case n.config.Name == "":
+		return ex.wrap(errors.New("a node with no name takes part only in stored exchanges"))
+	case len(own) > 0 && own[id.index] != n.config.Name:
 		return ex.wrap(fmt.Errorf("%s belongs on node %q, and this is %q", id, own[id.index], n.config.Name))
 	case used || n.queries[ex.Query].has(id):
 		return ex.wrap(fmt.Errorf("%s is %w; give each run of a query an ID of its own", id, weir.ErrDuplicate))
 	}
-	if slices.ContainsFunc(others, func(peer string) bool { return !ex.isLocal(n.config.Name, peer) }) {
+	if ex.Open && ex.Via != "" || slices.ContainsFunc(others, func(peer string) bool { return !ex.isLocal(n.config.Name, peer) }) {
 		_, err := n.via(ex.Via)
 		return ex.wrap(err)
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel/wiring"
 	"github.com/weir/weir/internal/columnar/arrowipc"
-	"github.com/weir/weir/internal/columnar/timeline"
+	"github.com/weir/weir/internal/columnar/sorting"
 	"github.com/weir/weir/sinks"
 )
 
@@ -39,12 +39,19 @@ type Exchange struct {
 	// Producers has the node of each producer, and Consumers the node that reads each
 	// partition. A node may appear several times. In a stored exchange only their
 	// lengths count.
-	Producers []string    `json:"producers"`
-	Consumers []string    `json:"consumers"`
-	Route     sinks.Route `json:"route,omitzero"`
+	Producers []string `json:"producers"`
+	Consumers []string `json:"consumers"`
+	// Open takes the place of Producers, for producers that are not known in advance. Any node may
+	// start one at any time, with the next number from 0, and readers end once [Node.Seal] has said how
+	// many there are. Rows then have no order, markers or watermarks. A node of the first release refuses it.
+	Open  bool        `json:"open,omitempty"`
+	Route sinks.Route `json:"route,omitzero"`
 	// Order declares that each producer sends its rows sorted by time. Sinks check
 	// that, and a source merges its producers, so each partition is in that order too.
 	Order arrowblock.Order `json:"order,omitempty"`
+	// SortBy is Order for rows that are sorted by other columns. A node of the first release
+	// refuses an exchange that has it.
+	SortBy []arrowblock.SortKey `json:"sort_by,omitempty"`
 	// Compression applies to blocks that leave their node. It is off by default, and
 	// left out while it saves less than an eighth.
 	Compression Compression `json:"compression,omitempty"`
@@ -55,7 +62,7 @@ type Exchange struct {
 	// FlushInterval, and gives [weir.ErrMismatch] to a peer that has one set.
 
 	// Markers lets producers call [sinks.Sink.Mark]. A source yields each marker once, after all
-	// rows that were sent before it and before any that were sent after. It cannot go with Order,
+	// rows that were sent before it and before any that were sent after. It cannot go with an order,
 	// as a merge would take a producer's later rows before another's earlier ones.
 	Markers bool `json:"markers,omitempty"`
 	// Watermarks lets producers send watermarks though their rows are in no order. A source yields
@@ -116,20 +123,22 @@ func (ex Exchange) Validate() error {
 		err = errors.New("FlushInterval cannot be negative")
 	case ex.Stored && ex.abilities() != wiring.Abilities{}:
 		err = errors.New("a stored exchange keeps only rows: Markers, Watermarks and Attributes are for a live one")
-	case ex.Order != arrowblock.Unsorted && ex.Markers:
+	case ex.order().IsSorted() && ex.Markers:
 		err = errors.New("a sorted exchange cannot have Markers: rows on both sides of one could not be kept in order")
-	case ex.Order != arrowblock.Unsorted && ex.Watermarks:
-		err = errors.New("a sorted exchange has watermarks already; Watermarks is for one with no Order")
+	case ex.order().IsSorted() && ex.Watermarks:
+		err = errors.New("a sorted exchange has watermarks already; Watermarks is for one with no Order or SortBy")
 	case ex.Stored && len(ex.Consumers) > maxStoredPartitions:
 		err = fmt.Errorf("%w: the limit on stored partitions is %d", weir.ErrTooLarge, maxStoredPartitions)
-	case len(ex.Producers) == 0 || len(ex.Consumers) == 0:
+	case ex.Open && (len(ex.Producers) > 0 || ex.order().IsSorted() || ex.Markers || ex.Watermarks):
+		err = errors.New("an open exchange has no Producers, order, Markers or Watermarks: a reader could not wait for producers that it does not know")
+	case len(ex.Producers) == 0 && !ex.Open || len(ex.Consumers) == 0:
 		err = errors.New("it needs at least one producer and one partition")
 	case max(len(ex.Producers), len(ex.Consumers)) > MaxPartitions:
 		err = fmt.Errorf("%w: the limit on producers and on partitions is %d", weir.ErrTooLarge, MaxPartitions)
 	case !ex.Stored && (slices.Contains(ex.Producers, "") || slices.Contains(ex.Consumers, "")):
 		err = errors.New("a producer or partition has no node name")
 	default:
-		err = cmp.Or(ex.Route.Validate(len(ex.Consumers)), timeline.Validate(ex.Order), arrowipc.Codec(ex.Compression).Validate())
+		err = cmp.Or(ex.Route.Validate(len(ex.Consumers)), ex.order().Validate(), arrowipc.Codec(ex.Compression).Validate())
 	}
 	return ex.wrap(err)
 }
@@ -147,6 +156,8 @@ func (ex Exchange) fingerprint() uint64 {
 	text, _ := json.Marshal(ex) // strings and numbers cannot fail
 	return xxh3.Hash(text)
 }
+
+func (ex Exchange) order() sorting.Order { return sorting.Order{Time: ex.Order, By: ex.SortBy} }
 
 func (ex Exchange) abilities() wiring.Abilities {
 	return wiring.Abilities{Markers: ex.Markers, Watermarks: ex.Watermarks, Attributes: ex.Attributes}

@@ -31,6 +31,8 @@ type Node struct {
 	types         []*channelType
 	survey        plugins.Survey // may be nil
 	surveyErr     error
+	plans         *plans
+	lobby         *lobby
 	stopSweeping  func()
 	closing       sync.Once
 	closeErr      error
@@ -57,6 +59,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	}
 	n := &Node{
 		config: config, run: rand.Text(), opened: time.Now(), send: budget.New(config.SendMemory), receive: budget.New(config.ReceiveMemory),
+		plans: newPlans(), lobby: newLobby(config.timeouts().Retention()),
 		queries: map[string]*query{}, locals: rendezvous{node: config.Name, timeouts: config.timeouts()},
 	}
 	n.used.TTL, n.aborted.TTL = config.timeouts().Retention(), config.timeouts().Retention()
@@ -80,6 +83,8 @@ func (n *Node) sweep(elapsed time.Duration) {
 	n.used.Advance(elapsed)
 	n.aborted.Advance(elapsed)
 	n.locals.sweep(elapsed)
+	n.lobby.sweep(elapsed)
+	n.plans.sweep(elapsed)
 }
 
 // Name returns the node's name.

@@ -19,7 +19,9 @@ type endID struct {
 }
 
 func (id endID) String() string {
-	if id.role == weir.RoleSink {
+	if id.role == weir.RoleSink && id.index < 0 {
+		return "the seal"
+	} else if id.role == weir.RoleSink {
 		return fmt.Sprint("producer ", id.index)
 	}
 	return fmt.Sprint("partition ", id.index)
@@ -34,6 +36,7 @@ type owner interface {
 type end struct {
 	id      endID
 	account *budget.Account
+	leave   func() // for a live source: takes its partition out of the lobby
 	// These are set when it is enlisted.
 	owner
 	born  time.Time
@@ -89,6 +92,9 @@ func (n *Node) retire(q *query, e *end, last weir.Stats) {
 	q.ids[e.id]--
 	if q.ids[e.id] == 0 {
 		delete(q.ids, e.id)
+		if e.leave != nil {
+			e.leave()
+		}
 	}
 	leaked := e.account.Close()
 	if len(q.ends) == 0 {

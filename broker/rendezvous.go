@@ -26,7 +26,8 @@ type waiter struct {
 	late        bool
 }
 
-func (r *rendezvous) meet(id weir.ChannelID, fingerprint uint64, as weir.Role) *queue.Queue {
+// meet returns the queue of a channel, and whether this is its first end.
+func (r *rendezvous) meet(id weir.ChannelID, fingerprint uint64, as weir.Role) (q *queue.Queue, first bool) {
 	if w := r.waiting[id]; w != nil && w.first != as {
 		delete(r.waiting, id)
 		if w.fingerprint != fingerprint {
@@ -35,14 +36,14 @@ func (r *rendezvous) meet(id weir.ChannelID, fingerprint uint64, as weir.Role) *
 			w = new(waiter)
 			w.queue.Fail(channel.ErrOtherExchange)
 		}
-		return &w.queue
+		return &w.queue, false
 	}
 	if r.waiting == nil {
 		r.waiting = map[weir.ChannelID]*waiter{}
 	}
 	w := &waiter{fingerprint: fingerprint, first: as, since: r.now}
 	r.waiting[id] = w
-	return &w.queue
+	return &w.queue, true
 }
 
 // sweep fails the queues whose second end is late. They stay a while longer, so

@@ -79,7 +79,10 @@ func (all totals) with(role weir.Role, stats weir.Stats) totals {
 		}
 		t := &all[i]
 		t.Rows, t.Bytes, t.Dropped, t.Resends = t.Rows+c.Rows, t.Bytes+c.Bytes, t.Dropped+c.Dropped, t.Resends+c.Resends
-		t.Channels, t.Blocked, t.Starved = t.Channels+1, t.Blocked+c.Blocked, t.Starved+c.Starved
+		t.Channels, t.Blocked, t.Starved = t.Channels+int64(c.Ended), t.Blocked+c.Blocked, t.Starved+c.Starved
+		if c.Producer >= 0 {
+			t.Channels++
+		}
 		if c.State == weir.Aborted || c.State == weir.Failed {
 			t.Failures++
 		}

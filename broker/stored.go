@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -71,8 +72,12 @@ func readingOf(ex Exchange, partition int, options []SourceOption) (reading stor
 func (ex Exchange) definition() stored.Definition {
 	route, _ := json.Marshal(ex.Route) // strings and numbers cannot fail
 	d := stored.Definition{
-		Format: stored.Format, Name: ex.Name(), Query: ex.Query, ID: ex.ID,
-		Producers: len(ex.Producers), Partitions: len(ex.Consumers), Route: route, Order: string(ex.Order), Created: time.Now().UTC(),
+		Format: 1, Name: ex.Name(), Query: ex.Query, ID: ex.ID,
+		Producers: len(ex.Producers), Partitions: len(ex.Consumers), Route: route, Order: string(ex.Order), SortBy: ex.SortBy, Open: ex.Open,
+		Created: time.Now().UTC(),
+	}
+	if len(ex.SortBy) > 0 || ex.Open {
+		d.Format = 2
 	}
 	if ex.TTL > 0 {
 		d.Expires = d.Created.Add(ex.TTL)
@@ -94,8 +99,23 @@ func (n *Node) wireStoredSink(w *wiring.Sink, ex Exchange) {
 	}
 }
 
-func (n *Node) wireStoredSource(w *wiring.Source, ex Exchange, reading stored.Reading) {
+func (n *Node) wireStoredSource(w *wiring.Source, ex Exchange, reading stored.Reading) (started func()) {
 	store, _ := n.store(ex.Via) // checkEnd has checked
-	reader := store.NewReader(ex.definition(), reading, w.Account)
-	w.Connect = func(id weir.ChannelID) (channel.Reader, string) { return reader.Open(id), storedType }
+	if w.Open == nil {
+		w.Connect = storedConnect(store.NewReader(ex.definition(), reading, w.Account))
+		return func() {}
+	}
+	w.Open.Kind, w.Open.Stored = storedType, true
+	w.Open.Start = reading.From.Of(ex.Name(), w.Open.Partition.Partition)
+	ctx, cancel := context.WithCancel(context.Background())
+	retire := w.Ended
+	w.Ended = func(last weir.Stats) {
+		cancel()
+		retire(last)
+	}
+	return func() { go joinStored(ctx, store, ex, reading, *w, w.Open.Roster) }
+}
+
+func storedConnect(reader *stored.Reader) wiring.Connect {
+	return func(id weir.ChannelID) (channel.Reader, string) { return reader.Open(id), storedType }
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/channel/framing"
 )
 
 // Ready implements [Sink].
@@ -83,7 +83,7 @@ func (s *Shuffle) Flush() {
 	s.tellOutlets(hurry)
 }
 
-// flush passes on every row that waits, and then tells the channels how far in time the producer has come.
+// flush passes on every row that waits, and then tells the channels how far the producer has come.
 func (s *Shuffle) flush() {
 	s.tellOutlets(mustFlush)
 	if s.eventTime.isUnsent() {
@@ -92,17 +92,23 @@ func (s *Shuffle) flush() {
 	if s.order == nil {
 		return
 	}
-	var watermark arrowblock.Block // made only if it is needed
-	for i, o := range s.outlets {
-		if s.order.isBehind(i) {
-			time := s.order.tell(i)
-			if watermark.Schema() == nil {
-				watermark = arrowblock.NewWatermark(s.memory.Schema, time)
-			}
-			o.put(watermark)
+	var behind []outlet
+	for _, i := range s.order.takeBehind() {
+		if i < len(s.outlets) { // a broadcast has fewer than channels
+			behind = append(behind, s.outlets[i])
 		}
 	}
-	watermark.Release()
+	if behind == nil {
+		return
+	}
+	watermark := s.order.line.Watermark(framing.NoColumns)
+	if row, ok := watermark.KeyWatermark(); ok { // which may be too long for a report
+		s.putNote(framing.KeyNote(row), behind)
+		return
+	}
+	for _, o := range behind {
+		o.put(watermark)
+	}
 }
 
 // tellOutlets also gives back the memory that the event frees, and the reserve.

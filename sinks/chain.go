@@ -43,8 +43,9 @@ func (c *chain) Send(ctx context.Context, block arrowblock.Block) error {
 		return c.refusal()
 	}
 	_, isWatermark := block.Watermark()
+	_, isKeyWatermark := block.KeyWatermark()
 	_, isMarker := block.Marker()
-	if ctx.Err() != nil || block.Len() == 0 && !isWatermark && !isMarker && !block.Idle() {
+	if ctx.Err() != nil || block.Len() == 0 && !isWatermark && !isKeyWatermark && !isMarker && !block.Idle() {
 		return ctx.Err()
 	}
 	c.stats.Rows += int64(block.Len())

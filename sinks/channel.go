@@ -36,7 +36,8 @@ func (c *Channel) TrySend(block arrowblock.Block) error {
 // choiceFor returns nil for a block that may become a note, which needs room even if this
 // channel has ended.
 func (c *Channel) choiceFor(block arrowblock.Block) *Channel {
-	if s := c.shuffle; block.Len() == 0 && (s.markers || s.eventTime != nil) {
+	_, isKeyWatermark := block.KeyWatermark()
+	if s := c.shuffle; isKeyWatermark || block.Len() == 0 && (s.markers || s.eventTime != nil) {
 		return nil
 	}
 	return c

@@ -7,6 +7,7 @@ import (
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/channel/framing"
 	"github.com/weir/weir/internal/columnar/gather"
+	"github.com/weir/weir/internal/memory/budget"
 )
 
 // encoded is what remote and stored outlets share: rows leave the node as Arrow IPC.
@@ -30,10 +31,9 @@ func (e *encoded[W]) putRows(block arrowblock.Block, batchSize int) {
 	}
 }
 
-// putNote never happens in a stored exchange, which broker.Exchange.Validate sees to.
-func (e *encoded[W]) putNote(note arrowblock.Block, _ int) {
+func (e *encoded[W]) putNote(note arrowblock.Block, charge budget.Charge) {
 	e.sendSchema()
-	e.encoder.SendNote(note, e)
+	e.encoder.SendNote(note, charge, e)
 }
 
 // isIdle reports whether some channel has nothing that waits to be acknowledged.

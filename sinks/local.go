@@ -42,9 +42,7 @@ func (l *local) put(item arrowblock.Block) {
 	}
 }
 
-func (l *local) putNote(note arrowblock.Block, size int) {
-	l.push(note, l.memory.Account.Charge(int64(noteSize+size), len(l.writers)))
-}
+func (l *local) putNote(note arrowblock.Block, charge budget.Charge) { l.push(note, charge) }
 
 func (l *local) push(block arrowblock.Block, charge budget.Charge) {
 	l.sent += int64(block.Size())

@@ -1,14 +1,15 @@
 package sinks
 
 import (
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/channel/framing"
 	"github.com/weir/weir/internal/channel/wiring"
+	"github.com/weir/weir/internal/columnar/sorting"
 )
 
 // NewShuffle is for package broker alone: programs call broker.Node.Sink. If it
@@ -19,7 +20,7 @@ func NewShuffle(w wiring.Sink, route Route, opts ...Option) (_ *Shuffle, err err
 		opt(&o)
 	}
 	if o.Prerouted {
-		route, w.Order = Direct(), arrowblock.Unsorted
+		route, w.Order = Direct(), sorting.Order{}
 	}
 	n := len(w.Peers)
 	s := &Shuffle{
@@ -27,7 +28,12 @@ func NewShuffle(w wiring.Sink, route Route, opts ...Option) (_ *Shuffle, err err
 		flushInterval: w.FlushInterval, onEnd: w.Ended, checked: w.Schema,
 		memory: framing.NewMemory(w.Schema, w.Account, w.Allocator, n), open: n, unended: n,
 	}
-	if s.scatter, err = newScatter(route, o.Router, w.Schema, n); err != nil {
+	if o.HeavyKeys && route.Kind != KindHash {
+		return nil, errors.New("the option sinks.WithHeavyKeys is for a hash route")
+	} else if o.HeavyKeys {
+		s.sample = newKeySample(route.Columns)
+	}
+	if s.scatter, err = newScatter(route, o.Router, w.Schema, n, s.sample); err != nil {
 		return nil, err
 	}
 	encoder, err := framing.NewEncoder(s.memory, w.Compression, w.MaxPayload)
@@ -57,7 +63,7 @@ func NewShuffle(w wiring.Sink, route Route, opts ...Option) (_ *Shuffle, err err
 	}
 	w.Account.WatchRoom(wakeAt, s.room.Set)
 	if attributes.Kind != "" {
-		s.putNote(attributes)
+		s.putNote(attributes, s.outlets)
 	}
 	for _, c := range s.channels {
 		c.end.Watch(func() {

@@ -20,8 +20,8 @@ const MaxMarkerSize = 1 << 10
 // maxAttributes is the most bytes of a sink's attributes, keys and values together.
 const maxAttributes = 2 << 10
 
-// noteSize is about what a note takes beyond its value.
-const noteSize = 128
+// noteSize is about what a note takes in each channel, beyond its value.
+const noteSize = 256
 
 // eventTime is how far a producer has come in an exchange with Watermarks.
 type eventTime struct {
@@ -77,11 +77,16 @@ func (s *Shuffle) sendWithoutRows(block arrowblock.Block) error {
 			return err
 		}
 		s.flush()
-		s.putNote(framing.Note{Kind: framing.Marker, Value: string(payload)})
-	case isWatermark && s.order != nil && s.order.isAhead(time):
-		s.order.line.Promise(time)
+		s.putNote(framing.Note{Kind: framing.Marker, Value: string(payload)}, s.outlets)
+	case s.order != nil:
+		further, err := s.order.promise(block)
+		if !further {
+			return err
+		}
 		s.flush()
-		return nil // such a watermark takes no memory
+		if isWatermark {
+			return nil // one of time takes no memory
+		}
 	case isWatermark && s.eventTime != nil:
 		if time > s.eventTime.latest {
 			s.eventTime.latest, s.eventTime.unsent = time, true
@@ -102,7 +107,7 @@ func (s *Shuffle) becomeIdle() {
 	if s.state == weir.Running && s.eventTime != nil && !s.eventTime.idle {
 		s.flush()
 		s.eventTime.idle = true
-		s.putNote(framing.Note{Kind: framing.Idle})
+		s.putNote(framing.Note{Kind: framing.Idle}, s.outlets)
 	}
 }
 
@@ -118,15 +123,22 @@ func (s *Shuffle) endIdleness() {
 // putEventTime is for when no row waits in an outlet.
 func (s *Shuffle) putEventTime() {
 	s.eventTime.unsent = false
-	s.putNote(framing.Note{Kind: framing.Watermark, Value: strconv.FormatInt(s.eventTime.latest, 10)})
+	s.putNote(framing.Note{Kind: framing.Watermark, Value: strconv.FormatInt(s.eventTime.latest, 10)}, s.outlets)
 }
 
-// putNote is for when no row waits in an outlet.
-func (s *Shuffle) putNote(note framing.Note) {
-	block := note.Block()
-	for _, o := range s.outlets {
-		if o.isOpen() {
-			o.putNote(block, len(note.Value))
+// putNote is for when no row waits in those outlets. Their channels share the note, and its charge.
+func (s *Shuffle) putNote(note framing.Note, outlets []outlet) {
+	holders := 0
+	for _, o := range outlets {
+		holders += o.noteHolders()
+	}
+	if holders == 0 {
+		return
+	}
+	block, charge := note.Block(), s.memory.Account.Charge(int64(len(note.Value)+holders*noteSize), holders)
+	for _, o := range outlets {
+		if o.noteHolders() > 0 {
+			o.putNote(block, charge)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package sinks
 
 import (
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/apache/arrow/go/v15/arrow"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
+	"github.com/weir/weir/internal/columnar/sorting"
 	"github.com/weir/weir/internal/testkit"
 )
 
@@ -22,30 +24,28 @@ func blockAt(times ...arrow.Timestamp) arrowblock.Block {
 }
 
 func TestOnlyOutletsThatAreBehindGetAWatermark(t *testing.T) {
-	o := testkit.Must(newOrder(onlyTimes, arrowblock.Descending, 3))
-	wantBehind := func(time int64, want ...bool) {
+	o := testkit.Must(newOrder(onlyTimes, sorting.Order{Time: arrowblock.Descending}, 3))
+	wantBehind := func(time int64, want ...int) {
 		t.Helper()
-		for outlet := range want {
-			behind := o.isBehind(outlet)
-			if got := o.tell(outlet); behind != want[outlet] || behind && got != time {
-				t.Errorf("outlet %d is behind (%t) at %d, want %t at %d", outlet, behind, got, want[outlet], time)
-			}
+		at, _ := o.line.Watermark(onlyTimes).Watermark()
+		if got := o.takeBehind(); !slices.Equal(got, want) || len(got) > 0 && at != time {
+			t.Errorf("the outlets %v are behind %d, want %v behind %d", got, at, want, time)
 		}
 	}
-	wantBehind(0, false, false, false)
+	further := func(time int64) bool { return testkit.Must(o.promise(arrowblock.NewWatermark(onlyTimes, time))) }
+	wantBehind(0)
 
 	testkit.Check(t, o.check(blockAt(9, 7, 5)))
 	o.routed(0, 1)
 	o.routed(1, 2)
 	o.pass()
-	wantBehind(5, true, false, true)
-	wantBehind(5, false, false, false)
+	wantBehind(5, 0, 2)
+	wantBehind(5)
 
-	if o.isAhead(6) || o.isAhead(5) || !o.isAhead(4) {
+	if further(6) || further(5) || !further(4) {
 		t.Error("a watermark counts only if it is further")
 	}
-	o.line.Promise(4)
-	wantBehind(4, true, true, true)
+	wantBehind(4, 0, 1, 2)
 	if err := o.check(blockAt(5)); !errors.Is(err, weir.ErrUnsorted) {
 		t.Errorf("a row behind the watermark gives %v", err)
 	}

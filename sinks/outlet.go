@@ -6,6 +6,7 @@ import (
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/channel/framing"
+	"github.com/weir/weir/internal/memory/budget"
 )
 
 // An outlet is the way into a channel: local.go, remote.go or stored.go. In a broadcast the
@@ -13,11 +14,12 @@ import (
 //
 // What an outlet is given reaches its channels in that order. The Shuffle's lock guards it.
 type outlet interface {
-	// put takes a whole block of rows, or a sorted exchange's watermark. It retains what it needs. Rows that
+	// put takes a whole block of rows, or the watermark of an order in time. It retains what it needs. Rows that
 	// are routed by key do not come this way, but through batch.
 	put(item arrowblock.Block)
-	// putNote takes the block of a framing.Note with a value of so many bytes, while no row waits.
-	putNote(note arrowblock.Block, size int)
+	// putNote takes the block of a framing.Note while no row waits, for so many holders of its charge.
+	putNote(note arrowblock.Block, charge budget.Charge)
+	noteHolders() int
 	// batch returns where rows that are routed by key collect.
 	batch() *framing.Batch
 	handle(event)
@@ -26,8 +28,6 @@ type outlet interface {
 	add(channel.Writer)
 	// remove takes one away. Rows that wait when the last is removed are dropped.
 	remove(channel.Writer)
-	// isOpen reports whether any is left.
-	isOpen() bool
 	// bytes returns how much it has passed to each channel, and how much still waits in it.
 	bytes() (sent, waiting int64)
 }
@@ -57,7 +57,7 @@ type outletBase[W channel.Writer] struct {
 
 func (e *outletBase[W]) batch() *framing.Batch { return e.rows }
 
-func (e *outletBase[W]) isOpen() bool { return len(e.writers) > 0 }
+func (e *outletBase[W]) noteHolders() int { return len(e.writers) }
 
 func (e *outletBase[W]) bytes() (sent, waiting int64) { return e.sent, int64(e.rows.Size()) }
 

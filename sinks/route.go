@@ -1,6 +1,7 @@
 package sinks
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel/wiring"
+	"github.com/weir/weir/internal/columnar/keys"
+	"github.com/weir/weir/internal/columnar/sorting"
 )
 
 // A Route says how rows find their partition. It is plain data, the same for
@@ -26,6 +29,15 @@ type Route struct {
 	Bounds []string `json:"bounds,omitempty"`
 	// Bucket is the width of a time bucket.
 	Bucket time.Duration `json:"bucket_ns,omitempty"`
+
+	// A node of the first release refuses a route with any of the rest.
+
+	// SortBy is the order of a route by ranges of keys.
+	SortBy []arrowblock.SortKey `json:"sort_by,omitempty"`
+	// Skew is what a hash route does with Keys.
+	Skew Skew `json:"skew,omitempty"`
+	// Keys is an Arrow IPC stream: the bounds for SortBy, or the keys for Skew.
+	Keys []byte `json:"keys,omitempty"`
 }
 
 // A RouteKind names a way of routing.
@@ -37,6 +49,7 @@ const (
 	KindRoundRobin RouteKind = "round-robin"
 	KindHash       RouteKind = "hash"
 	KindRange      RouteKind = "range"
+	KindKeyRange   RouteKind = "key-range" // of RangeBy
 	KindTimeBucket RouteKind = "time-bucket"
 	KindBroadcast  RouteKind = "broadcast"
 	KindCustom     RouteKind = "custom"
@@ -86,7 +99,7 @@ func Custom() Route { return Route{Kind: KindCustom} }
 
 // Validate reports what is wrong with a Route to so many partitions, whatever the schema.
 func (r Route) Validate(partitions int) error {
-	kinds := []RouteKind{KindDirect, KindRoundRobin, KindHash, KindRange, KindTimeBucket, KindBroadcast, KindCustom}
+	kinds := []RouteKind{KindDirect, KindRoundRobin, KindHash, KindRange, KindKeyRange, KindTimeBucket, KindBroadcast, KindCustom}
 	switch {
 	case !slices.Contains(kinds, r.Kind):
 		return fmt.Errorf("there is no route %q; choose from %q", r.Kind, kinds)
@@ -102,13 +115,20 @@ func (r Route) Validate(partitions int) error {
 		return errors.New("only a hash route takes columns or a seed, and a range route one column")
 	case r.Kind != KindRange && len(r.Bounds) > 0, r.Kind != KindTimeBucket && r.Bucket != 0:
 		return errors.New("only a range route takes bounds, and only a time bucket a width")
+	case (r.Kind == KindKeyRange) != (len(r.SortBy) > 0):
+		return errors.New("a route by ranges of keys, and no other, takes SortBy")
+	case r.Kind == KindKeyRange && r.Skew == "":
+		_, err := r.bounds(partitions)
+		return cmp.Or(sorting.Order{By: r.SortBy}.Validate(), err)
+	case (r.Skew != "" || len(r.Keys) > 0) && (r.Kind != KindHash || len(r.Keys) == 0 || r.Skew != SkewSpread && r.Skew != SkewReplicate):
+		return errors.New("only a hash route takes keys to spread or replicate; set them with Spread or Replicate")
 	default:
-		return nil
+		return keys.MayAscend(r.Bounds)
 	}
 }
 
 // A Router writes the partition of each row of block into partitions, which has
-// one element for each row. It runs on the sending goroutine. If it returns an
+// one element for each row, or else [Everywhere]. It runs on the sending goroutine. If it returns an
 // error, Send accepts nothing and returns that error.
 type Router func(block arrowblock.Block, partitions []int32) error
 

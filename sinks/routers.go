@@ -9,10 +9,11 @@ import (
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/columnar/keys"
 	"github.com/weir/weir/internal/columnar/layout"
-	"github.com/weir/weir/internal/columnar/timeline"
+	"github.com/weir/weir/internal/columnar/sorting"
 )
 
-func hashRouter(route Route, schema *arrow.Schema, n int) (Router, error) {
+// hashRouter shows each block to sample, unless that is nil.
+func hashRouter(route Route, schema *arrow.Schema, n int, sample *keySample) (Router, error) {
 	seed := uint64(n)
 	if route.Seed != nil {
 		seed = *route.Seed
@@ -21,9 +22,20 @@ func hashRouter(route Route, schema *arrow.Schema, n int) (Router, error) {
 	if err != nil {
 		return nil, err
 	}
+	skewed, err := newSkewedKeys(route, seed, n)
+	if err != nil {
+		return nil, err
+	}
 	return func(block arrowblock.Block, partitions []int32) error {
-		for i, hash := range hasher.Hash(block) {
+		hashes := hasher.Hash(block)
+		for i, hash := range hashes {
 			partitions[i] = int32(arrowblock.Partition(hash, n))
+		}
+		if skewed != nil {
+			skewed.reroute(hashes, partitions)
+		}
+		if sample != nil {
+			sample.see(block, hashes)
 		}
 		return nil
 	}, nil
@@ -31,7 +43,7 @@ func hashRouter(route Route, schema *arrow.Schema, n int) (Router, error) {
 
 // rangeRouter is for ranges and for time buckets.
 func rangeRouter(route Route, schema *arrow.Schema, n int) (Router, error) {
-	column, err := timeline.Column(schema)
+	column, err := sorting.Column(schema)
 	if len(route.Columns) > 0 {
 		column, err = layout.Column(schema, route.Columns[0])
 	}

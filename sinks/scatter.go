@@ -18,18 +18,21 @@ type scatter struct {
 	partitions []int32 // of each row
 	rows       []int32 // grouped, each group in order
 	groupEnds  []int32 // of each partition's group
+	everywhere []int32 // the rows that are in no group, as they are for all
 	dealer     framing.Dealer
 }
 
 // newScatter returns nil for a route that moves whole blocks.
-func newScatter(route Route, custom Router, schema *arrow.Schema, n int) (*scatter, error) {
+func newScatter(route Route, custom Router, schema *arrow.Schema, n int, sample *keySample) (*scatter, error) {
 	if (route.Kind == KindCustom) != (custom != nil) {
 		return nil, errors.New("the route sinks.Custom and the option sinks.WithRouter go together")
 	}
 	var err error
 	switch route.Kind {
 	case KindHash:
-		custom, err = hashRouter(route, schema, n)
+		custom, err = hashRouter(route, schema, n, sample)
+	case KindKeyRange:
+		custom, err = keyRangeRouter(route, schema, n)
 	case KindRange, KindTimeBucket:
 		custom, err = rangeRouter(route, schema, n)
 	}
@@ -48,27 +51,44 @@ func (s *scatter) group(block arrowblock.Block) error {
 		return err
 	}
 	clear(groupEnds)
+	s.everywhere = s.everywhere[:0]
 	for row, p := range partitions {
-		if uint(p) >= uint(len(groupEnds)) {
+		switch {
+		case uint(p) < uint(len(groupEnds)):
+			groupEnds[p]++
+		case p == Everywhere:
+			s.everywhere = append(s.everywhere, int32(row))
+		default:
 			return fmt.Errorf("the router sent row %d to partition %d, and there are %d", row, p, len(groupEnds))
 		}
-		groupEnds[p]++
 	}
 	var start int32
 	for p, count := range groupEnds {
 		groupEnds[p], start = start, start+count
 	}
 	for row, p := range partitions {
-		rows[groupEnds[p]] = int32(row)
-		groupEnds[p]++
+		if uint(p) < uint(len(groupEnds)) {
+			rows[groupEnds[p]] = int32(row)
+			groupEnds[p]++
+		}
 	}
 	return nil
 }
 
-// of returns the rows of one partition.
+// of returns the rows of one partition, in order.
 func (s *scatter) of(partition int) []int32 {
-	if partition == 0 {
-		return s.rows[:s.groupEnds[0]]
+	own := s.rows[:s.groupEnds[partition]]
+	if partition > 0 {
+		own = own[s.groupEnds[partition-1]:]
 	}
-	return s.rows[s.groupEnds[partition-1]:s.groupEnds[partition]]
+	switch {
+	case len(s.everywhere) == 0:
+		return own
+	case len(own) == 0:
+		return s.everywhere
+	default:
+		both := slices.Concat(own, s.everywhere)
+		slices.Sort(both)
+		return both
+	}
 }

@@ -35,6 +35,7 @@ type Shuffle struct {
 	room    gate.Gate // shut while the sink is full
 	signals signals
 	stalls  stalls
+	sample  *keySample // nil without WithHeavyKeys
 
 	// Guarded by life.mu. The lock order is shuffle, node, channel, pool. A call
 	// against that order only signals, through room or signals.

@@ -35,7 +35,7 @@ type Sink interface {
 	// Send also takes the blocks of no rows that a source yields, so a task forwards them as it
 	// does rows. A marker is as in Mark, and an idle block as in Idle. A watermark goes to every
 	// reader within FlushInterval, unless a later one replaces it first. It is ignored if it is
-	// no further than the last, or the exchange has neither Order nor Watermarks.
+	// no further than the last, or the exchange has no Order, SortBy or Watermarks.
 	Send(ctx context.Context, block arrowblock.Block) error
 	// TrySend is Send, but returns [weir.ErrFull] instead of waiting.
 	TrySend(block arrowblock.Block) error

@@ -18,6 +18,9 @@ func (s *stored) put(item arrowblock.Block) {
 	}
 }
 
+// noteHolders is zero for the same reason. A watermark is the only note that a stored exchange allows.
+func (s *stored) noteHolders() int { return 0 }
+
 func (s *stored) handle(e event) {
 	switch e {
 	case mustFlush, overdue: // the store's writer holds frames back itself, so a channel may never be idle

@@ -21,22 +21,31 @@ import (
 func New(w wiring.Source) *Source {
 	var inputs []*input
 	for _, id := range w.Channels {
-		end, kind := w.Connect(id)
-		base := channelFeed{end: end, sorted: w.Sorted, counts: weir.ChannelStats{ChannelID: id, Type: kind, Peer: w.Peers[id.Producer]}}
-		in := &input{unsortedWatermarks: w.Watermarks}
-		// This is the one place that asks which kind a channel is.
-		switch end := end.(type) {
-		case queue.Reader:
-			in.feed = &local{base, end}
-		case channel.RemoteReader:
-			in.feed = &remote{decoded{channelFeed: base, messages: end}, end}
-		case channel.StoredReader:
-			in.feed = &stored{decoded{channelFeed: base, messages: end}, end}
-		}
-		inputs = append(inputs, in)
+		inputs = append(inputs, newInput(w, id, w.Peers[id.Producer], w.Connect))
 	}
-	oneChannel := len(inputs) == 1 && !w.Markers && !w.Watermarks
-	return (&Source{account: w.Account, sorted: w.Sorted, timed: w.Timed, onEnd: w.Ended, oneChannel: oneChannel}).start(inputs...)
+	oneChannel := len(inputs) == 1 && !w.Markers && !w.Watermarks && len(w.Order.By) == 0
+	s := &Source{account: w.Account, sorted: w.Order.IsSorted(), timed: w.Timed, onEnd: w.Ended, oneChannel: oneChannel}
+	if w.Open != nil {
+		s.roster = newRoster(s, w)
+		w.Open.Roster = s.roster
+	}
+	return s.start(inputs...)
+}
+
+// newInput is the one place that asks which kind a channel is.
+func newInput(w wiring.Source, id weir.ChannelID, peer string, connect wiring.Connect) *input {
+	end, kind := connect(id)
+	base := channelFeed{end: end, sorted: w.Order.IsSorted(), counts: weir.ChannelStats{ChannelID: id, Type: kind, Peer: peer}}
+	in := &input{unsortedWatermarks: w.Watermarks}
+	switch end := end.(type) {
+	case queue.Reader:
+		in.feed = &local{base, end}
+	case channel.RemoteReader:
+		in.feed = &remote{decoded{channelFeed: base, messages: end}, end}
+	case channel.StoredReader:
+		in.feed = &stored{decoded{channelFeed: base, messages: end}, end}
+	}
+	return in
 }
 
 // channelFeed is what the feeds in local.go, remote.go and stored.go share. Their take may also
@@ -61,6 +70,10 @@ func (c *channelFeed) open(note framing.Note) (arrowblock.Block, error) {
 	case framing.Watermark:
 		if time, err := strconv.ParseInt(note.Value, 10, 64); err == nil {
 			return arrowblock.NewWatermark(framing.NoColumns, time), nil
+		}
+	case framing.Key:
+		if row, err := arrowblock.Decode([]byte(note.Value)); err == nil {
+			return arrowblock.NewKeyWatermark(framing.NoColumns, row), nil
 		}
 	case framing.Attributes:
 		if err := json.Unmarshal([]byte(note.Value), &c.attributes); err == nil {

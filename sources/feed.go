@@ -15,6 +15,7 @@ type input struct {
 	feed
 	checked *arrow.Schema // the last that was found to match
 	relabel bool          // it differs in metadata
+	index   int           // in its Source's inputs
 	ended   bool
 	starved time.Duration // how long the Source had had nothing to yield, when this ended
 	paused  bool          // by the Source's alignment

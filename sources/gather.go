@@ -59,6 +59,9 @@ func (n nested) blame(err error) error {
 			return in.blame(err)
 		}
 	}
+	if n.s.roster != nil && !n.s.state.Terminal() {
+		return n.s.roster.blame(err)
+	}
 	return err
 }
 
@@ -83,5 +86,8 @@ func (n nested) bookmarks(into *[]channel.Bookmark) {
 	defer n.s.mu.Unlock()
 	for _, in := range n.s.inputs {
 		in.bookmarks(into)
+	}
+	if n.s.roster != nil {
+		*into = append(*into, n.s.roster.bookmarks()...)
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
-	"slices"
 
 	"github.com/apache/arrow/go/v15/arrow"
 
@@ -13,7 +11,7 @@ import (
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/columnar/merge"
-	"github.com/weir/weir/internal/columnar/timeline"
+	"github.com/weir/weir/internal/columnar/sorting"
 )
 
 // Merge returns a Source that yields the rows of all of sources in order of time.
@@ -24,7 +22,16 @@ import (
 // earlier, or has ended. When no row can, the result yields a watermark of its own.
 // It holds one block of each source. It cannot keep a marker in its place, and fails at one.
 func Merge(order arrowblock.Order, sources ...*Source) *Source {
-	m := &merger{order: order, yielded: timeline.Start}
+	return newMerge(sorting.Order{Time: order}, sources)
+}
+
+// MergeBy is [Merge] for sources that are sorted by other columns than time.
+func MergeBy(by []arrowblock.SortKey, sources ...*Source) *Source {
+	return newMerge(sorting.Order{By: by}, sources)
+}
+
+func newMerge(order sorting.Order, sources []*Source) *Source {
+	m := &merger{order: order, yielded: sorting.Start}
 	for _, s := range sources {
 		m.adopt(s)
 	}
@@ -32,28 +39,30 @@ func Merge(order arrowblock.Order, sources ...*Source) *Source {
 		m.heads = append(m.heads, &l.Head)
 	}
 	s := (&Source{sorted: true}).start(&input{feed: m})
-	if order != arrowblock.Ascending && order != arrowblock.Descending {
-		s.Abort(fmt.Errorf("a merge is ascending or descending, not %q", order))
+	if err := order.Validate(); err != nil {
+		s.Abort(err)
+	} else if !order.IsSorted() {
+		s.Abort(errors.New("a merge is ascending or descending in time, or by at least one column"))
 	}
 	return s
 }
 
 // A merger is the one feed of a merging Source, whose lock guards it.
 type merger struct {
-	order   arrowblock.Order
+	order   sorting.Order
 	strands []*strand
 	heads   []*merge.Head  // of the strands
 	waiting turns[*strand] // the strands to look at
 	kernel  merge.Merger
 	schema  *arrow.Schema
-	yielded int64 // the key of the last row or watermark
+	yielded sorting.Key // the key of the last row or watermark
 }
 
 // A strand is one of the sources of a merge.
 type strand struct {
 	input
 	merge.Head
-	line *timeline.Line // nil until the schema is known
+	line *sorting.Line // nil until the schema is known
 	// before is the place in a stored exchange from which the head was read or,
 	// once the strand has stopped, its last place.
 	before  []channel.Bookmark
@@ -65,13 +74,13 @@ type strand struct {
 func (m *merger) adopt(s *Source) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.inputs) == 1 && !s.state.Terminal() {
+	if len(s.inputs) == 1 && s.roster == nil && !s.state.Terminal() {
 		switch only := s.inputs[0].feed.(type) {
 		case nested:
 			m.adopt(only.s)
 			return
 		case *merger:
-			if only.order != m.order {
+			if !only.order.Equal(m.order) {
 				break
 			}
 			for _, l := range only.strands {
@@ -97,46 +106,54 @@ func (m *merger) peek() (*arrow.Schema, error) {
 			return m.schema, err
 		}
 	}
-	switch first, limit, ended := m.horizon(); {
+	switch first, limit, _, ended := m.horizon(); {
 	case ended:
 		return m.schema, io.EOF
-	case first != nil || limit > m.yielded:
+	case first != nil || limit.Compare(m.yielded) > 0:
 		return m.schema, nil
 	default:
 		return m.schema, weir.ErrEmpty
 	}
 }
 
-// horizon returns the key up to which rows can go, and a strand that has such a row.
-func (m *merger) horizon() (first *strand, limit int64, ended bool) {
-	limit, ended = math.MaxInt64, true
+// horizon returns the key up to which rows can go, a strand that has such a row, and the strand
+// that sets that limit by having none. Either may be nil.
+func (m *merger) horizon() (first *strand, limit sorting.Key, slowest *strand, ended bool) {
+	limit, ended = sorting.End, true
 	for _, l := range m.strands {
 		ended = ended && l.ended
 		switch {
 		case l.ended:
-		case l.line == nil:
-			limit = timeline.Start
-		case len(l.Keys) == 0:
-			limit = min(limit, l.line.Last)
-		case first == nil || l.Keys[0] < first.Keys[0]:
-			first = l
+		case l.Left() > 0:
+			if first == nil || l.First().Compare(first.First()) < 0 {
+				first = l
+			}
+		case slowest == nil || l.last().Compare(limit) < 0:
+			limit, slowest = l.last(), l
 		}
 	}
-	if first != nil && first.Keys[0] > limit {
+	if first != nil && first.First().Compare(limit) > 0 {
 		first = nil
 	}
-	return first, limit, ended
+	return first, limit, slowest, ended
+}
+
+func (l *strand) last() sorting.Key {
+	if l.line == nil {
+		return sorting.Start
+	}
+	return l.line.Last
 }
 
 // refill gives a strand its next block, if it needs one and there is one.
 func (m *merger) refill(l *strand) error {
-	if len(l.Keys) > 0 {
+	if l.Left() > 0 {
 		if err := m.adoptSchema(l, l.Block.Schema()); err != nil {
 			return l.blame(err)
 		}
 		return l.failure() // which should not wait until its turn
 	}
-	for !l.ended && len(l.Keys) == 0 {
+	for !l.ended && l.Left() == 0 {
 		schema, err := l.peek()
 		if mismatch := m.adoptSchema(l, schema); mismatch != nil {
 			return l.blame(mismatch)
@@ -163,12 +180,12 @@ func (m *merger) adoptSchema(l *strand, schema *arrow.Schema) error {
 	if m.schema == nil {
 		m.schema = schema
 	}
-	err := timeline.SameColumns(schema, m.schema, true)
+	err := sorting.SameColumns(schema, m.schema, len(m.order.By) == 0)
 	if err != nil {
 		return fmt.Errorf("this producer does not match the others: %w", err)
 	}
 	if l.line == nil {
-		l.line, err = timeline.New(schema, m.order)
+		l.line, err = sorting.New(schema, m.order)
 	}
 	return err
 }
@@ -182,36 +199,44 @@ func (l *strand) takeHead() error {
 	} else if err != nil {
 		return err
 	}
-	if watermark, ok := block.Watermark(); ok {
-		l.line.Promise(watermark)
-	}
-	if _, isMarker := block.Marker(); isMarker {
-		err = l.blame(errors.New("a merge cannot pass a marker; use Gather"))
-	}
 	if block.Len() == 0 {
-		block.Release()
-		return err
+		defer block.Release()
+		return l.blame(l.promise(block))
 	}
-	l.Block = block
-	if l.Keys, err = l.line.Keys(block); err != nil {
+	keys, err := l.line.Keys(block)
+	if err != nil {
+		block.Release()
 		return l.blame(err)
 	}
-	l.line.Pass(l.Keys)
+	l.Head = merge.Head{Block: block, Keys: keys}
+	l.line.Pass(keys, block.Len())
 	return nil
 }
 
+// promise takes a block of no rows.
+func (l *strand) promise(block arrowblock.Block) error {
+	if _, isMarker := block.Marker(); isMarker {
+		return errors.New("a merge cannot pass a marker; use Gather")
+	}
+	key, err := l.line.Promised(block)
+	if key.Compare(l.line.Last) > 0 {
+		l.line.Last = key
+	}
+	return err
+}
+
 func (m *merger) take() (arrowblock.Block, error) {
-	first, limit, _ := m.horizon()
+	first, limit, slowest, _ := m.horizon()
 	if first == nil {
 		m.yielded = limit
-		return arrowblock.NewWatermark(m.schema, timeline.Flip(m.order, limit)), nil
+		return slowest.line.Watermark(m.schema), nil
 	}
 	var block arrowblock.Block
 	block, m.yielded = m.kernel.Next(m.schema, m.heads, limit)
 	for _, l := range m.strands {
-		if len(l.Keys) == 0 && l.Block.Len() > 0 {
+		if l.Left() == 0 && l.Block.Len() > 0 {
 			l.Block.Release()
-			l.Block = arrowblock.Block{}
+			l.Head = merge.Head{}
 			m.waiting.add(l)
 		}
 	}
@@ -236,7 +261,7 @@ func (l *strand) place() (bookmarks []channel.Bookmark) {
 	for i, after := range bookmarks {
 		if l.Block.Len() > 0 && l.before[i].Frames != after.Frames {
 			bookmarks[i] = l.before[i]
-			bookmarks[i].Generation, bookmarks[i].Attempt, bookmarks[i].Skip = after.Generation, after.Attempt, bookmarks[i].Skip+int64(l.Used())
+			bookmarks[i].Generation, bookmarks[i].Attempt, bookmarks[i].Skip = after.Generation, after.Attempt, bookmarks[i].Skip+int64(l.Used)
 		}
 	}
 	return bookmarks
@@ -259,13 +284,10 @@ func (m *merger) failure() error {
 
 // blame names the strand that holds the others back.
 func (m *merger) blame(err error) error {
-	waiting := slices.DeleteFunc(slices.Clone(m.strands), func(l *strand) bool { return l.ended || len(l.Keys) > 0 })
-	if len(waiting) == 0 {
-		return err
+	if _, _, slowest, _ := m.horizon(); slowest != nil {
+		return slowest.blame(err)
 	}
-	_, limit, _ := m.horizon()
-	i := slices.IndexFunc(waiting, func(l *strand) bool { return l.line == nil || l.line.Last == limit })
-	return waiting[max(i, 0)].blame(err)
+	return err
 }
 
 func (m *merger) origin() (Origin, bool) { return Origin{}, false }

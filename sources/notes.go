@@ -10,6 +10,7 @@ func (s *Source) takeWithoutRows(in *input, block arrowblock.Block) error {
 	defer block.Release()
 	payload, isMarker := block.Marker()
 	time, isWatermark := block.Watermark()
+	_, isKeyWatermark := block.KeyWatermark()
 	switch {
 	case isMarker:
 		if err := s.alignment.arrive(in, payload); err != nil {
@@ -19,6 +20,8 @@ func (s *Source) takeWithoutRows(in *input, block arrowblock.Block) error {
 	case isWatermark && s.sorted:
 		block.Retain()
 		s.pending.PushBack(block)
+	case isKeyWatermark && s.sorted:
+		s.pending.PushBack(arrowblock.NewKeyWatermark(s.schema, block))
 	case !in.unsortedWatermarks:
 	case isWatermark:
 		in.eventTime = eventTime{watermark: max(time, in.eventTime.watermark)}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"sync"
 
 	"github.com/apache/arrow/go/v15/arrow"
@@ -19,12 +20,12 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel"
-	"github.com/weir/weir/internal/columnar/timeline"
+	"github.com/weir/weir/internal/columnar/sorting"
 	"github.com/weir/weir/internal/memory/budget"
 )
 
 // A Source yields the rows of its channels: those of each channel in the order
-// sent, and the channels interleaved or, in a sorted exchange, merged by time.
+// sent, and the channels interleaved or, in a sorted exchange, merged.
 // It ends cleanly only when every channel has. If one fails, the Source fails and
 // aborts the rest, and reading returns the same error from then on.
 //
@@ -34,7 +35,7 @@ import (
 // One goroutine at a time reads. Close, Abort, OnReady and Stats may be called from
 // anywhere. A Source holds memory, and its producers, until it has ended or is closed.
 type Source struct {
-	inputs []*input
+	roster *roster // nil unless the exchange is open
 	// These two are nil in a Source of other sources.
 	account *budget.Account
 	onEnd   func(weir.Stats)
@@ -48,6 +49,7 @@ type Source struct {
 
 	// The lock order is source, node, channel, pool. Channels signal through turns.
 	mu     sync.Mutex
+	inputs []*input      // which change only in an open exchange
 	schema *arrow.Schema // of the first producer heard from
 	// pending has the markers and watermarks to yield next. No input is read until it is empty.
 	pending   deque.Deque[arrowblock.Block]
@@ -61,14 +63,19 @@ type Source struct {
 }
 
 func (s *Source) start(inputs ...*input) *Source {
-	s.inputs, s.open, s.eventTime = inputs, len(inputs), beforeAllTime
+	s.eventTime = beforeAllTime
+	s.unsortedWatermarks = slices.ContainsFunc(inputs, func(in *input) bool { return in.unsortedWatermarks })
 	for _, in := range inputs {
-		in.eventTime = beforeAllTime
-		s.unsortedWatermarks = s.unsortedWatermarks || in.unsortedWatermarks
-		s.turns.add(in)
-		in.watch(func() { s.turns.add(in) })
+		s.add(in)
 	}
 	return s
+}
+
+func (s *Source) add(in *input) {
+	in.eventTime, in.index = beforeAllTime, len(s.inputs)
+	s.inputs, s.open = append(s.inputs, in), s.open+1
+	s.turns.add(in)
+	in.watch(func() { s.turns.add(in) })
 }
 
 // Next returns the next block, or [io.EOF] after the last. The block no longer waits in
@@ -77,7 +84,8 @@ func (s *Source) start(inputs ...*input) *Source {
 //
 // A block has at least one row, except for the watermarks of a sorted exchange or a [Merge], the
 // markers of an exchange with Markers, and the watermarks and idle blocks of one with Watermarks.
-// See [arrowblock.Block.Watermark], [arrowblock.Block.Marker] and [arrowblock.Block.Idle].
+// See [arrowblock.Block.Watermark], [arrowblock.Block.KeyWatermark],
+// [arrowblock.Block.Marker] and [arrowblock.Block.Idle].
 func (s *Source) Next(ctx context.Context) (arrowblock.Block, error) {
 	for {
 		if err := ctx.Err(); err != nil {
@@ -181,6 +189,9 @@ func (s *Source) findNext() error {
 		case errors.Is(err, io.EOF):
 			in.ended, in.starved = true, s.turns.gate.TimeShut()
 			s.open--
+			if s.roster != nil {
+				s.roster.retire(in)
+			}
 			s.queueEventTime()
 			s.queueMarker()
 		case !errors.Is(err, weir.ErrEmpty):
@@ -198,7 +209,7 @@ func (s *Source) adoptSchema(in *input, schema *arrow.Schema) error {
 	if s.schema == nil {
 		s.schema = schema
 	}
-	if err := timeline.SameColumns(schema, s.schema, s.timed && in.checked == nil); err != nil {
+	if err := sorting.SameColumns(schema, s.schema, s.timed && in.checked == nil); err != nil {
 		return s.fail(in.blame(fmt.Errorf("this producer does not match the others: %w", err)))
 	}
 	in.checked, in.relabel = schema, !schema.Equal(s.schema) || !schema.Metadata().Equal(s.schema.Metadata())
@@ -228,7 +239,7 @@ func (s *Source) Schema(ctx context.Context) (*arrow.Schema, error) {
 		case schema != nil:
 			return schema, nil
 		case errors.Is(err, io.EOF):
-			return nil, errors.New("a gather of no sources has no schema")
+			return nil, errNoSchema
 		case !errors.Is(err, weir.ErrEmpty):
 			return nil, err
 		}
@@ -282,6 +293,9 @@ func (s *Source) stop(state weir.State, err, cause error) {
 	s.pending.Clear() // those blocks are on the Go heap
 	for _, in := range s.inputs {
 		in.stop(cause)
+	}
+	if s.roster != nil {
+		s.roster.resetTimer()
 	}
 	s.turns.openForGood()
 	if s.onEnd != nil {

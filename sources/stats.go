@@ -25,6 +25,9 @@ func (s *Source) addOwnStats(into *weir.Stats) {
 		own, all := s.account.Stats(), &into.Memory
 		all.Limit, all.Used, all.Peak = all.Limit+own.Limit, all.Used+own.Used, all.Peak+own.Peak
 	}
+	if s.roster != nil {
+		into.Channels = append(into.Channels, s.roster.ended...)
+	}
 	for _, in := range s.inputs {
 		in.stats(into)
 		if !in.ended {

@@ -41,6 +41,13 @@ func (t *turns[T]) next() (in T, ok bool) {
 	return in, true
 }
 
+// wake has the reader look again, though no input has anything.
+func (t *turns[T]) wake() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.open()
+}
+
 // openForGood is for a Source that has ended, whose reader never has to wait again.
 func (t *turns[T]) openForGood() {
 	t.mu.Lock()

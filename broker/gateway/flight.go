@@ -139,7 +139,7 @@ func describe(info broker.Info, follow bool) (*flight.FlightInfo, error) {
 		FlightDescriptor: &flight.FlightDescriptor{Type: flight.DescriptorPATH, Path: []string{name}},
 		TotalRecords:     -1, TotalBytes: -1, // Flight's word for unknown
 	}
-	if len(info.Pending) == 0 {
+	if len(info.Pending) == 0 && !info.Exchange.Open {
 		described.TotalRecords, described.TotalBytes = info.TotalRows(), info.Bytes
 	}
 	for partition := range info.Exchange.Consumers {

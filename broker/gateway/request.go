@@ -46,6 +46,8 @@ func (g *gateway) open(ctx context.Context, r request) (*sources.Source, *arrow.
 		return nil, nil, fmt.Errorf("%w: exchange %q has no partition %d; they run from 0 to %d", errBadRequest, r.Name, r.Partition, n-1)
 	case r.Follow:
 		options = append(options, broker.Follow())
+	case info.Exchange.Open:
+		return nil, nil, fmt.Errorf("exchange %q is %w: it is open, and has not been sealed; try later", r.Name, errIncomplete)
 	case len(info.Pending) > 0:
 		return nil, nil, fmt.Errorf("exchange %q is %w: producer %d has not committed; try later, or ask to follow it", r.Name, errIncomplete, info.Pending[0])
 	}

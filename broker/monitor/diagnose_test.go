@@ -105,6 +105,7 @@ func TestEachConditionGetsItsDiagnosis(t *testing.T) {
 				unread.Query = fmt.Sprint("other ", i)
 				l.Feed(unread, 0, 0)
 			}
+			time.Sleep(time.Second) // for them to take all that they can
 			l.Feed(ex, 0, brisk)
 			l.Feed(ex, 1, brisk)
 			for _, source := range l.Sources(ex) {

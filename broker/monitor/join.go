@@ -74,12 +74,23 @@ func join(before, after []weir.Snapshot) (all []*exchange) {
 		query, id string
 		stored    bool
 	}
-	earlier, exchanges := endsByID(before), map[exchangeID]*exchange{}
+	type channelID struct {
+		weir.ChannelID
+		kind string
+	}
+	ends, exchanges := endsByID(before), map[exchangeID]*exchange{}
 	for _, s := range after {
 		exhausted := exhaustedBudgets(s)
 		for _, e := range s.Ends {
-			then := earlier[endID{s.Run, e.Serial}]
-			for i, c := range e.Channels {
+			then := ends[endID{s.Run, e.Serial}]
+			earlier := map[channelID]weir.ChannelStats{} // in an open exchange they come and go
+			for _, c := range then.Channels {
+				earlier[channelID{c.ChannelID, c.Type}] = c
+			}
+			for _, c := range e.Channels {
+				if c.Producer < 0 && c.Ended == 0 { // a seal, or the sum of no producers
+					continue
+				}
 				id := exchangeID{c.Query, c.Exchange, c.Type == storedType}
 				x := exchanges[id]
 				if x == nil {
@@ -89,12 +100,8 @@ func join(before, after []weir.Snapshot) (all []*exchange) {
 					}
 					exchanges[id], all = x, append(all, x)
 				}
-				var old weir.ChannelStats
-				if i < len(then.Channels) {
-					old = then.Channels[i]
-				}
 				own := x.sideOf(c.ChannelID, e.Role)
-				*own = measure(old, c, e.Age-then.Age)
+				*own = measure(earlier[channelID{c.ChannelID, c.Type}], c, e.Age-then.Age)
 				own.exhausted = exhausted[holderOf(e)]
 			}
 		}

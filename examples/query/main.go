@@ -1,54 +1,70 @@
-// Query runs this on three worker processes, and prints the answer:
+// Query runs two queries on three worker processes, and prints their answers. One has no end but its LIMIT:
 //
 //	SELECT time, device, value, mean
 //	FROM live JOIN (SELECT device, avg(value) AS mean FROM history GROUP BY device) USING (device)
 //	WHERE value > 1.9 * mean ORDER BY time LIMIT 10
 //
-// The table live has no end, so only the LIMIT can stop its scans. Run it over JetStream,
-// with a server in this process, or over TCP:
+// The other, with -query ranking, has a join with half of its rows on one key, and scans that are
+// handed out while it runs:
+//
+//	SELECT site, value, time FROM alarms JOIN devices USING (device)
+//	ORDER BY site DESC, value DESC, time LIMIT 10
+//
+// Run them over JetStream, with a server in this process, or over TCP:
 //
 //	go run ./examples/query
-//	go run ./examples/query -url 'tcp://?dir=/tmp/query'
+//	go run ./examples/query -query ranking -url 'tcp://?dir=/tmp/query'
 package main
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"os/exec"
 
-	"github.com/apache/arrow/go/v15/arrow/array"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/broker/embedded"
 )
 
+// A query has the part of the root, which plans it and prints the answer, and that of a worker.
+// The root gives orders to each worker through its stdin.
+type query struct {
+	root func(ctx context.Context, node *broker.Node, orders []io.Writer, limit int) error
+	work func(w worker, ctx context.Context, orders io.Reader) error
+}
+
+var queries = map[string]query{"outliers": {outliersRoot, worker.outliers}, "ranking": {rankingRoot, worker.ranking}}
+
 func main() {
 	url := flag.String("url", "", "the channel type; by default NATS, in this process")
+	name := flag.String("query", "outliers", "outliers or ranking")
 	limit := flag.Int("limit", 10, "how many rows to print")
-	worker := flag.Int("worker", -1, "be this worker, with the plan on stdin")
+	worker := flag.Int("worker", -1, "be this worker, with orders on stdin")
 	flag.Parse()
 	log.SetFlags(0)
 
 	var err error
-	if *worker >= 0 {
-		err = work(context.Background(), *url, *worker)
-	} else {
-		err = coordinate(context.Background(), *url, *limit)
+	switch q, known := queries[*name]; {
+	case !known:
+		err = fmt.Errorf("there is no query %q", *name)
+	case *worker >= 0:
+		err = work(context.Background(), *url, *worker, q)
+	default:
+		err = coordinate(context.Background(), *url, *name, *limit)
 	}
 	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-// coordinate plans the query, hands the plan to the workers, and is the root.
-func coordinate(ctx context.Context, url string, limit int) (err error) {
+// coordinate starts the workers, and is the root.
+func coordinate(ctx context.Context, url, name string, limit int) (err error) {
 	if url == "" {
 		server, startErr := embedded.Start(ctx, embedded.Config{Listen: "127.0.0.1:0"})
 		if startErr != nil {
@@ -61,11 +77,6 @@ func coordinate(ctx context.Context, url string, limit int) (err error) {
 	if err != nil {
 		return err
 	}
-	p := newPlan()
-	text, err := json.Marshal(p)
-	if err != nil {
-		return err
-	}
 	node, err := broker.Open(ctx, broker.Config{Name: root, URL: url})
 	if err != nil {
 		return err
@@ -73,35 +84,15 @@ func coordinate(ctx context.Context, url string, limit int) (err error) {
 	defer func() { err = errors.Join(err, node.Close()) }()
 
 	group, ctx := errgroup.WithContext(ctx)
+	orders := make([]io.Writer, len(workers))
 	for i := range workers {
-		cmd := exec.CommandContext(ctx, self, "-url", url, "-worker", fmt.Sprint(i))
-		cmd.Stdin, cmd.Stderr = bytes.NewReader(text), os.Stderr
-		group.Go(cmd.Run)
-	}
-	group.Go(func() error { return printFirst(ctx, node, p.Answer, limit) })
-	return group.Wait()
-}
-
-// printFirst is the LIMIT. Closing its source stops the joins, and they stop the scans.
-func printFirst(ctx context.Context, node *broker.Node, answer broker.Exchange, limit int) error {
-	source, err := node.Source(answer, 0)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	fmt.Println("time,device,value,mean")
-	for block, err := range source.All(ctx) {
-		if err != nil {
+		cmd := exec.CommandContext(ctx, self, "-url", url, "-query", name, "-worker", fmt.Sprint(i))
+		cmd.Stderr = os.Stderr
+		if orders[i], err = cmd.StdinPipe(); err != nil {
 			return err
 		}
-		rows, means := readingsOf(block), block.Column(3).(*array.Float64)
-		for i := 0; i < block.Len() && limit > 0; i, limit = i+1, limit-1 {
-			r := rows(i)
-			fmt.Printf("%d,%s,%d,%v\n", r.time, r.device, r.value, means.Value(i))
-		}
-		if limit <= 0 {
-			break
-		}
+		group.Go(cmd.Run)
 	}
-	return nil
+	group.Go(func() error { return queries[name].root(ctx, node, orders, limit) })
+	return group.Wait()
 }

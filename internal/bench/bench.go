@@ -33,6 +33,7 @@ var Cases = []Case{
 	{"hash-16", "hash routing to 16 partitions on one core, beside compute.Take", 10, false, hashRouting(16)},
 	{"hash-256", "the same, to 256 partitions", 35, false, hashRouting(256)},
 	{"merge", "16 interleaved sorted inputs, beside container/heap and Arrow builders", 3, false, merging},
+	{"merge-keys", "16 inputs sorted by a text and an integer, beside container/heap and Arrow builders", 2, false, mergingByKeys},
 	{"first-row", "a channel's whole life with one small block, beside a JetStream consumer for each", 2.5, false, firstRow},
 	{"stored", "writing and then reading 128 KiB blocks, beside a bare JetStream file stream", 0.8, false, stored},
 
@@ -41,6 +42,8 @@ var Cases = []Case{
 	{"4x4", "4 producers by hash to 4 partitions over TCP", 0, true, alone(job{Shape: large, Producers: 4, Partitions: 4})},
 	{"64x64", "64 producers by hash to 64 partitions over TCP", 0, true, alone(job{Shape: large, Producers: 64, Partitions: 64})},
 	{"stalled", "a TCP channel beside a stalled one, and alone", 0.9, true, besideStalled},
+	{"probes", "a hash to 8 partitions over TCP beside 3 of its query that are full and unread, and alone", 0.8, true, besideWaiting(3, true)},
+	{"queries", "a hash to 8 partitions over TCP beside 300 queries that are full and unread, and alone", 0.8, true, besideWaiting(300, false)},
 	{"watched", "4 KiB blocks by hash over TCP with 10 snapshots a second, and with none", 0.98, true, watched},
 	{"markers", "4x4 with a marker every 100 ms, and with none", 0.95, true, besideMarkers},
 	{"marker-delay", "from Mark to its aligned delivery in 4x4, when idle and behind a slow reader", 0, true, markerDelay},

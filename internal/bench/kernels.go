@@ -180,14 +180,19 @@ func interleaved() (inputs [mergeInputs][]arrowblock.Block, rows int64) {
 	return inputs, int64(len(owners))
 }
 
-// merging runs on one core, and Weir's arm includes its sinks and channels.
 func merging(s *session) (Result, error) {
+	inputs, rows := interleaved()
+	return s.raceMerges(inputs[:], rows, func(ex *broker.Exchange) { ex.Order = arrowblock.Ascending }, heapMerge)
+}
+
+// raceMerges runs on one core, and Weir's arm includes its sinks and channels. The fourth column of
+// the inputs has each row's place in the result.
+func (s *session) raceMerges(inputs [][]arrowblock.Block, rows int64, order func(*broker.Exchange), peer func([][]arrowblock.Block, func(arrow.Record))) (Result, error) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	node, err := s.openNode(broker.Config{Name: "n"}, "")
 	if err != nil {
 		return Result{}, err
 	}
-	inputs, rows := interleaved()
 	repeated := func(merge func(use func(arrow.Record)) error) arm {
 		return timed(func(n int) error {
 			for range n {
@@ -206,7 +211,7 @@ func merging(s *session) (Result, error) {
 	}
 	return s.race("M rows/s", float64(rows)/1e6, repeated(func(use func(arrow.Record)) error {
 		ex := s.localExchange(mergeInputs, 1)
-		ex.Order = arrowblock.Ascending
+		order(&ex)
 		for p, blocks := range inputs {
 			sink, err := node.Sink(ex, p, blocks[0].Schema())
 			for i := 0; i < len(blocks) && err == nil; i++ {
@@ -223,7 +228,7 @@ func merging(s *session) (Result, error) {
 		}
 		return err
 	}), repeated(func(use func(arrow.Record)) error {
-		heapMerge(inputs[:], use)
+		peer(inputs, use)
 		return nil
 	}))
 }

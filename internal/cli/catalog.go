@@ -22,23 +22,24 @@ import (
 // storedReport is a stored exchange in JSON.
 type storedReport struct {
 	Name string `json:"name"`
-	// State is complete, incomplete or unreadable.
-	State         string           `json:"state"`
-	Error         string           `json:"error,omitempty"`
-	Producers     int              `json:"producers"`
-	Pending       []int            `json:"pending"`
-	Partitions    int              `json:"partitions"`
-	Route         sinks.Route      `json:"route"`
-	Seed          *uint64          `json:"seed,omitempty,string"` // of a hash route, also if it is the default
-	Order         arrowblock.Order `json:"order,omitempty"`
-	Rows          int64            `json:"rows"`
-	PartitionRows []int64          `json:"partition_rows"`
-	Bytes         int64            `json:"bytes"`
-	Replicas      int              `json:"replicas"`
-	Copies        int              `json:"copies"` // of the replicas, those that are current
-	Created       time.Time        `json:"created,omitzero"`
-	Expires       time.Time        `json:"expires,omitzero"`
-	Columns       []columnReport   `json:"columns"`
+	// State is complete, incomplete, open or unreadable.
+	State         string               `json:"state"`
+	Error         string               `json:"error,omitempty"`
+	Producers     int                  `json:"producers"`
+	Pending       []int                `json:"pending"`
+	Partitions    int                  `json:"partitions"`
+	Route         sinks.Route          `json:"route"`
+	Seed          *uint64              `json:"seed,omitempty,string"` // of a hash route, also if it is the default
+	Order         arrowblock.Order     `json:"order,omitempty"`
+	SortBy        []arrowblock.SortKey `json:"sort_by,omitempty"`
+	Rows          int64                `json:"rows"`
+	PartitionRows []int64              `json:"partition_rows"`
+	Bytes         int64                `json:"bytes"`
+	Replicas      int                  `json:"replicas"`
+	Copies        int                  `json:"copies"` // of the replicas, those that are current
+	Created       time.Time            `json:"created,omitzero"`
+	Expires       time.Time            `json:"expires,omitzero"`
+	Columns       []columnReport       `json:"columns"`
 }
 
 type columnReport struct {
@@ -50,7 +51,8 @@ func newStoredReport(info broker.Info) storedReport {
 	ex := info.Exchange
 	r := storedReport{
 		Name: ex.Name(), State: "complete", Producers: len(ex.Producers), Pending: append([]int{}, info.Pending...),
-		Partitions: len(ex.Consumers), Route: ex.Route, Order: ex.Order, Rows: info.TotalRows(), PartitionRows: append([]int64{}, info.Rows...),
+		Partitions: len(ex.Consumers), Route: ex.Route, Order: ex.Order, SortBy: ex.SortBy,
+		Rows: info.TotalRows(), PartitionRows: append([]int64{}, info.Rows...),
 		Bytes: info.Bytes, Replicas: ex.Replicas, Copies: info.Copies, Created: info.Created, Expires: info.Expires, Columns: []columnReport{},
 	}
 	if ex.Route.Kind == sinks.KindHash {
@@ -59,6 +61,9 @@ func newStoredReport(info broker.Info) storedReport {
 	if info.Err != nil {
 		r.State, r.Error = "unreadable", info.Err.Error()
 		return r
+	}
+	if ex.Open {
+		r.State = "open"
 	} else if len(info.Pending) > 0 {
 		r.State = "incomplete"
 	}
@@ -150,11 +155,16 @@ func (r storedReport) details() [][]string {
 	} else if r.Route.Bucket > 0 {
 		route += " of " + r.Route.Bucket.String()
 	}
+	if r.Route.Skew != "" {
+		route += fmt.Sprintf(" (%s some keys)", r.Route.Skew)
+	}
 	if r.Seed != nil {
 		route += fmt.Sprint(" with seed ", *r.Seed)
 	}
 	if r.Order != arrowblock.Unsorted {
 		route += "; " + string(r.Order) + " in time"
+	} else if len(r.SortBy) > 0 {
+		route += "; sorted by " + strings.Trim(fmt.Sprint(r.SortBy), "[]")
 	}
 	table := [][]string{
 		{"name", r.Name}, {"state", state}, {"producers", strconv.Itoa(r.Producers)}, {"route", route},

@@ -25,15 +25,16 @@ func partitionNode(name string, i int) string { return fmt.Sprintf("%s-partition
 
 // liveDefinition is all that the name leaves open.
 type liveDefinition struct {
-	Producers   int                `json:"producers"`
-	Partitions  int                `json:"partitions"`
-	Route       sinks.Route        `json:"route"`
-	Order       arrowblock.Order   `json:"order,omitempty"`
-	Compression broker.Compression `json:"compression,omitempty"`
+	Producers   int                  `json:"producers"`
+	Partitions  int                  `json:"partitions"`
+	Route       sinks.Route          `json:"route"`
+	Order       arrowblock.Order     `json:"order,omitempty"`
+	SortBy      []arrowblock.SortKey `json:"sort_by,omitempty"`
+	Compression broker.Compression   `json:"compression,omitempty"`
 }
 
 func (d liveDefinition) exchange(name string) broker.Exchange {
-	ex := broker.Exchange{ID: name, Route: d.Route, Order: d.Order, Compression: d.Compression}
+	ex := broker.Exchange{ID: name, Route: d.Route, Order: d.Order, SortBy: d.SortBy, Compression: d.Compression}
 	for i := range d.Producers {
 		ex.Producers = append(ex.Producers, producerNode(name, i))
 	}

@@ -33,7 +33,7 @@ func (r *recv) readStored(ctx context.Context) error {
 		if len(info.Pending) > 0 {
 			options = append(options, broker.Follow())
 		}
-		if len(info.Pending) > 0 || info.Exchange.Order != arrowblock.Unsorted {
+		if len(info.Pending) > 0 || info.Exchange.Order != arrowblock.Unsorted || len(info.Exchange.SortBy) > 0 {
 			width = to - from
 		}
 		for ; from < to && !r.satisfied(); from += width {
@@ -53,10 +53,14 @@ func (r *recv) readStored(ctx context.Context) error {
 
 // join makes one stream of partitions, in order if they are sorted.
 func join(ex broker.Exchange, partitions []*sources.Source) *sources.Source {
-	if ex.Order == arrowblock.Unsorted {
+	switch {
+	case len(ex.SortBy) > 0:
+		return sources.MergeBy(ex.SortBy, partitions...)
+	case ex.Order != arrowblock.Unsorted:
+		return sources.Merge(ex.Order, partitions...)
+	default:
 		return sources.Gather(partitions...)
 	}
-	return sources.Merge(ex.Order, partitions...)
 }
 
 // awaitStored waits until the exchange exists and, unless following, is complete.
@@ -70,6 +74,8 @@ func (r *recv) awaitStored(ctx context.Context, node *broker.Node) (broker.Info,
 		slow.Stop()
 		waiting := fmt.Sprintf("the stored exchange %q to exist; see 'weir ls', or pass --live", r.name)
 		switch {
+		case err == nil && info.Exchange.Open:
+			waiting = fmt.Sprintf("the open exchange %q to be sealed", r.name)
 		case err == nil && len(info.Pending) > 0 && !r.follow:
 			waiting = fmt.Sprintf("%s of exchange %q to commit", english.Numbered("producer", info.Pending), r.name)
 		case !errors.Is(err, weir.ErrNotFound):

@@ -131,7 +131,7 @@ func (s *send) openSink(ctx context.Context, node *broker.Node, name string, sch
 	}
 	d := liveDefinition{
 		Producers: len(ex.Producers), Partitions: len(ex.Consumers),
-		Route: ex.Route, Order: ex.Order, Compression: ex.Compression,
+		Route: ex.Route, Order: ex.Order, SortBy: ex.SortBy, Compression: ex.Compression,
 	}
 	if ex = d.exchange(name); s.producer.Index == 0 {
 		if err := announce(node, name, d); err != nil {

@@ -3,10 +3,11 @@
 //
 //   - layout sorts Arrow's types by how they lie in memory. The others build on it.
 //   - gather copies chosen rows, and merge joins sorted blocks.
-//   - keys gives a row's hash or range, and timeline its order in time.
+//   - keys gives a row's hash or range, and sortkey compares rows.
+//   - sorting follows the order of a stream, by time or by other columns.
 //   - arrowipc reads and writes Arrow's streams and files.
 //
-// Package arrowblock is built on these, so only merge and timeline can use it.
+// Package arrowblock is built on these, so only merge and sorting can use it.
 //
 // May import: weir, arrowblock, internal/memory/recycle.
 package columnar

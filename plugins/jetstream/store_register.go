@@ -171,7 +171,9 @@ func (s *store) openRegister(ctx context.Context, fewest int) (*natsjs.StreamInf
 	} else if !errors.Is(err, natsjs.ErrStreamNotFound) {
 		return nil, classify(err)
 	}
-	config := natsjs.StreamConfig{Name: s.register, Subjects: []string{s.entries + "*"}, Replicas: 3, MaxBytes: spareCap, MaxMsgsPerSubject: 1}
+	// It needs far less than its cap. The rest is room that no exchange can reserve, so that a cluster
+	// whose streams have all filled up has not quite reached its limit.
+	config := natsjs.StreamConfig{Name: s.register, Subjects: []string{s.entries + "*"}, Replicas: 3, MaxBytes: firstCap, MaxMsgsPerSubject: 1}
 	info, err := s.ensure(ctx, config, true)
 	if codeOf(err) == codeNoPeers && fewest < 3 {
 		config.Replicas = 2

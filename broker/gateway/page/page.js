@@ -40,7 +40,7 @@ function showTables(status) {
 function storedCells(s) {
   if (s.error) return [s.name, element("span", { className: "broken" }, s.error), "", "", "", "", ""];
   return [
-    s.name, s.pending ? "incomplete" : "complete", `${s.producers - s.pending} of ${s.producers}`,
+    s.name, !s.producers ? "open" : s.pending ? "incomplete" : "complete", `${s.producers - s.pending} of ${s.producers}`,
     element("span", { className: s.copies < s.replicas ? "broken" : "" }, `${s.copies} of ${s.replicas}`),
     s.partitions, count(s.rows), bytes(s.bytes),
   ];

@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/columnar/arrowipc"
+	"github.com/weir/weir/internal/memory/budget"
 )
 
 // A Note is an item of a channel other than rows. It keeps its place among them, is charged as
@@ -26,11 +27,18 @@ const (
 	Marker     = "weir.marker"     // the payload
 	Watermark  = "weir.watermark"  // the time, in decimal; it also ends idleness
 	Idle       = "weir.idle"       // nothing
+	Key        = "weir.key"        // the row of a key watermark, as an Arrow stream
 	Attributes = "weir.attributes" // a JSON object of texts
 )
 
 // NoColumns is the schema for a marker or watermark that no user will see.
 var NoColumns = arrow.NewSchema(nil, nil)
+
+// KeyNote returns the Note for the row of a key watermark.
+func KeyNote(row arrowblock.Block) Note {
+	stream, _ := row.Encode() // every type that has an order can be encoded
+	return Note{Key, string(stream)}
+}
 
 // Block returns the Note in the form in which it travels. That needs no Release.
 func (n Note) Block() arrowblock.Block {
@@ -58,13 +66,13 @@ func DecodeNote(delivery channel.Delivery) (Note, error) {
 }
 
 // SendNote sends the Block of a Note. That is encoded once, however often it is sent in a row.
-func (e *Encoder) SendNote(note arrowblock.Block, to Recipients) {
+func (e *Encoder) SendNote(note arrowblock.Block, charge budget.Charge, to Recipients) {
 	if note != e.note {
 		ipc, _ := arrowipc.NewEncoder(note.Schema()) // which refuses only some types of column
 		data := memory.NewBufferBytes(ipc.Empty().Append(nil))
 		e.note, e.noteMessage = note, channel.Message{Data: data, Note: true}.Summed(e.maxPayload)
 	}
 	m := e.noteMessage
-	m.Charge = e.memory.Account.Charge(int64(m.Len()), to.Channels())
+	m.Charge = charge
 	to.TakeMessage(m)
 }

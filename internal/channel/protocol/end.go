@@ -78,6 +78,7 @@ func (c *end) handleReport(r *report) {
 			c.role.handleReport(r)
 		}
 		return
+	case c.state.Terminal(): // the other end has confirmed that, or has stopped too
 	case r.outcome == outcomeAborted:
 		c.stop(weir.Failed, channel.Aborted(r.cause), r.ending)
 	case r.outcome == outcomeClosed && c.key.sink, r.outcome == outcomeDone && c.key.sink && c.state == weir.Flushing:
@@ -85,8 +86,13 @@ func (c *end) handleReport(r *report) {
 	default:
 		c.peerLost(fmt.Errorf("%w: node %q gave this channel up", weir.ErrPeerLost, c.link.name))
 	}
-	if c.state.Terminal() {
-		c.link.reply(r, c.ending)
+	if !c.state.Terminal() {
+		return
+	}
+	c.link.reply(r, c.ending)
+	if c.ending.outcome == outcomeDone {
+		c.removeFinished()
+	} else {
 		c.remove()
 	}
 }
@@ -126,10 +132,14 @@ func (c *end) remove() {
 	if c.removed {
 		return
 	}
+	c.unregister()
+	c.e.tombstones.Put(c.key, tombstone{c.peerNonce, c.fingerprint, c.ending, c.err, c.attached})
+}
+
+func (c *end) unregister() {
 	c.removed = true
 	c.link.ends--
 	delete(c.e.ends, c.key)
-	c.e.tombstones.Put(c.key, tombstone{c.peerNonce, c.fingerprint, c.ending, c.err, c.attached})
 }
 
 // reportNow queues a report, and has it sent at once.

@@ -1,14 +1,12 @@
 package protocol
 
 import (
-	"fmt"
+	"math/big"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/channel/wire"
 	"github.com/weir/weir/internal/memory/budget"
@@ -44,6 +42,9 @@ type Config struct {
 	Early *budget.Account
 	// Wake says that Poll has something for a lane. It runs under the lock.
 	Wake func(Lane)
+	// Arrived, if set, is told of each channel that a sink opens before it has a source's end here. It gets
+	// the channel's PartitionLabel, and the peer's token. It runs under the lock.
+	Arrived func(partition string, producer int, peer string, fingerprint uint64)
 }
 
 // heartbeat is the longest gap between control frames to a node that shares a channel.
@@ -78,8 +79,11 @@ type Endpoint struct {
 	// removed end stays until a tick sweeps it out, so a loop over order may remove ends.
 	order      []*end
 	tombstones expiring.Map[key, tombstone] // of removed ends, to answer late frames and late opens
-	aborted    expiring.Map[string, error]  // the causes given to AbortQuery, by query token
-	broken     error                        // set by Fail; from then on no end is registered
+	// finished stands for the tombstones of most channels that were read to their end, as those would
+	// take much memory. By PartitionLabel, it has the bit of each producer: see end.removeFinished.
+	finished expiring.Map[string, *big.Int]
+	aborted  expiring.Map[string, error] // the causes given to AbortQuery, by query token
+	broken   error                       // set by Fail; from then on no end is registered
 
 	// granted has the Lenders whose wait for memory has ended. The budget says so under its own
 	// lock, which comes after mu, so they cannot lend then and there. lendAndUnlock does it.
@@ -93,7 +97,7 @@ func New(config Config) *Endpoint {
 		config: config, token: wire.Token(config.Node), nonce: config.Incarnation,
 		links: map[string]*link{}, ends: map[key]*end{},
 	}
-	e.tombstones.TTL, e.aborted.TTL = config.Retention(), config.Retention()
+	e.tombstones.TTL, e.finished.TTL, e.aborted.TTL = config.Retention(), config.Retention(), config.Retention()
 	return e
 }
 
@@ -175,6 +179,7 @@ func (e *Endpoint) Tick(elapsed time.Duration) {
 	defer e.lendAndUnlock()
 	e.now += elapsed
 	e.tombstones.Advance(elapsed)
+	e.finished.Advance(elapsed)
 	e.aborted.Advance(elapsed)
 	for _, l := range e.links {
 		l.tick()
@@ -270,23 +275,4 @@ func (e *Endpoint) Quiet() bool {
 	return !slices.ContainsFunc(e.order, func(c *end) bool {
 		return !c.removed && c.state.Terminal() && (c.link.incarnation != 0 || e.now-c.since < 2*e.config.retry())
 	})
-}
-
-// A Spec describes a channel to the node at one of its ends.
-type Spec struct {
-	ID weir.ChannelID
-	// Peer is the name of the node at the other end.
-	Peer string
-	// Fingerprint sums up the exchange. Both ends must have the same.
-	Fingerprint uint64
-}
-
-// Label returns a channel's name on the wire.
-func Label(id weir.ChannelID) string {
-	return fmt.Sprintf("%s.%s.%d.%d", wire.Token(id.Query), wire.Token(id.Exchange), id.Producer, id.Partition)
-}
-
-func queryOf(label string) string {
-	query, _, _ := strings.Cut(label, ".")
-	return query
 }

@@ -69,30 +69,44 @@ func (l *Lender) lend() {
 	}
 	for l.waiting.Len() > 0 {
 		c := l.waiting.Front()
-		lent := true
-		// The cases try ever smaller claims on the budget, and the first that succeeds has charged the
-		// account. If Take fails the account waits, and lend runs again once it is granted.
-		switch upTo := min(c.want, max(c.need, c.credit+l.frameSize)); {
-		case !c.wantsCredit():
-		case l.account.TakeSpare(int64(upTo - c.credit)):
-			l.grant(c, upTo)
-		case c.need <= c.credit:
-			lent = false
-		case l.account.TryTake(int64(upTo - c.credit)):
-			l.grant(c, upTo)
-		case l.account.Take(int64(c.need - c.credit)):
-			l.grant(c, c.need)
-		default:
-			l.overdraw()
-			return
+		before := c.credit
+		if c.wantsCredit() {
+			if mustWait := l.takeTurn(c); mustWait {
+				l.overdraw()
+				return
+			}
 		}
 		l.waiting.PopFront()
-		c.waiting = lent && c.wantsCredit()
+		c.waiting = c.credit > before && c.wantsCredit()
 		if c.waiting {
 			l.waiting.PushBack(c)
 		}
 	}
 	l.account.Cancel()
+}
+
+// takeTurn tries ever smaller loans for a channel, and grants the first that the account is charged for.
+// If not even its next block fits, the account waits, and lend runs again once that is granted.
+func (l *Lender) takeTurn(c *Receiver) (mustWait bool) {
+	loan := min(c.want, max(c.need, c.credit+l.frameSize)) - c.credit
+	charged := l.account.TakeSpare(int64(loan))
+	if !charged && c.need <= c.credit {
+		return false
+	}
+	for !charged && c.credit+loan > c.need {
+		charged = l.account.TryTake(int64(loan))
+		if !charged {
+			loan /= 2
+		}
+	}
+	if !charged {
+		loan = c.need - c.credit
+		charged = l.account.Take(int64(loan))
+	}
+	if charged {
+		l.grant(c, c.credit+loan)
+	}
+	return !charged
 }
 
 // overdraw lends one block, whatever its size, to a reader that would otherwise

@@ -1,7 +1,9 @@
 package protocol
 
 import (
+	"cmp"
 	"fmt"
+	"math/big"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/channel"
@@ -49,8 +51,10 @@ func (c *end) register() {
 // open returns the end for a sink or source of this node. It may have stopped
 // already.
 func (e *Endpoint) open(spec Spec, sink bool) *end {
-	k, l := key{Label(spec.ID), sink}, e.link(wire.Token(spec.Peer))
-	l.name = spec.Peer
+	k, l := key{Label(spec.ID), sink}, e.link(cmp.Or(spec.PeerToken, wire.Token(spec.Peer)))
+	if spec.PeerToken == "" {
+		l.name = spec.Peer
+	}
 	// stopped makes an end that is terminal from the start, and never registered.
 	stopped := func(err error) *end {
 		c := e.newEnd(l, k, spec.Fingerprint)
@@ -65,7 +69,7 @@ func (e *Endpoint) open(spec Spec, sink bool) *end {
 	switch {
 	case e.broken != nil:
 		return stopped(e.broken)
-	case c != nil && c.attached, hasTombstone && t.used:
+	case c != nil && c.attached, hasTombstone && t.used, e.isFinished(k):
 		return stopped(errDuplicate)
 	case hasTombstone:
 		t.used = true
@@ -125,6 +129,8 @@ func (e *Endpoint) handleUnknown(l *link, k key, r *report) *end {
 		l.reply(r, abortedBy(errDuplicate))
 	case hasTombstone:
 		l.reply(r, t.ending)
+	case e.isFinished(k): // a late frame, whose sink has gone and takes no notice, or else a second sink
+		l.reply(r, abortedBy(errDuplicate))
 	case isAborted:
 		l.reply(r, abortedBy(cause))
 	case r.peer != 0:
@@ -132,7 +138,35 @@ func (e *Endpoint) handleUnknown(l *link, k key, r *report) *end {
 	case r.fromSink || r.outcome != live:
 		c := e.newEnd(l, k, r.fingerprint)
 		c.register()
+		if partition, producer, ok := splitLabel(k.channel); ok && r.fromSink && e.config.Arrived != nil {
+			e.config.Arrived(partition, producer, l.token, r.fingerprint)
+		}
 		return c
 	}
 	return nil
+}
+
+// removeFinished is remove for an end whose reader has taken everything, once both ends know that. Then
+// no report can come that needs the ending again. So a Sender leaves nothing, and a Receiver one bit.
+func (c *end) removeFinished() {
+	partition, producer, _ := splitLabel(c.key.channel) // this node has made the label
+	if c.removed || producer < 0 {
+		c.remove()
+		return
+	}
+	c.unregister()
+	if !c.key.sink {
+		producers, _ := c.e.finished.Get(partition)
+		producers = cmp.Or(producers, new(big.Int))
+		c.e.finished.Put(partition, producers.SetBit(producers, producer, 1))
+	}
+}
+
+func (e *Endpoint) isFinished(k key) bool {
+	if k.sink {
+		return false
+	}
+	partition, producer, ok := splitLabel(k.channel)
+	producers, found := e.finished.Get(partition)
+	return ok && found && producer >= 0 && producers.Bit(producer) == 1
 }

@@ -301,8 +301,14 @@ func TestMemoryThatOthersHoldDoesNotMeanOneBlockForEachRoundTrip(t *testing.T) {
 	for range 200 {
 		p.push(1 << 10)
 	}
-	if p.run(10 * step); p.sender.Held() > 0 {
-		t.Errorf("%d bytes are not across after five round trips", p.sender.Held())
+	for range 16 { // It may hold only what it has read so far, which doubles with each round trip.
+		p.step()
+		for p.receiver.Take() == nil {
+			continue
+		}
+	}
+	if p.sender.Held() > 0 {
+		t.Errorf("%d bytes are not across after eight round trips", p.sender.Held())
 	}
 }
 

@@ -109,6 +109,7 @@ func (c *Receiver) Take() error {
 		return nil
 	}
 	c.takenBytes, c.takenRows = c.takenBytes+uint64(block.Size), c.takenRows+uint64(block.Rows)
+	c.account.Moved(block.Size)
 	c.lender.blocks--
 	if block.Note {
 		c.notes--

@@ -217,6 +217,9 @@ func (s *Sender) transmit() packet {
 	} else {
 		f.sentAt = now
 	}
+	if s.sent == s.highest && s.sent >= s.covered && f.kind != wire.KindPart {
+		f.message.Charge.Discount() // a first window is acknowledged even if nobody reads
+	}
 	if s.sent == s.acked {
 		s.resendAt = now + s.resendAfter()
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/channel/wire"
 	"github.com/weir/weir/internal/columnar/arrowipc"
-	"github.com/weir/weir/internal/columnar/timeline"
+	"github.com/weir/weir/internal/columnar/sorting"
 	"github.com/weir/weir/plugins"
 )
 
@@ -63,6 +63,9 @@ func (a *attempt) begin(ctx context.Context, output Output) error {
 	if err := a.agreeOnSchema(ctx, output); err != nil {
 		return err
 	}
+	if err := a.withinSeal(ctx); err != nil {
+		return err
+	}
 	if err := a.stillNeeded(ctx); err != nil {
 		return err
 	}
@@ -103,7 +106,7 @@ func (a *attempt) agreeOnSchema(ctx context.Context, output Output) error {
 	if err != nil {
 		return err
 	}
-	if err := timeline.SameColumns(output.Schema, schema, output.Timed); err != nil {
+	if err := sorting.SameColumns(output.Schema, schema, output.Timed); err != nil {
 		return fmt.Errorf("this producer does not match what is stored: %w", err)
 	}
 	return nil

@@ -71,6 +71,10 @@ func (c *Client) summarize(ctx context.Context, v plugins.Volume) (s Summary, er
 	} else if s.Schema == nil {
 		return s, errUnborn
 	}
+	if s.Producers == 0 { // it is open, so nobody knows which commits to look for
+		s.Rows = make([]int64, s.Partitions)
+		return s, nil
+	}
 	commits := c.ledgerOf(s.Exchange, 0)
 	if _, err := commits.update(ctx, commits.lastBegun()); err != nil {
 		return s, err

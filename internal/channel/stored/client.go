@@ -83,7 +83,9 @@ func newID() string { return rand.Text()[:16] }
 // unlessExpired parses a volume. One that has expired is deleted, and not found.
 func (c *Client) unlessExpired(ctx context.Context, v plugins.Volume) (Exchange, error) {
 	x, err := parseExchange(v)
-	if !x.expired() {
+	if err == nil && x.Open && !x.expired() {
+		return c.withSeal(ctx, x)
+	} else if !x.expired() {
 		return x, err
 	}
 	if err := c.delete(ctx, v); err != nil {

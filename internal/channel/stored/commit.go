@@ -58,8 +58,10 @@ func (a *attempt) commit(ctx context.Context, own commit) error {
 	if err == nil && winner.Attempt != a.id {
 		a.mayHaveWon = false
 		return weir.ErrSuperseded
+	} else if err != nil {
+		return err
 	}
-	return err
+	return a.withinSeal(ctx)
 }
 
 // claim is one try to commit. It checks the ticket each time, as a try may have failed

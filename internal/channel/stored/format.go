@@ -10,12 +10,17 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel/wire"
 	"github.com/weir/weir/plugins"
 )
 
-// Format is the version of all that this package stores.
-const Format = 1
+// Format is the newest version of what this package stores. Version 2 adds SortBy and Open to the
+// label. An exchange with neither stays version 1, which the first release reads.
+const Format = 2
+
+// maxWidth is the most producers, and the most partitions.
+const maxWidth = 1 << 16
 
 // A Definition is a volume's label.
 type Definition struct {
@@ -28,8 +33,11 @@ type Definition struct {
 	Partitions int             `json:"partitions"`
 	Route      json.RawMessage `json:"route"`
 	Order      string          `json:"order,omitempty"`
-	Created    time.Time       `json:"created"`
-	Expires    time.Time       `json:"expires,omitzero"`
+	// Open says that the label has no Producers. They are 0 until the exchange is sealed.
+	Open    bool                 `json:"open,omitempty"`
+	SortBy  []arrowblock.SortKey `json:"sort_by,omitempty"`
+	Created time.Time            `json:"created"`
+	Expires time.Time            `json:"expires,omitzero"`
 }
 
 // An Exchange is a volume with its definition.
@@ -58,7 +66,7 @@ func parseExchange(v plugins.Volume) (Exchange, error) {
 	if err == nil {
 		err = json.Unmarshal([]byte(v.Label), &x.Definition)
 	}
-	if err != nil || x.Format < 1 || min(x.Producers, x.Partitions) < 1 || max(x.Producers, x.Partitions) > 1<<16 {
+	if err != nil || x.Format < 1 || x.Open != (x.Producers == 0) || x.Producers < 0 || x.Partitions < 1 || max(x.Producers, x.Partitions) > maxWidth {
 		return x, fmt.Errorf("%w: its definition cannot be read", weir.ErrCorrupt)
 	}
 	return x, nil
@@ -69,7 +77,14 @@ func (d Definition) expired() bool { return !d.Expires.IsZero() && time.Now().Af
 // agrees returns nil if want describes the same exchange.
 func (d Definition) agrees(want Definition) error {
 	describe := func(d Definition) string {
-		return fmt.Sprintf("producers=%d partitions=%d route=%s order=%s", d.Producers, d.Partitions, d.Route, cmp.Or(d.Order, "none"))
+		order := cmp.Or(d.Order, "none")
+		if len(d.SortBy) > 0 {
+			order = fmt.Sprintf("%q", d.SortBy)
+		}
+		return fmt.Sprintf("producers=%d partitions=%d route=%s order=%s", d.Producers, d.Partitions, d.Route, order)
+	}
+	if d.Open && want.Open { // once sealed, it also agrees with an exchange that has so many from the start
+		want.Producers = d.Producers
 	}
 	switch {
 	case d.Query != want.Query || d.ID != want.ID:
@@ -115,6 +130,7 @@ type beat struct {
 // The kinds of record, and of log.
 const (
 	schemaKey  = "schema"
+	sealKey    = "seal"
 	commitKeys = "commit"
 	dataLogs   = "data"
 	ticketLogs = "ticket"

@@ -45,6 +45,17 @@ func (s Start) Covers(name string, partition int) bool {
 		s.partitions[place{partition: partition}] || s.partitions[place{partition: AnyPartition}]
 }
 
+// Of returns the bookmarks that may be those of a partition of the exchange with a name.
+func (s Start) Of(name string, partition int) (bookmarks []channel.Bookmark) {
+	token := wire.Token(name)
+	for at, found := range s.bookmarks {
+		if (at.exchange == token || at.exchange == "") && (at.partition == partition || at.partition == AnyPartition) {
+			bookmarks = append(bookmarks, found...)
+		}
+	}
+	return bookmarks
+}
+
 // fits reports whether the cursor can go on in a generation of an exchange. Given no
 // generation, it reports whether the cursor can wait for the exchange to be created.
 func (s Start) fits(exchange, generation string) bool {

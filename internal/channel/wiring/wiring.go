@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/columnar/arrowipc"
+	"github.com/weir/weir/internal/columnar/sorting"
 	"github.com/weir/weir/internal/memory/budget"
 )
 
@@ -22,7 +23,7 @@ type Abilities struct{ Markers, Watermarks, Attributes bool }
 // Sink is for one producer.
 type Sink struct {
 	Schema      *arrow.Schema
-	Order       arrowblock.Order
+	Order       sorting.Order
 	Compression arrowipc.Codec
 	Abilities
 	// First is the ID of the channel to partition 0.
@@ -46,6 +47,7 @@ type Sink struct {
 type SinkOptions struct {
 	Router     func(block arrowblock.Block, partitions []int32) error
 	Attributes map[string]string
+	HeavyKeys  bool
 	Prerouted  bool
 }
 
@@ -59,16 +61,43 @@ func Prerouted(o *SinkOptions) { o.Prerouted = true }
 type Source struct {
 	Channels []weir.ChannelID
 	// Peers has the node of each producer.
-	Peers []string
-	// Connect opens a channel, and names its type. The channel is a queue.Reader,
-	// a channel.RemoteReader or a channel.StoredReader.
-	Connect func(id weir.ChannelID) (end channel.Reader, kind string)
+	Peers   []string
+	Connect Connect
+	// Open is set instead of those three in an open exchange.
+	Open    *Open
 	Account *budget.Account
 	Abilities
-	// Sorted is for a source of one channel, whose watermarks it then yields.
-	Sorted bool
+	// Order, if there is one, is for a source of one channel, whose watermarks it then yields.
+	Order sorting.Order
 	// Timed says that rows are sorted or routed by the time column.
 	Timed bool
 	// Ended is called once, under the source's lock, when it holds nothing any more.
 	Ended func(last weir.Stats)
+}
+
+// A Connect opens a source's end of a channel, and names its type. The end is a queue.Reader, a
+// channel.RemoteReader or a channel.StoredReader.
+type Connect func(id weir.ChannelID) (end channel.Reader, kind string)
+
+// Open is for a source whose producers join while it runs.
+type Open struct {
+	// Partition is the ID of its channels, with -1 as the producer, and Kind their likely type.
+	Partition weir.ChannelID
+	Kind      string
+	// Timeout is how long it waits for a producer that the seal has promised, while no other runs.
+	Timeout time.Duration
+	// Stored says that it has a cursor, and Start is where that begins.
+	Stored bool
+	Start  []channel.Bookmark
+	// Roster is set by sources.New.
+	Roster Roster
+}
+
+// A Roster is how the node tells such a source of its producers. Its methods take the source's lock.
+type Roster interface {
+	// Join adds producers on one node, all before the reader sees any. Their numbers are not negative.
+	Join(peer string, connect Connect, producers ...int)
+	// Seal gives their final number, or returns why the source has failed.
+	Seal(producers int) error
+	Fail(err error)
 }

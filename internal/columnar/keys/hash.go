@@ -17,7 +17,7 @@ const nullWord = 0x9E3779B97F4A7C15
 
 // Hash reduces values to the words of docs/hashing.md. It returns nil for a type
 // that cannot be a key.
-func Hash(dt arrow.DataType) Reducer { return encoded(dt, nullWord, plainHash(plainType(dt))) }
+func Hash(dt arrow.DataType) Reducer { return encoded(dt, nullWord, plainHash(layout.Plain(dt))) }
 
 func plainHash(dt arrow.DataType) Reducer {
 	const day = uint64(24 * time.Hour)

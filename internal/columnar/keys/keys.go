@@ -17,18 +17,6 @@ import (
 // not safe for concurrent use.
 type Reducer func(words []uint64, d arrow.ArrayData)
 
-// plainType returns the type of the values under dictionaries, runs and extensions.
-func plainType(dt arrow.DataType) arrow.DataType {
-	switch dt := layout.Storage(dt).(type) {
-	case *arrow.DictionaryType:
-		return plainType(dt.ValueType)
-	case *arrow.RunEndEncodedType:
-		return plainType(dt.Encoded())
-	default:
-		return dt
-	}
-}
-
 // encoded extends a Reducer of plain values to nulls and to dt's encodings.
 func encoded(dt arrow.DataType, null uint64, plain Reducer) Reducer {
 	if plain == nil {

@@ -19,8 +19,23 @@ import (
 // Ranges reduces a value to the number of bounds that are no greater. That is 0 for
 // a null, and all of them for NaN.
 func Ranges(dt arrow.DataType, bounds []string) (Reducer, error) {
-	plain, err := plainRanges(plainType(dt), bounds)
+	plain, err := plainRanges(layout.Plain(dt), bounds)
 	return encoded(dt, 0, plain), err
+}
+
+// MayAscend returns an error if bounds cannot ascend in a column of any type.
+func MayAscend(bounds []string) error {
+	_, asText := parseAll(bounds, "", func(text string) (string, error) { return text, nil }, strings.Compare)
+	_, asNumbers := parseAll(bounds, "", func(text string) (*big.Float, error) {
+		number, _, err := big.ParseFloat(text, 0, 512, big.ToNearestEven)
+		return number, err
+	}, (*big.Float).Cmp)
+	_, asTimes := parseAll(bounds, "", func(text string) (int64, error) { return parseTime(text, time.Microsecond) }, cmp.Compare)
+	_, asNanos := parseAll(bounds, "", func(text string) (int64, error) { return parseTime(text, time.Nanosecond) }, cmp.Compare)
+	if asNumbers == nil || asTimes == nil || asNanos == nil {
+		return nil
+	}
+	return asText
 }
 
 func plainRanges(dt arrow.DataType, texts []string) (Reducer, error) {

@@ -48,6 +48,18 @@ func Storage(dt arrow.DataType) arrow.DataType {
 	return dt
 }
 
+// Plain returns the type of the values under dictionaries, runs and extensions.
+func Plain(dt arrow.DataType) arrow.DataType {
+	switch dt := Storage(dt).(type) {
+	case *arrow.DictionaryType:
+		return Plain(dt.ValueType)
+	case *arrow.RunEndEncodedType:
+		return Plain(dt.Encoded())
+	default:
+		return dt
+	}
+}
+
 // Of returns the layout of a type.
 func Of(dt arrow.DataType) (kind Kind, width int) {
 	switch dt := Storage(dt).(type) {
@@ -211,4 +223,22 @@ func Run(d arrow.ArrayData, width, pos int) int {
 		}
 	}
 	return lo
+}
+
+// Resolve returns the plain array that has a row's value, and the value's index there, or -1 for a null.
+func Resolve(d arrow.ArrayData, row int) (arrow.ArrayData, int) {
+	for {
+		kind, width := Of(d.DataType())
+		switch pos := d.Offset() + row; {
+		case kind == RunEnd:
+			d, row = d.Children()[1], Run(d, width, pos)
+		case kind == Null || IsNull(Validity(d), pos):
+			return d, -1
+		case kind == Dictionary:
+			mask := IndexMask(Storage(d.DataType()).(*arrow.DictionaryType))
+			d, row = d.Dictionary(), Int(Bytes(d, 1), width, pos)&mask
+		default:
+			return d, row
+		}
+	}
 }

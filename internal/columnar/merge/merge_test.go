@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/columnar/merge"
+	"github.com/weir/weir/internal/columnar/sorting"
 	"github.com/weir/weir/internal/testkit"
 )
 
@@ -22,6 +23,8 @@ type row struct {
 	key  int64
 	text string
 }
+
+func at(time int64) sorting.Key { return sorting.Keys{Times: []int64{time}}.At(0) }
 
 func byKey(a, b row) int { return cmp.Compare(a.key, b.key) }
 
@@ -35,7 +38,7 @@ func headOf(schema *arrow.Schema, rows []row) *merge.Head {
 	for _, r := range rows {
 		b.Field(0).(*array.Int64Builder).Append(r.key)
 		testkit.Must(0, b.Field(1).AppendValueFromString(r.text))
-		head.Keys = append(head.Keys, r.key)
+		head.Keys.Times = append(head.Keys.Times, r.key)
 	}
 	head.Block = arrowblock.New(b.NewRecord())
 	return head
@@ -64,11 +67,11 @@ func mergeAll(t *testing.T, rng *rand.Rand, schema *arrow.Schema, inputs [][]row
 	for {
 		first := int64(math.MaxInt64)
 		for i, rest := range inputs {
-			if heads[i] == nil || len(heads[i].Keys) == 0 {
+			if heads[i] == nil || heads[i].Left() == 0 {
 				n := min(len(rest), 1+blockRows/2+rng.IntN(blockRows/2))
 				heads[i], inputs[i] = headOf(schema, rest[:n]), rest[n:]
 			}
-			if keys := heads[i].Keys; len(keys) > 0 {
+			if keys := heads[i].Keys.Times[heads[i].Used:]; len(keys) > 0 {
 				first = min(first, keys[0])
 			}
 		}
@@ -79,12 +82,12 @@ func mergeAll(t *testing.T, rng *rand.Rand, schema *arrow.Schema, inputs [][]row
 		if rng.IntN(3) == 0 {
 			limit = first + rng.Int64N(200)
 		}
-		block, last := merger.Next(schema, heads, limit)
+		block, last := merger.Next(schema, heads, at(limit))
 		for i, key := range block.Column(0).(*array.Int64).Int64Values() {
 			merged = append(merged, row{key, block.Column(1).ValueStr(i)})
 		}
-		if block.Len() == 0 || last != merged[len(merged)-1].key || last > limit {
-			t.Fatalf("under the limit %d came %d rows, said to end at %d", limit, block.Len(), last)
+		if block.Len() == 0 || last != at(merged[len(merged)-1].key) || last.Compare(at(limit)) > 0 {
+			t.Fatalf("under the limit %d came %d rows, said to end at %v", limit, block.Len(), last)
 		}
 		block.Release()
 	}
@@ -127,10 +130,10 @@ func TestMergingAgreesWithSortingAllRows(t *testing.T) {
 func TestRowsOfOneInputAloneAreNotCopied(t *testing.T) {
 	schema := schemaWith(arrowblock.Text)
 	early, late := headOf(schema, []row{{1, "a"}, {2, "b"}, {9, "c"}}), headOf(schema, []row{{5, "d"}})
-	block, last := new(merge.Merger).Next(schema, []*merge.Head{late, early}, 4)
+	block, last := new(merge.Merger).Next(schema, []*merge.Head{late, early}, at(4))
 	defer block.Release()
-	if last != 2 || early.Used() != 2 || late.Used() != 0 {
-		t.Errorf("it went up to %d, and used %d and %d rows", last, early.Used(), late.Used())
+	if last != at(2) || early.Used != 2 || late.Used != 0 {
+		t.Errorf("it went up to %v, and used %d and %d rows", last, early.Used, late.Used)
 	}
 	if block.Column(0).Data().Buffers()[1] != early.Block.Column(0).Data().Buffers()[1] {
 		t.Error("the block does not share its input's memory")

@@ -3,11 +3,16 @@
 // It counts bytes and allocates none. A node has one tree for sending and one
 // for receiving, each with an account for every query and, under that, for
 // every sink or source. Only those leaves are charged.
+//
+// A leaf whose reader has stopped never gives its memory back, and a few such could take all of their
+// parent's. So where leaves share an account, its last quarter is for those that are moving: see
+// [Account.mayUseReserve].
 package budget
 
 import (
 	"container/list"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weir/weir"
 )
@@ -16,6 +21,9 @@ import (
 type Account struct {
 	parent *Account // nil at the root
 	limit  int64
+
+	// moved is how many of a leaf's bytes have gone on to their reader.
+	moved atomic.Int64
 
 	mu         *sync.Mutex // one for the whole tree
 	used, peak int64       // descendants and grants included
@@ -136,7 +144,8 @@ func (a *Account) TakeSpare(n int64) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for level := a; level != nil; level = level.parent {
-		if level.used+n > level.limit-level.limit/3 || level.queue.Len() > 0 {
+		scarce := level.used+n > level.limit-level.limit/3 || level.queue.Len() > 0
+		if scarce && (level == a || !a.mayUseReserve(level, n)) {
 			return false
 		}
 	}
@@ -179,6 +188,8 @@ func (a *Account) add(n int64) {
 	}
 	if a.blocker != nil && a.overdraws && a.used == 0 {
 		a.grant(0)
+	} else if a.blocker != nil && a.blocker != a && a.obstacle(a.want, nil) == nil { // it may overtake by now
+		a.grant(a.want)
 	}
 	for level := a; level != nil; level = level.parent {
 		level.serve()
@@ -188,13 +199,28 @@ func (a *Account) add(n int64) {
 // obstacle returns the lowest account that keeps a from n more bytes, or nil.
 // Others that wait are an obstacle too, except at turn, whose queue a leads.
 func (a *Account) obstacle(n int64, turn *Account) *Account {
-	for level := a; level != nil; level = level.parent {
-		if level.used+n > level.limit || level != turn && level.queue.Len() > 0 {
+	for below, level := a, a; level != nil; below, level = level, level.parent {
+		limit := level.limit
+		if level.used > below.used { // others hold some of it
+			limit -= level.limit / 4
+		}
+		inTurn := level == turn || level.queue.Len() == 0
+		if (level.used+n > limit || !inTurn) && (level == a || !a.mayUseReserve(level, n)) {
 			return level
 		}
 	}
 	return nil
 }
+
+// mayUseReserve reports whether a may have n more bytes of an ancestor, even in its last quarter and
+// ahead of those that wait. It may hold no more than it has moved, so a leaf that nobody reads gets none.
+// And it leaves more free than it holds, so one that stops later has not taken it all.
+func (a *Account) mayUseReserve(ancestor *Account, n int64) bool {
+	return a.used+n <= min(a.moved.Load(), (ancestor.limit-ancestor.used)/2)
+}
+
+// Moved notes that n bytes have gone on to their reader. A negative n takes that back.
+func (a *Account) Moved(n int64) { a.moved.Add(n) }
 
 // ask reports whether n bytes fit, and otherwise queues a at the account that has no room.
 func (a *Account) ask(n int64) bool {
@@ -213,10 +239,11 @@ func (a *Account) ask(n int64) bool {
 func (a *Account) serve() {
 	for a.queue.Len() > 0 {
 		first := a.queue.Front().Value.(*Account)
-		if a.used+first.want > a.limit || first == a && a.used > a.low {
+		blocker := first.obstacle(first.want, a)
+		if blocker == a || first == a && a.used > a.low {
 			return
 		}
-		if blocker := first.obstacle(first.want, a); blocker != nil {
+		if blocker != nil {
 			first.dequeue()
 			first.enqueue(blocker)
 		} else {

@@ -43,12 +43,35 @@ func TestWaitersAreServedInOrder(t *testing.T) {
 	if big.Ask(40) || small.Ask(1) {
 		t.Fatal("the small one overtook")
 	}
-	if hog.Add(-32); !slices.Equal(woken, []string{"big"}) {
+	if hog.Add(-57); !slices.Equal(woken, []string{"big"}) {
 		t.Fatalf("woken: %v", woken)
 	}
 	if hog.Add(-1); !slices.Equal(woken, []string{"big", "small"}) {
 		t.Fatalf("woken: %v", woken)
 	}
+}
+
+func TestTheLastQuarterIsForThoseThatMove(t *testing.T) {
+	var woken []string
+	root := budget.New(1000)
+	first, unread, moving := sink(root, "first", &woken), sink(root, "unread", &woken), sink(root, "moving", &woken)
+	if first.Add(700); !first.Ask(300) {
+		t.Fatal("one alone does not get it all")
+	}
+	if unread.Add(50); unread.Ask(1) {
+		t.Fatal("one that has moved nothing got some of the last quarter")
+	}
+	sent, kept := moving.Charge(30, 1), moving.Charge(10, 1)
+	if moving.Ask(10) {
+		t.Fatal("it has moved nothing yet")
+	}
+	if sent.Release(); !slices.Equal(woken, []string{"moving"}) {
+		t.Fatalf("woken: %v", woken)
+	}
+	if moving.Moved(1e6); !moving.Ask(110) || moving.Ask(111) {
+		t.Fatal("it should get up to half of the 240 that are free, with the 10 that it has")
+	}
+	kept.Release()
 }
 
 func TestAFullQueryDoesNotHoldUpAnother(t *testing.T) {

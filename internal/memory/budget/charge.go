@@ -29,6 +29,14 @@ func (c Charge) Bytes() int64 { return c.bytes }
 // Release is called once by each holder.
 func (c Charge) Release() {
 	if c.account != nil && (c.holders == nil || c.holders.Add(-1) == 0) {
+		c.account.Moved(c.bytes)
 		c.account.Add(-c.bytes)
+	}
+}
+
+// Discount keeps the Charge's release from counting as [Account.Moved].
+func (c Charge) Discount() {
+	if c.account != nil {
+		c.account.Moved(-c.bytes)
 	}
 }

@@ -30,6 +30,12 @@ func (m *Map[K, V]) Get(key K) (V, bool) {
 	return value, ok
 }
 
+// Delete forgets an entry now.
+func (m *Map[K, V]) Delete(key K) {
+	delete(m.young, key)
+	delete(m.old, key)
+}
+
 // Advance lets time pass.
 func (m *Map[K, V]) Advance(elapsed time.Duration) {
 	m.age += elapsed

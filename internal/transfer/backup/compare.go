@@ -31,7 +31,7 @@ func (j *Job) compare(ctx context.Context, x exchange, schema *arrow.Schema, inf
 		return differs("another query")
 	case len(ex.Producers) != x.Producers || len(ex.Consumers) != x.Partitions:
 		return differs("another number of producers or partitions")
-	case !reflect.DeepEqual(ex.Route, x.Route) || ex.Order != x.Order:
+	case !reflect.DeepEqual(ex.Route, x.Route) || ex.Order != x.Order || !slices.Equal(ex.SortBy, x.SortBy):
 		return differs("another route or order")
 	case layout.SameColumns(info.Schema, schema) != nil || !info.Schema.Equal(schema) || !info.Schema.Metadata().Equal(schema.Metadata()):
 		return differs("other columns or metadata")

@@ -28,13 +28,14 @@ type manifest struct {
 
 // An exchange is the copy of one stored exchange.
 type exchange struct {
-	Query      string           `json:"query,omitempty"`
-	ID         string           `json:"id"`
-	Producers  int              `json:"producers"`
-	Partitions int              `json:"partitions"`
-	Route      sinks.Route      `json:"route"`
-	Order      arrowblock.Order `json:"order,omitempty"`
-	Expires    time.Time        `json:"expires,omitzero"`
+	Query      string               `json:"query,omitempty"`
+	ID         string               `json:"id"`
+	Producers  int                  `json:"producers"`
+	Partitions int                  `json:"partitions"`
+	Route      sinks.Route          `json:"route"`
+	Order      arrowblock.Order     `json:"order,omitempty"`
+	SortBy     []arrowblock.SortKey `json:"sort_by,omitempty"`
+	Expires    time.Time            `json:"expires,omitzero"`
 	// Pending has, in order, the producers that had not committed.
 	Pending []int     `json:"pending"`
 	Saved   time.Time `json:"saved"`
@@ -176,7 +177,7 @@ func (x exchange) name() string { return broker.Exchange{Query: x.Query, ID: x.I
 // definition leaves out the TTL, which depends on when the exchange is created.
 func (x exchange) definition() broker.Exchange {
 	return broker.Exchange{
-		Query: x.Query, ID: x.ID, Stored: true, Route: x.Route, Order: x.Order,
+		Query: x.Query, ID: x.ID, Stored: true, Route: x.Route, Order: x.Order, SortBy: x.SortBy,
 		Producers: make([]string, x.Producers), Consumers: make([]string, x.Partitions),
 	}
 }

@@ -133,6 +133,8 @@ func (j *Job) saveLatest(ctx context.Context, info broker.Info) (exchange, error
 	for range tries {
 		if info.Err != nil {
 			return exchange{}, info.Err
+		} else if info.Exchange.Open {
+			return exchange{}, errors.New("it is open, and can be saved once it has been sealed")
 		}
 		x, err := j.save(ctx, info)
 		if err == nil {
@@ -157,7 +159,7 @@ func (j *Job) saveLatest(ctx context.Context, info broker.Info) (exchange, error
 func (j *Job) save(ctx context.Context, info broker.Info) (x exchange, err error) {
 	folder, ex := j.folder(), info.Exchange
 	x = exchange{
-		Query: ex.Query, ID: ex.ID, Producers: len(ex.Producers), Partitions: len(ex.Consumers), Route: ex.Route, Order: ex.Order,
+		Query: ex.Query, ID: ex.ID, Producers: len(ex.Producers), Partitions: len(ex.Consumers), Route: ex.Route, Order: ex.Order, SortBy: ex.SortBy,
 		Expires: info.Expires, Pending: append([]int{}, info.Pending...), Saved: time.Now().UTC(), Channels: []channel{},
 	}
 	if x.Folder, err = folder.newSubfolder(); err != nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/columnar/arrowipc"
 	"github.com/weir/weir/internal/columnar/layout"
-	"github.com/weir/weir/internal/columnar/timeline"
+	"github.com/weir/weir/internal/columnar/sorting"
 	"github.com/weir/weir/sinks"
 )
 
@@ -25,14 +25,14 @@ import (
 type Routing struct {
 	Partitions int
 
-	flags              *pflag.FlagSet
-	by, bounds         []string
-	kind               sinks.RouteKind
-	time               string
-	seed               uint64
-	bucket             time.Duration
-	sorted, descending bool
-	compression        string
+	flags                *pflag.FlagSet
+	by, bounds, sortedBy []string
+	kind                 sinks.RouteKind
+	time                 string
+	seed                 uint64
+	bucket               time.Duration
+	sorted, descending   bool
+	compression          string
 }
 
 // routeKinds are those that --route takes, and routes spells them.
@@ -51,6 +51,7 @@ func (r *Routing) Register(flags *pflag.FlagSet, usual string) {
 	flags.DurationVar(&r.bucket, "bucket", 0, "deal stretches of this `time`, such as 1h, to the partitions in turn")
 	flags.BoolVar(&r.sorted, "sorted", false, "each producer's rows are in order of time; keep each partition in that order")
 	flags.BoolVar(&r.descending, "descending", false, "with --sorted: the latest rows come first")
+	flags.StringSliceVar(&r.sortedBy, "sorted-by", nil, "like --sorted, for other `columns`, such as name:desc,id; add :nulls-first where that holds")
 	flags.StringVar(&r.time, "time", "", "the time `column` (default the first of timestamps or dates)")
 	flags.StringVar(&r.compression, "compress", "", "compress rows on their way with this `codec`: lz4 or zstd")
 }
@@ -94,7 +95,9 @@ func (r *Routing) Check(partitions int) error {
 	case r.kind == sinks.KindTimeBucket && r.bucket <= 0:
 		return errors.New("routing by time bucket needs --bucket with a time such as 1h")
 	case r.descending && !r.sorted:
-		return errors.New("--descending goes with --sorted")
+		return errors.New("--descending goes with --sorted; with --sorted-by, write COLUMN:desc")
+	case r.flags.Changed("sorted-by") && (r.sorted || len(r.sortedBy) == 0):
+		return errors.New("--sorted-by takes at least one column, and does not go with --sorted")
 	default:
 		return arrowipc.Codec(r.compression).Validate()
 	}
@@ -123,6 +126,18 @@ func spelling(schema *arrow.Schema, name string) string {
 	return name
 }
 
+// sortKey reads COLUMN[:asc|:desc][:nulls-first|:nulls-last]. A column's own name may end like that too.
+func sortKey(schema *arrow.Schema, text string) (key arrowblock.SortKey) {
+	for _, suffix := range []string{":nulls-first", ":nulls-last", ":desc", ":asc"} {
+		end := max(0, len(text)-len(suffix))
+		if strings.EqualFold(text[end:], suffix) && !schema.HasField(spelling(schema, text)) {
+			text, key.NullsFirst, key.Descending = text[:end], key.NullsFirst || suffix == ":nulls-first", key.Descending || suffix == ":desc"
+		}
+	}
+	key.Column = spelling(schema, text)
+	return key
+}
+
 // Schema returns the schema for a sink: the given one, with the time column named.
 func (r *Routing) Schema(schema *arrow.Schema) *arrow.Schema {
 	if r.time == "" {
@@ -148,12 +163,21 @@ func (r *Routing) Plan(schema *arrow.Schema) (broker.Exchange, error) {
 	} else if r.sorted {
 		ex.Order = arrowblock.Ascending
 	}
+	for _, text := range r.sortedBy {
+		ex.SortBy = append(ex.SortBy, sortKey(schema, text))
+	}
 
+	if order := (sorting.Order{By: ex.SortBy}); order.IsSorted() {
+		_, err := sorting.New(schema, order)
+		if err = cmp.Or(err, order.Validate()); err != nil {
+			return ex, fmt.Errorf("--sorted-by: %w", err)
+		}
+	}
 	if _, err := layout.Column(schema, spelling(schema, r.time)); err != nil && r.time != "" {
 		return ex, fmt.Errorf("--time: %w", err)
 	}
 	needsTime := r.sorted || r.kind == sinks.KindTimeBucket || r.kind == sinks.KindRange && len(r.by) == 0
-	if _, err := timeline.Column(r.Schema(schema)); err != nil && needsTime {
+	if _, err := sorting.Column(r.Schema(schema)); err != nil && needsTime {
 		return ex, fmt.Errorf("%w; name a column of times or whole numbers with --time", err)
 	}
 	if len(r.by) > 0 {

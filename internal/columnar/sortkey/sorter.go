@@ -1,40 +1,42 @@
-package merge
+package sortkey
 
 import "slices"
 
-// A sorter orders the chosen rows of several heads, by merging them in pairs. It
-// numbers the rows as if those of the heads lay end to end.
-type sorter struct {
-	ends            []int32 // of each head's numbers
-	keys, spareKeys []int64
-	rows, spareRows []int32
-	bounds          []int32
+// A Sorter has the working memory. The zero value is ready.
+type Sorter struct {
+	words, spareWords []int64
+	rows, spareRows   []int32
+	bounds            []int32
+	todo              []group
 }
 
 func sized[T int32 | int64](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
 
-// sort returns the numbers in order, and leaves their keys in s.keys.
-func (s *sorter) sort(heads []*Head, n int) []int32 {
-	s.keys, s.ends = s.keys[:0], s.ends[:0]
-	for _, h := range heads {
-		s.keys = append(s.keys, h.Keys[:h.n]...)
-		s.ends = append(s.ends, int32(len(s.keys)))
+// MergeRuns sorts words, and rows with them, by merging the runs that are in order in pairs.
+// Equal words stay as they stand.
+func (s *Sorter) MergeRuns(words []int64, rows []int32) {
+	s.bounds = s.bounds[:0]
+	for i := 1; i < len(words); i++ {
+		if words[i] < words[i-1] {
+			s.bounds = append(s.bounds, int32(i))
+		}
 	}
-	s.rows, s.spareRows, s.spareKeys = sized(s.rows, n), sized(s.spareRows, n), sized(s.spareKeys, n)
-	for i := range s.rows {
-		s.rows[i] = int32(i)
-	}
-	s.bounds = append(s.bounds[:0], s.ends...)
+	s.bounds = append(s.bounds, int32(len(words)))
+	s.spareWords, s.spareRows = sized(s.spareWords, len(words)), sized(s.spareRows, len(words))
+	fromWords, fromRows, toWords, toRows, inSpare := words, rows, s.spareWords, s.spareRows, false
 	for bounds := s.bounds; len(bounds) > 1; bounds = bounds[:(len(bounds)+1)/2] {
 		from := int32(0)
 		for i := 0; i < len(bounds); i += 2 {
 			middle, to := bounds[i], bounds[min(i+1, len(bounds)-1)]
-			mergePair(s.spareKeys[from:to], s.spareRows[from:to], s.keys[from:to], s.rows[from:to], int(middle-from))
+			mergePair(toWords[from:to], toRows[from:to], fromWords[from:to], fromRows[from:to], int(middle-from))
 			from, bounds[i/2] = to, to
 		}
-		s.keys, s.spareKeys, s.rows, s.spareRows = s.spareKeys, s.keys, s.spareRows, s.rows
+		fromWords, fromRows, toWords, toRows, inSpare = toWords, toRows, fromWords, fromRows, !inSpare
 	}
-	return s.rows
+	if inSpare {
+		copy(words, fromWords)
+		copy(rows, fromRows)
+	}
 }
 
 // mergePair merges the two sorted parts of keys, which meet at middle.
@@ -64,11 +66,4 @@ func mergePair(toKeys []int64, toRows []int32, keys []int64, rows []int32, middl
 		}
 		toKeys[front], toRows[front] = keys[next], rows[next]
 	}
-}
-
-func bit(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
 }
