@@ -24,7 +24,7 @@ func New(w wiring.Source) *Source {
 		inputs = append(inputs, newInput(w, id, w.Peers[id.Producer], w.Connect))
 	}
 	oneChannel := len(inputs) == 1 && !w.Markers && !w.Watermarks && len(w.Order.By) == 0
-	s := &Source{account: w.Account, sorted: w.Order.IsSorted(), timed: w.Timed, onEnd: w.Ended, oneChannel: oneChannel}
+	s := &Source{account: w.Account, order: w.Order, timed: w.Timed, onEnd: w.Ended, oneChannel: oneChannel}
 	if w.Open != nil {
 		s.roster = newRoster(s, w)
 		w.Open.Roster = s.roster

@@ -38,7 +38,7 @@ func newMerge(order sorting.Order, sources []*Source) *Source {
 	for _, l := range m.strands {
 		m.heads = append(m.heads, &l.Head)
 	}
-	s := (&Source{sorted: true}).start(&input{feed: m})
+	s := (&Source{order: order}).start(&input{feed: m})
 	if err := order.Validate(); err != nil {
 		s.Abort(err)
 	} else if !order.IsSorted() {
@@ -62,7 +62,8 @@ type merger struct {
 type strand struct {
 	input
 	merge.Head
-	line *sorting.Line // nil until the schema is known
+	inOrder bool          // its source is known to be in the merge's order
+	line    *sorting.Line // nil until the schema is known
 	// before is the place in a stored exchange from which the head was read or,
 	// once the strand has stopped, its last place.
 	before  []channel.Bookmark
@@ -84,12 +85,12 @@ func (m *merger) adopt(s *Source) {
 				break
 			}
 			for _, l := range only.strands {
-				m.strands = append(m.strands, &strand{input: input{feed: l.feed}, Head: l.Head, line: l.line, before: l.before})
+				m.strands = append(m.strands, &strand{input: input{feed: l.feed}, Head: l.Head, inOrder: l.inOrder, line: l.line, before: l.before})
 			}
 			return
 		}
 	}
-	m.strands = append(m.strands, &strand{input: input{feed: nested{s}}})
+	m.strands = append(m.strands, &strand{input: input{feed: nested{s}}, inOrder: s.order.Equal(m.order)})
 }
 
 func (m *merger) watch(notify func()) {
@@ -185,9 +186,12 @@ func (m *merger) adoptSchema(l *strand, schema *arrow.Schema) error {
 		return fmt.Errorf("this producer does not match the others: %w", err)
 	}
 	if l.line == nil {
-		l.line, err = sorting.New(schema, m.order)
+		if l.line, err = sorting.New(schema, m.order); err != nil {
+			return err
+		}
+		l.line.Checked = l.inOrder
 	}
-	return err
+	return nil
 }
 
 func (l *strand) takeHead() error {

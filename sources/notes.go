@@ -17,10 +17,10 @@ func (s *Source) takeWithoutRows(in *input, block arrowblock.Block) error {
 			return in.blame(err)
 		}
 		s.queueMarker()
-	case isWatermark && s.sorted:
+	case isWatermark && s.order.IsSorted():
 		block.Retain()
 		s.pending.PushBack(block)
-	case isKeyWatermark && s.sorted:
+	case isKeyWatermark && s.order.IsSorted():
 		s.pending.PushBack(arrowblock.NewKeyWatermark(s.schema, block))
 	case !in.unsortedWatermarks:
 	case isWatermark:

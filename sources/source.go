@@ -40,8 +40,8 @@ type Source struct {
 	account *budget.Account
 	onEnd   func(weir.Stats)
 	turns   turns[*input]
-	timed   bool // its producers must agree on the time column
-	sorted  bool // it passes on the watermarks of its one input
+	timed   bool          // its producers must agree on the time column
+	order   sorting.Order // that its rows are known to be in; if it has one, it passes on its one input's watermarks
 	// unsortedWatermarks says that it yields the least watermark of its inputs.
 	unsortedWatermarks bool
 	// oneChannel says that its only input is a channel of nothing but rows, which needs no turns while it has any.

@@ -50,6 +50,7 @@ type Merger struct {
 	ends   []int32 // of each one's numbers
 	order  []int32 // the numbers, once sorted
 	times  []int64
+	staged *gather.Buffer // the chosen rows, end to end; between steps it only keeps its memory
 	sorter sortkey.Sorter
 	// maxRows bounds the rows of a step while dictionaries keep blocks short, so that
 	// rows are not sorted again and again. Zero is no bound.
@@ -117,8 +118,11 @@ func (m *Merger) copyInOrder(out *gather.Buffer, schema *arrow.Schema) *Head {
 			return m.copyRuns(out)
 		}
 	}
-	staged := gather.New(schema, recycle.Allocator{})
-	defer staged.Free()
+	if m.staged == nil {
+		m.staged = gather.New(schema, recycle.Allocator{})
+	}
+	staged := m.staged
+	defer m.unstage()
 	if !m.stage(staged) {
 		if keys != nil {
 			m.sortByComparing()
@@ -192,6 +196,13 @@ func (m *Merger) stage(staged *gather.Buffer) bool {
 		staged.Append(h.Block.Record(), gather.Span(h.Used, h.Used+h.n))
 	}
 	return true
+}
+
+func (m *Merger) unstage() {
+	if m.staged.Held() > 4*blockBytes { // after huge rows
+		m.staged.Free()
+	}
+	m.staged.Reset()
 }
 
 // copyRuns copies in order for as long as the rows fit one block. It returns the head of the last.

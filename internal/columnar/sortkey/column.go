@@ -3,6 +3,7 @@ package sortkey
 import (
 	"math"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/apache/arrow/go/v15/arrow"
@@ -46,9 +47,58 @@ func classOf(plain arrow.DataType) class {
 // A column has a word or a text for each row. Those of nulls mean nothing.
 type column struct {
 	Spec
-	nulls []bool   // nil if there are none
-	words []int64  // which ascend in the Spec's order, whichever way that runs
-	texts []string // which ascend as the values do
+	nulls []bool  // nil if there are none
+	words []int64 // which ascend in the Spec's order, whichever way that runs
+	// Texts ascend as the values do. They are in texts, or else lie in content between offsets.
+	texts   []string
+	offsets []int32
+	content string
+}
+
+func (c *column) text(row int) string {
+	if c.texts != nil {
+		return c.texts[row]
+	}
+	return c.content[c.offsets[row]:c.offsets[row+1]]
+}
+
+// compare compares row i with row j of another such column, as [cmp.Compare] does.
+func (c *column) compare(i int, other *column, j int) int {
+	switch aNull, bNull := c.isNull(i), other.isNull(j); {
+	case aNull && bNull:
+		return 0
+	case aNull || bNull:
+		return 2*bit(aNull != c.NullsFirst) - 1
+	case c.words != nil:
+		return bit(c.words[i] > other.words[j]) - bit(c.words[i] < other.words[j])
+	case c.Descending:
+		return strings.Compare(other.text(j), c.text(i))
+	default:
+		return strings.Compare(c.text(i), other.text(j))
+	}
+}
+
+// keepTies returns those of rows that equal the row above them, in the memory of rows. It stops at the
+// first that belongs before the one above it, and returns that too, or else -1.
+func (c *column) keepTies(rows []int32) (ties []int32, unsorted int) {
+	n, plainWords, plainTexts := 0, c.nulls == nil && c.words != nil, c.offsets != nil && !c.Descending
+	for _, row := range rows {
+		var order int
+		switch {
+		case plainWords:
+			order = bit(c.words[row] > c.words[row-1]) - bit(c.words[row] < c.words[row-1])
+		case plainTexts:
+			order = strings.Compare(c.content[c.offsets[row]:c.offsets[row+1]], c.content[c.offsets[row-1]:c.offsets[row]])
+		default:
+			order = c.compare(int(row), c, int(row)-1)
+		}
+		if order < 0 {
+			return rows[:n], int(row)
+		}
+		rows[n] = row
+		n += bit(order == 0)
+	}
+	return rows[:n], -1
 }
 
 func (c *column) isNull(row int) bool { return c.nulls != nil && c.nulls[row] }
@@ -64,11 +114,7 @@ func readColumn(d arrow.ArrayData, spec Spec) column {
 		c.words = layout.Cast[int64](layout.Bytes(d, 1))[d.Offset():][:n]
 		return c
 	case simple && kind == layout.Binary && width == 4:
-		offsets, content := layout.Cast[int32](layout.Bytes(d, 1))[d.Offset():][:n+1], asText(layout.Bytes(d, 2))
-		c.texts = make([]string, n)
-		for i := range c.texts {
-			c.texts[i] = content[offsets[i]:offsets[i+1]]
-		}
+		c.offsets, c.content = layout.Cast[int32](layout.Bytes(d, 1))[d.Offset():][:n+1], asText(layout.Bytes(d, 2))
 		return c
 	case class == decimal || class == bytewise:
 		c.texts = make([]string, n)

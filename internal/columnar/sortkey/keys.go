@@ -102,34 +102,30 @@ func (k *Keys) Compare(i int, other *Keys, j int) int { return k.compareFrom(0, 
 
 func (k *Keys) compareFrom(first, i int, other *Keys, j int) int {
 	for c := first; c < len(k.columns); c++ {
-		a, b := &k.columns[c], &other.columns[c]
-		var order int
-		switch aNull, bNull := a.isNull(i), b.isNull(j); {
-		case aNull && bNull:
-		case aNull || bNull:
-			order = 2*bit(aNull != a.NullsFirst) - 1
-		case a.words != nil:
-			order = bit(a.words[i] > b.words[j]) - bit(a.words[i] < b.words[j])
-		case a.Descending:
-			order = strings.Compare(b.texts[j], a.texts[i])
-		default:
-			order = strings.Compare(a.texts[i], b.texts[j])
-		}
-		if order != 0 {
+		if order := k.columns[c].compare(i, &other.columns[c], j); order != 0 {
 			return order
 		}
 	}
 	return 0
 }
 
-// FirstUnsorted returns the first row that belongs before the one above it, or -1.
+// FirstUnsorted returns the first row that belongs before the one above it, or -1. It goes a column at
+// a time, through the rows that are tied so far.
 func (k *Keys) FirstUnsorted() int {
-	for i, n := 1, k.Len(); i < n; i++ {
-		if k.compareFrom(0, i, k, i-1) < 0 {
-			return i
+	first, buffer := -1, [512]int32{}
+	for from := 1; from < k.Len() && first < 0; from += len(buffer) {
+		ties := buffer[:min(len(buffer), k.Len()-from)]
+		for i := range ties {
+			ties[i] = int32(from + i)
+		}
+		for c := range k.columns {
+			var unsorted int
+			if ties, unsorted = k.columns[c].keepTies(ties); unsorted >= 0 {
+				first = unsorted
+			}
 		}
 	}
-	return -1
+	return first
 }
 
 // Take returns the key columns of some rows, without dictionaries or runs. It is on the Go heap.

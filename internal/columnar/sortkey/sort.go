@@ -3,12 +3,11 @@ package sortkey
 import (
 	"encoding/binary"
 	"math"
-	"slices"
 	"strings"
 )
 
 // fewRows is how many are sorted quicker by comparing them than a word at a time.
-const fewRows = 12
+const fewRows = 4
 
 // Sort returns the rows of k in order, equal ones as they stand. The result is valid until the next call.
 //
@@ -59,11 +58,7 @@ func (s *Sorter) sortGroup(k *Keys, g group) {
 			words[i] = c.words[row]
 		}
 	default:
-		g.offset += c.commonPrefix(rows, g.offset)
-		flip := -int64(bit(c.Descending))
-		for i, row := range rows {
-			words[i] = textWord(c.texts[row][g.offset:]) ^ flip
-		}
+		g.offset += c.textWords(words, rows, g.offset)
 	}
 	s.MergeRuns(words, rows)
 
@@ -79,7 +74,7 @@ func (s *Sorter) sortGroup(k *Keys, g group) {
 		case c.isNull(int(first)):
 		case byNulls:
 			next.column, next.noNulls = g.column, true
-		case c.texts != nil && len(c.texts[first]) > g.offset+textBytes:
+		case c.words == nil && len(c.text(int(first))) > g.offset+textBytes:
 			next.column, next.noNulls, next.offset = g.column, true, g.offset+textBytes
 		}
 		if next.column < len(k.columns) {
@@ -88,19 +83,37 @@ func (s *Sorter) sortGroup(k *Keys, g group) {
 	}
 }
 
-// commonPrefix returns how many bytes after offset the texts of all rows share.
-func (c *column) commonPrefix(rows []int32, offset int) int {
-	prefix := c.texts[rows[0]][offset:]
-	for _, row := range slices.Backward(rows) {
-		if text := c.texts[row][offset:]; !strings.HasPrefix(text, prefix) {
-			n := 0
-			for n < len(text) && text[n] == prefix[n] {
-				n++
-			}
-			prefix = prefix[:n]
+// textWords gives each row the word of its text from offset on, past any bytes that all of them share.
+// It returns the number of those.
+func (c *column) textWords(words []int64, rows []int32, offset int) (shared int) {
+	flip, prefix := -int64(bit(c.Descending)), c.text(int(rows[0]))[offset:]
+	// A few rows nearly always show what all share. If they do not, the words are made again.
+	for i := len(rows) - 1; i > 0; i -= 1 + len(rows)/32 {
+		prefix = commonPrefix(prefix, c.text(int(rows[i]))[offset:])
+	}
+	for i := 0; i < len(rows); i++ {
+		text := c.text(int(rows[i]))[offset:]
+		if strings.HasPrefix(text, prefix) {
+			words[i] = textWord(text[len(prefix):]) ^ flip
+			continue
 		}
+		for _, row := range rows[i:] {
+			prefix = commonPrefix(prefix, c.text(int(row))[offset:])
+		}
+		i = -1
 	}
 	return len(prefix)
+}
+
+func commonPrefix(a, b string) string {
+	if strings.HasPrefix(b, a) {
+		return a
+	}
+	n := 0
+	for n < len(b) && a[n] == b[n] {
+		n++
+	}
+	return a[:n]
 }
 
 // textBytes is how much of a text one word holds.

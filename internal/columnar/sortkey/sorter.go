@@ -15,6 +15,10 @@ func sized[T int32 | int64](s []T, n int) []T { return slices.Grow(s[:0], n)[:n]
 // MergeRuns sorts words, and rows with them, by merging the runs that are in order in pairs.
 // Equal words stay as they stand.
 func (s *Sorter) MergeRuns(words []int64, rows []int32) {
+	if len(words) <= maxRanked {
+		sortByRank(words, rows)
+		return
+	}
 	s.bounds = s.bounds[:0]
 	for i := 1; i < len(words); i++ {
 		if words[i] < words[i-1] {
@@ -37,6 +41,29 @@ func (s *Sorter) MergeRuns(words []int64, rows []int32) {
 		copy(words, fromWords)
 		copy(rows, fromRows)
 	}
+}
+
+// maxRanked is how many words are sorted quicker by comparing all pairs, which needs no branch.
+const maxRanked = 32
+
+func sortByRank(words []int64, rows []int32) {
+	var sortedWords [maxRanked]int64
+	var sortedRows [maxRanked]int32
+	var ranks [maxRanked]uint8
+	for i, word := range words {
+		rank := 0
+		for j, earlier := range words[:i] {
+			before := bit(earlier <= word)
+			rank += before
+			ranks[j%maxRanked] += uint8(1 - before)
+		}
+		ranks[i] = uint8(rank)
+	}
+	for i, word := range words {
+		sortedWords[ranks[i]], sortedRows[ranks[i]] = word, rows[i]
+	}
+	copy(words, sortedWords[:])
+	copy(rows, sortedRows[:])
 }
 
 // mergePair merges the two sorted parts of keys, which meet at middle.
