@@ -23,14 +23,21 @@ func TestTheGoInTheDocsIsFromExamplesThatRun(t *testing.T) {
 			t.Errorf("the code in %s is not that of broker/example_test.go", name)
 		}
 	}
+	tested := squeeze(page(testkit.Root(), "broker", "engines_test.go"))
+	for _, code := range regexp.MustCompile("(?s)```go(.*?)```").FindAllStringSubmatch(page(testkit.Root(), "docs", "engines.md"), -1) {
+		if !strings.Contains(tested, squeeze(code[1])) {
+			t.Errorf("broker/engines_test.go does not have %s", code[1])
+		}
+	}
 }
 
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 	link, heading := regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]+))?\)`), regexp.MustCompile(`(?m)^#+ (.*)`)
+	code := regexp.MustCompile("(?s)```.*?```")
 	slug := strings.NewReplacer(" ", "-", ",", "", "`", "", ":", "", "'", "")
 	pages := append(testkit.Must(filepath.Glob("../*.md")), testkit.Must(filepath.Glob("../docs/*.md"))...)
 	for _, from := range pages {
-		for _, match := range link.FindAllStringSubmatch(page(from), -1) {
+		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(page(from), ""), -1) {
 			to, anchor := from, match[2]
 			if match[1] != "" {
 				to = filepath.Join(filepath.Dir(from), match[1])

@@ -95,3 +95,31 @@ func TestTheCommandsKeepOrderAndRouteByTime(t *testing.T) {
 	first.exits(0)
 	second.exits(0)
 }
+
+func TestTheCommandsKeepAnOrderByOtherColumns(t *testing.T) {
+	sh := newShell(t)
+	sh.write("a.csv", "Name,id,a:desc\n,7,1\nz,1,2\nm,3,3\n")
+	sh.write("b.csv", "Name,id,a:desc\nz,2,1\nm,1,2\nb,5,3\n")
+	const flags, all = " --sorted-by name:DESC:nulls-first,id --by id --producers 2 --producer ", "[null|7|1 z|1|2 z|2|1 m|1|2 m|3|3 b|5|3]"
+	sh.ok(words("shuffle a.csv b.csv --sorted-by name:desc:nulls-first,id:asc --partitions 1 --out out")...)
+	if got := fmt.Sprint(sh.partitions("out")[0]); got != all {
+		t.Errorf("shuffled it is %s", got)
+	}
+	sh.ok(words("shuffle a.csv --sorted-by a:desc --out colon")...) // which is a column's name
+	sh.fails(1, words("shuffle a.csv --sorted-by name:desc --out no"), "a.csv", "row 2", "--sorted-by")
+	sh.fails(1, words("shuffle a.csv --sorted-by name:down --out no"), `no column is named "name:down"`)
+	sh.fails(2, words("shuffle a.csv --sorted-by id --sorted --out no"), "does not go with --sorted")
+
+	sh.serveData()
+	sh.ok(words("send x a.csv" + flags + "0")...)
+	sh.ok(words("send x b.csv" + flags + "1")...)
+	sh.ok("backup", "saved")
+	sh.ok("rm", "x")
+	sh.ok("restore", "saved")
+	first, second := sh.start(words("send y a.csv --live"+flags+"0")...), sh.start(words("send y b.csv --live"+flags+"1")...)
+	if stored, live := sh.received("x"), sh.received("y", "--live"); fmt.Sprint(stored) != all || fmt.Sprint(live) != all {
+		t.Errorf("stored it is %v, and live %v", stored, live)
+	}
+	first.exits(0)
+	second.exits(0)
+}

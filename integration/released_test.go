@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,7 +22,7 @@ import (
 	"github.com/weir/weir/sources"
 )
 
-// What these tests read was written by the first release, and is never written again.
+// What these tests read was written by the release that began its format, and is never written again.
 
 func TestStoredFormat1StillOpensOnNATS(t *testing.T) {
 	sh := newShell(t)
@@ -40,6 +41,23 @@ func TestStoredFormat1StillOpensOnNATS(t *testing.T) {
 	sh.write("more.csv", "kind,weight\nfish,0.1\n")
 	if sh.ok("send", "half done", "more.csv", "--producer", "1", "--producers", "2"); len(sh.received("half done")) != 3 {
 		t.Error("it could not be completed")
+	}
+}
+
+func TestStoredFormat2StillOpens(t *testing.T) {
+	sh := newShell(t)
+	testkit.Check(t, os.CopyFS(sh.path("data"), os.DirFS("testdata/format-2/nats")))
+	sh.serveData()
+	if got := fmt.Sprint(sh.listed()); got != "[{ranked complete 6 []} {sealed complete 2 []} {unsealed open 0 []}]" {
+		t.Errorf("it lists %s", got)
+	}
+	if got := fmt.Sprint(sh.receivedParts("ranked", 2), len(sh.received("sealed"))); got != "[[null|9 dog|5 cat|1] [cat|2 cat|3 ant|0]] 2" {
+		t.Errorf("it has %s", got)
+	}
+	for _, args := range []string{"recv unsealed --timeout 1s", "backup saved"} {
+		if stdout, stderr, code := sh.run(words(args)...); code != 1 || !strings.Contains(stdout+stderr, "sealed") {
+			t.Errorf("%s exits with %d, and says %q and %q", args, code, stdout, stderr)
+		}
 	}
 }
 

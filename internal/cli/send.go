@@ -164,9 +164,9 @@ func sendFile(ctx context.Context, ex broker.Exchange, sink *sinks.Shuffle, in *
 	case !errors.Is(err, weir.ErrUnsorted) || sink.Err() != nil:
 		return err
 	case earlier > 0:
-		return fmt.Errorf("%s, which follows %s: %w; sort the input, or leave out --sorted", in.Name, count(earlier, "row"), err)
+		return fmt.Errorf("%s, which follows %s: %w; sort the input, or leave out --sorted or --sorted-by", in.Name, count(earlier, "row"), err)
 	default:
-		return fmt.Errorf("%s: %w; sort it, or leave out --sorted", in.Name, err)
+		return fmt.Errorf("%s: %w; sort it, or leave out --sorted or --sorted-by", in.Name, err)
 	}
 }
 
