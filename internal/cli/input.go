@@ -24,6 +24,7 @@ func (f *inputFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.delimiter, "delimiter", "", "`character` between CSV cells, or 'tab' (default from the header)")
 	flags.IntVar(&f.csv.SkipRows, "skip-rows", 0, "number of `lines` above the CSV header")
 	flags.BoolVar(&f.csv.DecimalComma, "decimal-comma", false, "read 1,5 in CSV as one and a half")
+	flags.Var(&f.csv.Quoting, "quoting", "read quotes and backslashes in CSV as standard, or as iotdb exports them (default from the rows)")
 	flags.Var(&f.csv.DateOrder, "date-order", "read 01/02/2024 in CSV as dmy or mdy (default from the column, if it shows)")
 }
 

@@ -55,7 +55,9 @@ func (c *column) settle(i int, readers []*Reader, options Options) error {
 	var all, withComma guess
 	var dated, declaring *scanner // the first file with such dates, or with a type in its header
 	name, byUser := readers[0].scanner.header[i], c.forced
+	exported := false // by IoTDB
 	for _, r := range readers {
+		exported = exported || r.scanner.iotdb != nil
 		all.merge(r.guesses[i])
 		withComma.merge(r.withComma[i])
 		if dated == nil && all.dates != (dateClues{}) {
@@ -73,6 +75,10 @@ func (c *column) settle(i int, readers []*Reader, options Options) error {
 	if !c.forced {
 		c.kind = all.kind()
 	}
+	if !c.forced && exported && all.values > 0 && all.hex == all.values {
+		c.kind = kindBytes // an export would have quoted text
+	}
+	c.format.bareDates = c.forced
 	if !c.forced && c.kind == kindText && withComma.kind() == kindFloat {
 		r := readers[slices.IndexFunc(readers, func(r *Reader) bool { return r.guesses[i].values > 0 && r.guesses[i].kind() == kindText })]
 		return fmt.Errorf("%s: column %q has commas among its digits; pass --decimal-comma if they are decimal marks, or else --type %s",
@@ -98,7 +104,7 @@ func checkPoints(i int, readers []*Reader) error {
 	for _, r := range readers {
 		if r.points[i].decimal {
 			return nil
-		} else if doubted == nil && r.points[i].doubtful != "" && r.scanner.csv.Comma == ';' {
+		} else if doubted == nil && r.points[i].doubtful != "" && r.scanner.comma == ';' {
 			doubted = r
 		}
 	}

@@ -81,6 +81,10 @@ func splitTime(cell string) (date, clock, zone string) {
 	} else if i == 0 {
 		return cell, "", ""
 	}
+	// West of Greenwich, IoTDB writes the fraction after the offset: 06:00:00-05:00.250.
+	if n := len("-05:00"); len(zone) > n && zone[0] == '-' && zone[3] == ':' && zone[n] == '.' && allDigits(zone[n+1:]) {
+		clock, zone = clock+zone[n:], zone[:n]
+	}
 	return date, clock, zone
 }
 

@@ -1,13 +1,23 @@
 package csvfile
 
-import "regexp"
+import (
+	"regexp"
+	"slices"
+)
 
 var iotdbName = regexp.MustCompile(`^(.+?)\s*\((BOOLEAN|INT32|INT64|FLOAT|DOUBLE|TEXT|STRING|BLOB|DATE|TIMESTAMP)\)$`)
 
 // iotdbKinds lacks TIMESTAMP, which may be spelled as a time or as a number.
 var iotdbKinds = map[string]kind{
 	"BOOLEAN": kindBool, "INT32": kindInt32, "INT64": kindInt, "FLOAT": kindFloat32, "DOUBLE": kindFloat,
-	"TEXT": kindText, "STRING": kindText, "BLOB": kindText, "DATE": kindDate,
+	"TEXT": kindText, "STRING": kindText, "BLOB": kindBytes, "DATE": kindDate,
+}
+
+// hasTreeHeader reports whether a header is one of IoTDB's: it has
+// types or the paths of series. Aligned by device, the paths are in the first row.
+func (s *scanner) hasTreeHeader(firstRow []string) bool {
+	return len(s.declared) > 0 || slices.ContainsFunc(s.header, isSeriesPath) ||
+		len(s.header) > 1 && len(firstRow) > 1 && s.header[1] == "Device" && isSeriesPath(firstRow[1])
 }
 
 // cutDeclaredKinds takes the types out of a header in the style of Apache IoTDB,

@@ -42,6 +42,8 @@ type Options struct {
 	DecimalComma bool
 	// DateOrder is for dates with the year last.
 	DateOrder DateOrder
+	// Quoting defaults to what the sample shows.
+	Quoting Quoting
 	// Types gives columns a type from [TypeNames], in place of the sampled one.
 	Types map[string]string
 	// Prompt is for a pipe whose rows should go on as they come. It puts a time
@@ -58,11 +60,18 @@ type Reader struct {
 	guesses, withComma []guess
 	strays             []strays
 	points             []points
+	detected           bool   // the quoting, which the user did not give
+	keptEscape         string // the place of the first \, under a header of IoTDB
 	columns            []column
 	builder            *array.RecordBuilder
 }
 
 var errEnough = errors.New("the time for the sample is up")
+
+// ended stands for the rest of a pipe, once the time for the sample is up.
+type ended struct{}
+
+func (ended) Read([]byte) (int, error) { return 0, errEnough }
 
 // Sample reads about so many bytes of a file, to learn its columns.
 func Sample(name string, r io.Reader, size int, options Options) (*Reader, error) {
@@ -73,13 +82,25 @@ func Sample(name string, r io.Reader, size int, options Options) (*Reader, error
 		r = slow
 	}
 	var seen bytes.Buffer
-	s, err := newScanner(name, io.TeeReader(r, &seen), options)
+	sample := io.TeeReader(r, &seen)
+	detect := options.Quoting == ""
+	if detect {
+		var err error
+		options.Quoting, err = detectQuoting(name, sample, size, options, slow)
+		if errors.Is(err, errEnough) {
+			sample = ended{}
+		} else if err != nil {
+			return nil, err
+		}
+		sample = io.MultiReader(bytes.NewReader(seen.Bytes()), sample)
+	}
+	s, err := newScanner(name, sample, options)
 	if err != nil {
 		return nil, err
 	}
 	n, spelling := len(s.header), format{decimalComma: options.DecimalComma}
-	reader := &Reader{pipe: slow, guesses: make([]guess, n), withComma: make([]guess, n), strays: make([]strays, n), points: make([]points, n)}
-	for rows := 0; seen.Len() < size; rows++ {
+	reader := &Reader{pipe: slow, detected: detect, guesses: make([]guess, n), withComma: make([]guess, n), strays: make([]strays, n), points: make([]points, n)}
+	for rows := 0; s.csv.InputOffset() < int64(size); rows++ {
 		if rows == 1 {
 			slow.after(sampleFor, func() error { return errEnough })
 		}
@@ -89,7 +110,13 @@ func Sample(name string, r io.Reader, size int, options Options) (*Reader, error
 		} else if err != nil {
 			return nil, err
 		}
+		reader.noteEscapes(s, row)
 		for i, cell := range row {
+			if s.isText(i) {
+				reader.guesses[i].addText()
+				reader.withComma[i].addText()
+				continue
+			}
 			reader.guesses[i].add(cell, spelling)
 			reader.points[i].add(cell)
 			reader.strays[i].add(cell, spelling, s.place)
@@ -110,9 +137,12 @@ func (r *Reader) Schema() *arrow.Schema { return r.builder.Schema() }
 func (r *Reader) Notices() (notices []string) {
 	s := r.scanner
 	for i, strays := range r.strays {
-		if expected, ok := strays.instead(); ok && !r.columns[i].forced {
+		if expected, ok := strays.instead(); ok && !r.columns[i].forced && r.columns[i].kind == kindText {
 			notices = append(notices, fmt.Sprintf("%s: column %q is text and not %s, because of %s", s.name, s.header[i], kinds[expected].name, strays.first))
 		}
+	}
+	if notice := r.quotingNotice(); notice != "" {
+		notices = append(notices, notice)
 	}
 	if s.blank > 0 {
 		notices = append(notices, fmt.Sprintf("%s: rows with no value in any cell were left out: %d", s.name, s.blank))
@@ -158,13 +188,21 @@ func (r *Reader) Each(use func(arrow.Record) error) error {
 
 func (r *Reader) append(column int, cell string) bool {
 	c, b := r.columns[column], r.builder.Field(column)
-	if c.kind == kindText && cell != "" {
+	if c.kind == kindText && (cell != "" || r.scanner.isText(column)) {
 		b.(*array.StringBuilder).Append(cell)
 		return true
+	}
+	if !c.forced && r.scanner.isText(column) {
+		return false
 	}
 	if cell = strings.TrimSpace(cell); isMissing(cell) {
 		b.AppendNull()
 		return true
+	}
+	if c.kind == kindBytes {
+		value, ok := parseBytes(cell)
+		b.(*array.BinaryBuilder).Append(value)
+		return ok
 	}
 	integer, number, ok := c.format.parse(c.kind, cell)
 	switch b := b.(type) {
@@ -190,7 +228,9 @@ func (r *Reader) append(column int, cell string) bool {
 func (r *Reader) misfit(column int, cell string) error {
 	c, name := r.columns[column], r.scanner.header[column]
 	g := r.guesses[column]
-	if c.kind.isTime() && new(dateClues).fits(c.kind, strings.TrimSpace(cell)) {
+	if r.scanner.isText(column) || c.kind == kindBytes {
+		g.addText()
+	} else if c.kind.isTime() && new(dateClues).fits(c.kind, strings.TrimSpace(cell)) {
 		return r.scanner.errorf("%q is not spelled like the earlier dates of column %q; pass --date-order dmy or mdy, or else --type %s",
 			cell, name, typeFlag(name, kindText))
 	}

@@ -16,10 +16,20 @@ import (
 // maxRow bounds a row, so that an unclosed quote cannot swallow a whole file.
 const maxRow = 128 << 20
 
+// A rowReader is a [csv.Reader], or an iotdbRows.
+type rowReader interface {
+	Read() ([]string, error)
+	InputOffset() int64
+	FieldPos(field int) (line, column int)
+}
+
 // A scanner yields the header and then the rows of a file, as text.
 type scanner struct {
 	name     string
-	csv      *csv.Reader
+	csv      rowReader
+	iotdb    *iotdbRows // the same as csv, or nil with standard quoting
+	comma    rune
+	crlf     bool             // the header ends so
 	limit    io.LimitedReader // renewed for each row
 	failed   error            // of reading
 	skipped  int              // lines before those that csv counts
@@ -27,9 +37,10 @@ type scanner struct {
 	declared map[int]kind // by the header
 	// named says which cells of a row are columns. Spreadsheets pad rows with
 	// empty cells, which have no name above them.
-	named []bool
-	lone  bool // the header has no separator, and the user named none
-	blank int  // rows passed over that had separators but no values
+	named  []bool
+	cellOf []int // for each column
+	lone   bool  // the header has no separator, and the user named none
+	blank  int   // rows passed over that had separators but no values
 }
 
 func newScanner(name string, r io.Reader, options Options) (*scanner, error) {
@@ -44,14 +55,22 @@ func newScanner(name string, r io.Reader, options Options) (*scanner, error) {
 	}
 
 	s.limit.R = lines
-	s.csv = csv.NewReader(s)
-	s.csv.FieldsPerRecord, s.csv.ReuseRecord = -1, true
-	s.csv.Comma = cmp.Or(delimiter, delimiterOf(first))
-	// A file that puts a space after each separator shows it in its header.
-	separator := string(s.csv.Comma)
+	s.comma, s.crlf = cmp.Or(delimiter, delimiterOf(first)), bytes.HasSuffix(first, []byte("\r\n"))
+	separator := string(s.comma)
 	separators, spaced := bytes.Count(first, []byte(separator)), bytes.Count(first, []byte(separator+" "))
-	s.csv.TrimLeadingSpace = separator != "\t" && separators > 0 && spaced == separators
-	s.lone = delimiter == 0 && separators == 0
+	switch {
+	case options.Quoting != IoTDB:
+		standard := csv.NewReader(s)
+		standard.Comma, standard.FieldsPerRecord, standard.ReuseRecord = s.comma, -1, true
+		// A file that puts a space after each separator shows it in its header.
+		standard.TrimLeadingSpace = separator != "\t" && separators > 0 && spaced == separators
+		s.csv, s.lone = standard, delimiter == 0 && separators == 0
+	case s.comma != ',':
+		return nil, fmt.Errorf("%s has %q between its cells, and IoTDB exports commas; leave out --quoting iotdb", name, s.comma)
+	default:
+		s.iotdb = &iotdbRows{lines: bufio.NewReader(s)}
+		s.csv = s.iotdb
+	}
 	if err := s.readHeader(); err != nil {
 		return nil, err
 	}
@@ -89,7 +108,7 @@ func (s *scanner) readHeader() error {
 		named := name != "" || i == 0 // pandas and R write their row labels first, with no name
 		s.named = append(s.named, named)
 		if named {
-			s.header = append(s.header, name)
+			s.header, s.cellOf = append(s.header, name), append(s.cellOf, i)
 		}
 	}
 	s.declared = cutDeclaredKinds(s.header)
@@ -135,12 +154,25 @@ func (s *scanner) next() ([]string, error) {
 		switch {
 		case err != nil:
 			return nil, err
-		case !slices.ContainsFunc(row, func(cell string) bool { return strings.TrimSpace(cell) != "" }):
+		case s.isBlank(row):
 			s.blank++
 		default:
 			return s.columns(row)
 		}
 	}
+}
+
+func (s *scanner) isBlank(row []string) bool {
+	if s.iotdb != nil && slices.Contains(s.iotdb.quoted, true) {
+		return false
+	}
+	return !slices.ContainsFunc(row, func(cell string) bool { return strings.TrimSpace(cell) != "" })
+}
+
+// isText reports whether the last row marks a column's cell as text, whatever it looks
+// like. Only IoTDB's quotes do: in standard CSV they mean nothing.
+func (s *scanner) isText(column int) bool {
+	return s.iotdb != nil && s.iotdb.quoted[s.cellOf[column]]
 }
 
 // columns returns the cells that have a name above them.
@@ -182,6 +214,11 @@ func (s *scanner) read() ([]string, error) {
 		return nil, fmt.Errorf("%s has a row of over %d MiB; look for a quote that is never closed", s.name, maxRow>>20)
 	case errors.Is(err, io.EOF):
 		return nil, err
+	case errors.As(err, &syntax) && s.iotdb != nil:
+		return nil, fmt.Errorf("%s, line %d: %w; if the file is not as IoTDB exported it, pass --quoting standard", s.name, s.skipped+syntax.StartLine, syntax.Err)
+	case errors.As(err, &syntax) && len(s.header) > 0 && sameName(s.header[0], "Time"):
+		return nil, fmt.Errorf("%s, line %d: %w; put the whole cell in quotes, and double those inside it, or pass --quoting iotdb if IoTDB exported the file",
+			s.name, s.skipped+syntax.StartLine, syntax.Err)
 	case errors.As(err, &syntax):
 		return nil, fmt.Errorf("%s, line %d: %w; put the whole cell in quotes, and double those inside it", s.name, s.skipped+syntax.StartLine, syntax.Err)
 	case err != nil:

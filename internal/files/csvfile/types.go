@@ -1,6 +1,7 @@
 package csvfile
 
 import (
+	"encoding/hex"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -27,6 +28,8 @@ const (
 	// Only a header or the user chooses these.
 	kindInt32
 	kindFloat32
+	// So do they this, and IoTDB's quoting, which tells it from text.
+	kindBytes
 )
 
 // bits returns the width of a number.
@@ -54,6 +57,7 @@ var kinds = [...]struct {
 	kindText:          {"text", arrow.BinaryTypes.String},
 	kindInt32:         {"int32", arrow.PrimitiveTypes.Int32},
 	kindFloat32:       {"float32", arrow.PrimitiveTypes.Float32},
+	kindBytes:         {"bytes", arrow.BinaryTypes.Binary},
 }
 
 // TypeNames lists what [Options.Types] takes.
@@ -78,12 +82,14 @@ func kindNamed(name string) (kind, error) {
 type guess struct {
 	ruledOut uint16 // a bit for each kind
 	values   int
+	hex      int // how many of the values begin with 0x
 	dates    dateClues
 }
 
 func (g *guess) merge(other guess) {
 	g.ruledOut |= other.ruledOut
 	g.values += other.values
+	g.hex += other.hex
 	g.dates.merge(other.dates)
 }
 
@@ -92,11 +98,20 @@ func (g *guess) add(cell string, f format) {
 		return
 	}
 	g.values++
+	if strings.HasPrefix(cell, "0x") {
+		g.hex++
+	}
 	for k := range kindText {
 		if g.ruledOut&(1<<k) == 0 && !g.fits(k, cell, f) {
 			g.ruledOut |= 1 << k
 		}
 	}
+}
+
+// addText takes a cell that the file marks as text.
+func (g *guess) addText() {
+	g.values++
+	g.ruledOut |= 1<<kindText - 1
 }
 
 func (g *guess) fits(k kind, cell string, f format) bool {
@@ -154,10 +169,18 @@ func allDigits(s string) bool {
 	return true
 }
 
+// parseBytes reads hexadecimal after 0x.
+func parseBytes(cell string) ([]byte, bool) {
+	digits, ok := strings.CutPrefix(cell, "0x")
+	value, err := hex.DecodeString(digits)
+	return value, ok && err == nil
+}
+
 // A format is how a file spells its values.
 type format struct {
 	decimalComma bool
 	order        DateOrder
+	bareDates    bool // 20260325 is a date, as older exports of IoTDB write it
 }
 
 // parse reads a trimmed cell that is not missing. A float is in number, and any
@@ -182,6 +205,9 @@ func (f format) parse(k kind, cell string) (integer int64, number float64, ok bo
 		number, err := strconv.ParseFloat(cell, k.bits())
 		return 0, number, err == nil && !strings.ContainsAny(cell, "xX_")
 	default:
+		if k == kindDate && f.bareDates && len(cell) == 8 && allDigits(cell) {
+			cell = cell[:4] + "-" + cell[4:6] + "-" + cell[6:]
+		}
 		integer, ok = parseTime(k, cell, f.order)
 		return integer, 0, ok
 	}
