@@ -7,20 +7,17 @@ import (
 	"fmt"
 
 	"github.com/apache/arrow/go/v15/arrow"
-	"github.com/apache/arrow/go/v15/arrow/flight"
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
+	"github.com/weir/weir/broker/gateway/internal/flightpb"
 	"github.com/weir/weir/internal/columnar/arrowipc"
 )
 
-type flightService struct {
-	flight.BaseFlightServer
-	*gateway
-}
+type flightService struct{ *gateway }
 
 func statusOf(err error) error {
 	if _, isStatus := status.FromError(err); isStatus { // or nil
@@ -39,7 +36,7 @@ func checkSize(what string, size int) error {
 
 // parseDescriptor reads the path [NAME, option...]. An option is one of flags
 // without its dashes, such as "by=device" or "follow".
-func parseDescriptor(d *flight.FlightDescriptor, flags *pflag.FlagSet) (name string, err error) {
+func parseDescriptor(d *flightpb.FlightDescriptor, flags *pflag.FlagSet) (name string, err error) {
 	if err := checkSize("descriptor", proto.Size(d)); err != nil {
 		return "", err
 	}
@@ -61,14 +58,14 @@ func newFlags() *pflag.FlagSet {
 	return flags
 }
 
-func (s *flightService) ListFlights(_ *flight.Criteria, stream flight.FlightService_ListFlightsServer) error {
+func (s *flightService) ListFlights(_ *flightpb.Criteria, stream flightpb.ListStream) error {
 	arrived(stream.Context())
 	all, err := s.node.List(stream.Context())
 	if err != nil {
 		return statusOf(err)
 	}
 	for _, info := range all {
-		var described *flight.FlightInfo
+		var described *flightpb.FlightInfo
 		switch {
 		case errors.Is(info.Err, weir.ErrNotFound):
 			continue // it is still being created, and GetFlightInfo would not find it either
@@ -87,7 +84,7 @@ func (s *flightService) ListFlights(_ *flight.Criteria, stream flight.FlightServ
 	return nil
 }
 
-func (s *flightService) GetFlightInfo(ctx context.Context, d *flight.FlightDescriptor) (*flight.FlightInfo, error) {
+func (s *flightService) GetFlightInfo(ctx context.Context, d *flightpb.FlightDescriptor) (*flightpb.FlightInfo, error) {
 	arrived(ctx)
 	flags := newFlags()
 	follow := flags.Bool("follow", false, "")
@@ -103,17 +100,17 @@ func (s *flightService) GetFlightInfo(ctx context.Context, d *flight.FlightDescr
 	return described, statusOf(err)
 }
 
-func (s *flightService) GetSchema(ctx context.Context, d *flight.FlightDescriptor) (*flight.SchemaResult, error) {
+func (s *flightService) GetSchema(ctx context.Context, d *flightpb.FlightDescriptor) (*flightpb.SchemaResult, error) {
 	described, err := s.GetFlightInfo(ctx, d)
 	if err != nil {
 		return nil, err
 	}
-	return &flight.SchemaResult{Schema: described.GetSchema()}, nil
+	return &flightpb.SchemaResult{Schema: described.GetSchema()}, nil
 }
 
 // describeUnreadable has no columns, and the cause as its metadata. Its one endpoint
 // fails when it is read: with none, a client would take it for an empty table.
-func describeUnreadable(info broker.Info) (*flight.FlightInfo, error) {
+func describeUnreadable(info broker.Info) (*flightpb.FlightInfo, error) {
 	described, err := describe(broker.Info{
 		Exchange: broker.Exchange{ID: info.Exchange.Name()}, Schema: arrow.NewSchema(nil, nil),
 	}, false)
@@ -121,22 +118,22 @@ func describeUnreadable(info broker.Info) (*flight.FlightInfo, error) {
 		return nil, err
 	}
 	ticket, _ := json.Marshal(request{Name: info.Exchange.Name(), Unreadable: true}) // strings cannot fail
-	described.Endpoint = []*flight.FlightEndpoint{{Ticket: &flight.Ticket{Ticket: ticket}}}
+	described.Endpoint = []*flightpb.FlightEndpoint{{Ticket: &flightpb.Ticket{Ticket: ticket}}}
 	described.AppMetadata, _ = json.Marshal(map[string]string{"error": info.Err.Error()})
 	described.TotalRecords, described.TotalBytes = -1, -1
 	return described, nil
 }
 
 // describe gives each partition an endpoint with no location, which means here.
-func describe(info broker.Info, follow bool) (*flight.FlightInfo, error) {
+func describe(info broker.Info, follow bool) (*flightpb.FlightInfo, error) {
 	encoder, err := arrowipc.NewEncoder(info.Schema)
 	if err != nil {
 		return nil, err
 	}
 	name := info.Exchange.Name()
-	described := &flight.FlightInfo{
+	described := &flightpb.FlightInfo{
 		Schema:           encoder.FramedSchema(),
-		FlightDescriptor: &flight.FlightDescriptor{Type: flight.DescriptorPATH, Path: []string{name}},
+		FlightDescriptor: &flightpb.FlightDescriptor{Type: flightpb.FlightDescriptor_PATH, Path: []string{name}},
 		TotalRecords:     -1, TotalBytes: -1, // Flight's word for unknown
 	}
 	if len(info.Pending) == 0 && !info.Exchange.Open {
@@ -144,17 +141,17 @@ func describe(info broker.Info, follow bool) (*flight.FlightInfo, error) {
 	}
 	for partition := range info.Exchange.Consumers {
 		ticket, _ := json.Marshal(request{Name: name, Partition: partition, Follow: follow, Start: info.Start}) // strings and numbers cannot fail
-		described.Endpoint = append(described.Endpoint, &flight.FlightEndpoint{Ticket: &flight.Ticket{Ticket: ticket}})
+		described.Endpoint = append(described.Endpoint, &flightpb.FlightEndpoint{Ticket: &flightpb.Ticket{Ticket: ticket}})
 	}
 	return described, nil
 }
 
-func (s *flightService) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGetServer) error {
+func (s *flightService) DoGet(ticket *flightpb.Ticket, stream flightpb.GetStream) error {
 	arrived(stream.Context())
 	return statusOf(s.get(ticket, stream))
 }
 
-func (s *flightService) get(ticket *flight.Ticket, stream flight.FlightService_DoGetServer) error {
+func (s *flightService) get(ticket *flightpb.Ticket, stream flightpb.GetStream) error {
 	if err := checkSize("ticket", len(ticket.GetTicket())); err != nil {
 		return err
 	}

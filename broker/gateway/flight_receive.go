@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/apache/arrow/go/v15/arrow/flight"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/encoding"
@@ -19,6 +18,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/weir/weir/broker/gateway/internal/flightpb"
 	"github.com/weir/weir/sinks"
 )
 
@@ -42,7 +42,7 @@ type rawStream interface {
 // A receiver reads the messages of one DoPut within the gateway's limits.
 type receiver struct {
 	*gateway
-	stream flight.FlightService_DoPutServer
+	stream flightpb.PutStream
 	held   int64 // of bigMessages, for the last message
 }
 
@@ -53,7 +53,7 @@ func (r *receiver) release() {
 }
 
 // receive releases the last message, and returns the next, or io.EOF.
-func (r *receiver) receive() (m *flight.FlightData, err error) {
+func (r *receiver) receive() (m *flightpb.FlightData, err error) {
 	r.release()
 	raw, ok := grpc.ServerTransportStreamFromContext(r.stream.Context()).(rawStream)
 	if !ok {
@@ -150,8 +150,8 @@ func (r *receiver) await(limit time.Duration, read func() error) error {
 }
 
 // unmarshalData is proto.Unmarshal without a copy of the body.
-func unmarshalData(encoded []byte) (*flight.FlightData, error) {
-	m := new(flight.FlightData)
+func unmarshalData(encoded []byte) (*flightpb.FlightData, error) {
+	m := new(flightpb.FlightData)
 	for len(encoded) > 0 {
 		field, kind, size := protowire.ConsumeField(encoded)
 		err := protowire.ParseError(size)

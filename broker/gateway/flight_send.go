@@ -1,12 +1,12 @@
 package gateway
 
 import (
-	"github.com/apache/arrow/go/v15/arrow/flight"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/weir/weir/broker/gateway/internal/flightpb"
 	"github.com/weir/weir/internal/columnar/arrowipc"
 )
 
@@ -15,7 +15,7 @@ const headerField, bodyField protowire.Number = 2, 1000
 
 // sendPart returns once a message has left this process. gRPC's own Send returns when
 // it is queued, which would let a download give up its turn and keep its memory.
-func sendPart(stream flight.FlightService_DoGetServer, part arrowipc.Part) error {
+func sendPart(stream flightpb.GetStream, part arrowipc.Part) error {
 	head := protowire.AppendBytes(protowire.AppendTag(nil, headerField, protowire.BytesType), part.Header)
 	head = protowire.AppendVarint(protowire.AppendTag(head, bodyField, protowire.BytesType), uint64(len(part.Body)))
 	written := make(receipt)

@@ -16,7 +16,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/apache/arrow/go/v15/arrow/flight"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/singleflight"
 	"google.golang.org/grpc"
@@ -24,6 +23,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/weir/weir/broker"
+	"github.com/weir/weir/broker/gateway/internal/flightpb"
 	"github.com/weir/weir/internal/channel/remote"
 )
 
@@ -163,7 +163,7 @@ func (g *gateway) flightServer() *grpc.Server {
 		options = append(options, grpc.Creds(credentials.NewTLS(g.TLS)))
 	}
 	server := grpc.NewServer(options...)
-	flight.RegisterFlightServiceServer(server, &flightService{gateway: g})
+	flightpb.Register(server, &flightService{gateway: g})
 	return server
 }
 

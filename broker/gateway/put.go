@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/apache/arrow/go/v15/arrow/flight"
-
 	"github.com/weir/weir/broker"
+	"github.com/weir/weir/broker/gateway/internal/flightpb"
 	"github.com/weir/weir/internal/columnar/arrowipc"
 	"github.com/weir/weir/internal/transfer/sending"
 	"github.com/weir/weir/sinks"
@@ -21,7 +20,7 @@ const commitWord = "commit"
 var errNoCommit = fmt.Errorf(`%w: nothing was stored, as the stream ended with no commit; after the last batch, call writer.write_metadata(b"commit")`, errBadRequest)
 
 // DoPut is one attempt of one producer.
-func (s *flightService) DoPut(stream flight.FlightService_DoPutServer) error {
+func (s *flightService) DoPut(stream flightpb.PutStream) error {
 	arrived(stream.Context())
 	if err := s.uploads.take(stream.Context()); err != nil {
 		return statusOf(err)
@@ -36,7 +35,7 @@ type upload struct {
 	decoder arrowipc.Decoder
 }
 
-func (u *upload) next() (*flight.FlightData, error) {
+func (u *upload) next() (*flightpb.FlightData, error) {
 	m, err := u.receive()
 	if errors.Is(err, io.EOF) {
 		return nil, errNoCommit
@@ -44,11 +43,11 @@ func (u *upload) next() (*flight.FlightData, error) {
 	return m, err
 }
 
-func partOf(m *flight.FlightData) arrowipc.Part {
+func partOf(m *flightpb.FlightData) arrowipc.Part {
 	return arrowipc.Part{Header: m.GetDataHeader(), Body: m.GetDataBody()}
 }
 
-func (s *flightService) put(stream flight.FlightService_DoPutServer) error {
+func (s *flightService) put(stream flightpb.PutStream) error {
 	u, flags := &upload{receiver: receiver{gateway: s.gateway, stream: stream}}, newFlags()
 	defer u.release()
 	var producer sending.Producer
@@ -130,7 +129,7 @@ func (u *upload) confirm(stored bool, rows int64) error {
 		result.Rows = rows
 	}
 	metadata, _ := json.Marshal(result) // cannot fail
-	if err := u.stream.Send(&flight.PutResult{AppMetadata: metadata}); err != nil {
+	if err := u.stream.Send(&flightpb.PutResult{AppMetadata: metadata}); err != nil {
 		return err
 	}
 	_, err := u.receive()

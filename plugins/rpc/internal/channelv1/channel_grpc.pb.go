@@ -9,7 +9,7 @@
 // versions:
 // - protoc-gen-go-grpc v1.6.2
 // - protoc             v6.33.5
-// source: channel.proto
+// source: weir/channel/v1/channel.proto
 
 package channelv1
 
@@ -248,7 +248,7 @@ var Plugin_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
-	Metadata: "channel.proto",
+	Metadata: "weir/channel/v1/channel.proto",
 }
 
 const (
@@ -395,7 +395,7 @@ var Transport_ServiceDesc = grpc.ServiceDesc{
 			ServerStreams: true,
 		},
 	},
-	Metadata: "channel.proto",
+	Metadata: "weir/channel/v1/channel.proto",
 }
 
 const (
@@ -847,5 +847,5 @@ var Store_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
-	Metadata: "channel.proto",
+	Metadata: "weir/channel/v1/channel.proto",
 }

@@ -1,0 +1,71 @@
+// Package flightpb is the gateway's side of the Arrow Flight protocol.
+//
+// Arrow's own Flight packages each register Flight.proto with the protobuf runtime, and a
+// program that links two of them panics as it starts. This package registers names of its
+// own, so a program that embeds the gateway may link Flight of any version.
+package flightpb
+
+//go:generate protoc --proto_path=weir/flight/v1=. --go_out=. --go_opt=module=github.com/weir/weir/broker/gateway/internal/flightpb weir/flight/v1/flight.proto
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+)
+
+// The streams of a Service's calls.
+type (
+	ListStream = grpc.ServerStreamingServer[FlightInfo]
+	GetStream  = grpc.ServerStreamingServer[FlightData]
+	PutStream  = grpc.BidiStreamingServer[FlightData, PutResult]
+)
+
+// A Service has the calls of Flight that the gateway serves. gRPC answers UNIMPLEMENTED to others.
+type Service interface {
+	ListFlights(*Criteria, ListStream) error
+	GetFlightInfo(context.Context, *FlightDescriptor) (*FlightInfo, error)
+	GetSchema(context.Context, *FlightDescriptor) (*SchemaResult, error)
+	DoGet(*Ticket, GetStream) error
+	DoPut(PutStream) error
+}
+
+// Register serves s under Flight's name. The server must have no unary interceptor, as none is called.
+func Register(server *grpc.Server, s Service) {
+	server.RegisterService(&grpc.ServiceDesc{
+		ServiceName: "arrow.flight.protocol.FlightService",
+		Methods:     []grpc.MethodDesc{unary("GetFlightInfo", s.GetFlightInfo), unary("GetSchema", s.GetSchema)},
+		Streams: []grpc.StreamDesc{
+			download("ListFlights", s.ListFlights),
+			download("DoGet", s.DoGet),
+			bothWays("DoPut", s.DoPut),
+			// Some clients always begin with this. There is nothing to agree on, as each call carries the token.
+			bothWays("Handshake", func(PutStream) error { return nil }),
+		},
+	}, nil)
+}
+
+func unary[In, Out any](name string, serve func(context.Context, *In) (*Out, error)) grpc.MethodDesc {
+	return grpc.MethodDesc{MethodName: name, Handler: func(_ any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+		request := new(In)
+		if err := receive(request); err != nil {
+			return nil, err
+		}
+		return serve(ctx, request)
+	}}
+}
+
+func download[In, Out any](name string, serve func(*In, grpc.ServerStreamingServer[Out]) error) grpc.StreamDesc {
+	return grpc.StreamDesc{StreamName: name, ServerStreams: true, Handler: func(_ any, stream grpc.ServerStream) error {
+		request := new(In)
+		if err := stream.RecvMsg(request); err != nil {
+			return err
+		}
+		return serve(request, &grpc.GenericServerStream[In, Out]{ServerStream: stream})
+	}}
+}
+
+func bothWays[In, Out any](name string, serve func(grpc.BidiStreamingServer[In, Out]) error) grpc.StreamDesc {
+	return grpc.StreamDesc{StreamName: name, ServerStreams: true, ClientStreams: true, Handler: func(_ any, stream grpc.ServerStream) error {
+		return serve(&grpc.GenericServerStream[In, Out]{ServerStream: stream})
+	}}
+}
