@@ -110,3 +110,25 @@ func TestColumnsLongerThanTheirRecordAreCut(t *testing.T) {
 		held.Release()
 	}
 }
+
+// A dictionary that is far longer than its block is hashed by entry at first, and then whole.
+func TestAFewRowsOfALongDictionaryHashByValue(t *testing.T) {
+	dt := &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int16, ValueType: arrow.BinaryTypes.String}
+	encoded, plain := array.NewBuilder(memory.DefaultAllocator, dt), array.NewStringBuilder(memory.DefaultAllocator)
+	for i := range 1000 {
+		for _, b := range []array.Builder{encoded, plain} {
+			if i == 501 {
+				b.AppendNull()
+			} else {
+				testkit.Check(t, b.AppendValueFromString(fmt.Sprint("word ", i)))
+			}
+		}
+	}
+	block, want := column(encoded.NewArray()).Slice(500, 505), hashes(column(plain.NewArray()), 0)[500:505]
+	hasher := testkit.Must(arrowblock.NewHasher(block.Schema(), []string{block.Schema().Field(0).Name}, 0))
+	for range 2 {
+		if got := hasher.Hash(block); !slices.Equal(got, want) {
+			t.Errorf("got %x, want %x", got, want)
+		}
+	}
+}

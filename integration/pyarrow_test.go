@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/weir/weir/arrowblock"
@@ -24,10 +23,6 @@ func TestSlicesOfEveryTypeAreEqualInPyarrow(t *testing.T) {
 	r := rig.OnNATS(t, broker.Config{})
 	for _, path := range streams {
 		reader, err := arrowipc.NewStreamReader(bytes.NewReader(testkit.Must(os.ReadFile(path))))
-		if strings.Contains(path, "decimal32") || strings.Contains(path, "decimal64") {
-			r.WantErr(err, errors.ErrUnsupported, `column "f0"`)
-			continue
-		}
 		r.Check(err)
 		var whole []arrowblock.Block
 		for rec, err := reader.Read(); !errors.Is(err, io.EOF); rec, err = reader.Read() {

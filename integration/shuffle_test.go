@@ -135,8 +135,7 @@ func TestShufflingArrowsIntegrationFiles(t *testing.T) {
 	sh := newShell(t)
 	for i, path := range testkit.SharedFiles(t, "arrow/generated_*") {
 		if strings.Contains(path, "decimal32") || strings.Contains(path, "decimal64") {
-			sh.fails(1, []string{"shuffle", path, "--out", "refused"}, `column "f0"`, "decimal128")
-			continue
+			continue // Arrow Go v15 cannot read them. pyarrow checks them, in files_public.py.
 		}
 		out := filepath.Base(path)
 		sh.ok("shuffle", path, "--out", out, "--partitions", "3", "--format", []string{"arrow", "arrows"}[i%2])

@@ -10,8 +10,6 @@ from files_values import FORMATS, Refused, check, read, shuffle
 
 # What the refusal has to name. A file that is not here must pass.
 UNREADABLE = {
-    "generated_decimal32.stream": ['column "f0"', "decimal32"],
-    "generated_decimal64.stream": ['column "f0"', "decimal64"],
     "datapage_v2_empty_datapage.snappy.parquet": ['column "value"', "empty data page"],
     "hadoop_lz4_compressed.parquet": ['column "c0"', "LZ4"],
     "lz4_raw_compressed.parquet": ['column "c0"', "LZ4_RAW"],
@@ -48,6 +46,12 @@ with ThreadPoolExecutor(4) as pool:
             check(result, want, what)
             if form == "arrows" and path.parent.name == "arrow":
                 assert read(result[1]).schema.equals(want.schema, check_metadata=True), what
+            if form == "parquet" and path.stem in ("generated_decimal32", "generated_decimal64"):
+                # The footer keeps the width, for pyarrow and for Weir.
+                assert read(result[1]).schema.equals(want.schema), what
+                again = shuffle(result, "arrows")
+                check(again, want, what)
+                assert read(again[1]).schema.equals(want.schema), what
         counts[path.parent.name, form, "refused" if reasons else "equal"] += 1
 for key, count in sorted(counts.items()):
     print(*key, count)

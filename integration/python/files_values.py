@@ -67,7 +67,7 @@ def as_csv(kind):
         return as_csv(kind.storage_type)
     if (
         is_nanosecond_time(kind)
-        or pa.types.is_decimal256(kind)
+        or (pa.types.is_decimal(kind) and not pa.types.is_decimal128(kind))
         or "interval" in str(kind)
         or "binary" in str(kind)
     ):

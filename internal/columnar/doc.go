@@ -1,7 +1,7 @@
 // Package columnar groups the kernels that work on Arrow arrays. They know nothing of channels,
 // budgets or nodes.
 //
-//   - layout sorts Arrow's types by how they lie in memory. The others build on it.
+//   - layout sorts Arrow's types by how they lie in memory, and adds those that v15 lacks. The others build on it.
 //   - gather copies chosen rows, and merge joins sorted blocks.
 //   - keys gives a row's hash or range, and sortkey compares rows.
 //   - sorting follows the order of a stream, by time or by other columns.

@@ -64,31 +64,7 @@ func widenType(dt arrow.DataType) arrow.DataType {
 	if slices.EqualFunc(fields, nested.Fields(), arrow.Field.Equal) {
 		return dt
 	}
-	switch dt := dt.(type) {
-	case *arrow.StructType:
-		return arrow.StructOf(fields...)
-	case *arrow.ListType:
-		return arrow.ListOfField(fields[0])
-	case *arrow.LargeListType:
-		return arrow.LargeListOfField(fields[0])
-	case *arrow.ListViewType:
-		return arrow.ListViewOfField(fields[0])
-	case *arrow.LargeListViewType:
-		return arrow.LargeListViewOfField(fields[0])
-	case *arrow.FixedSizeListType:
-		return arrow.FixedSizeListOfField(dt.Len(), fields[0])
-	case *arrow.MapType:
-		entries := fields[0].Type.(*arrow.StructType)
-		key, item := entries.Field(0), entries.Field(1)
-		wide := arrow.MapOfWithMetadata(key.Type, key.Metadata, item.Type, item.Metadata)
-		wide.KeysSorted = dt.KeysSorted
-		wide.SetItemNullable(item.Nullable)
-		return wide
-	case arrow.UnionType:
-		return arrow.UnionOf(dt.Mode(), fields, dt.TypeCodes())
-	default:
-		return arrow.RunEndEncodedOf(fields[0].Type, fields[1].Type)
-	}
+	return layout.WithFields(dt, fields)
 }
 
 // widenRecord converts rec to a schema from widenFields. The caller releases the result.

@@ -1,6 +1,6 @@
 // Package arrowipc reads and writes Arrow's IPC stream and file formats.
 //
-// The Arrow library converts schemas. Batches are handled here, because the
+// The Arrow library converts schemas, with the corrections of mend.go. Batches are handled here, because the
 // library's reader allocates whatever a message declares, checks no offsets and
 // takes a cut-off stream for a whole one, and its writer corrupts batches with
 // several dictionaries of views. Decoded arrays point into the bytes given.

@@ -70,6 +70,9 @@ func rowsOf(records []arrow.Record) (rows []string) {
 func wantSame(t *testing.T, content []byte, schema *arrow.Schema, records []arrow.Record) {
 	t.Helper()
 	for name, open := range map[string]func([]byte) (reader, error){"our reader": ours, "the library": library} {
+		if name == "the library" && hasSmallDecimal(schema) {
+			continue // it has no such type; pyarrow and v18 read these in other tests
+		}
 		gotSchema, got, err := readAll(open, content)
 		testkit.Check(t, err)
 		if !gotSchema.Equal(schema) || !gotSchema.Metadata().Equal(schema.Metadata()) {
@@ -79,6 +82,13 @@ func wantSame(t *testing.T, content []byte, schema *arrow.Schema, records []arro
 			t.Fatalf("%s found\n%q, want\n%q", name, got, want)
 		}
 	}
+}
+
+func hasSmallDecimal(schema *arrow.Schema) bool {
+	return slices.ContainsFunc(schema.Fields(), func(f arrow.Field) bool {
+		_, _, small := layout.SmallDecimal(f.Type)
+		return small
+	})
 }
 
 // written returns records as an IPC stream and as an IPC file.
@@ -113,12 +123,6 @@ func TestArrowsIntegrationFiles(t *testing.T) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			content := testkit.Must(os.ReadFile(path))
 			schema, records, err := readAll(ours, content)
-			if strings.Contains(path, "decimal32") || strings.Contains(path, "decimal64") {
-				if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), `column "f0"`) {
-					t.Fatalf("got %v, want a refusal that names the column", err)
-				}
-				return
-			}
 			testkit.Check(t, err)
 			wantSame(t, content, schema, records)
 			for _, rec := range records {
@@ -198,6 +202,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add(must(arrowipc.NewEncoder(schema)).Stream(rec).Append(nil))
 		f.Add(must(arrowipc.NewEncoder(schema)).Compressed(rec, []arrowipc.Codec{"lz4", "zstd"}[i%2]).Append(nil))
 	}
+	f.Add(must(arrowipc.NewEncoder(smallDecimals)).Empty().Append(nil))
 	f.Fuzz(func(_ *testing.T, content []byte) { use(content) })
 }
 

@@ -15,7 +15,7 @@ const (
 	dictionaryID, dictionaryData, dictionaryIsDelta                        = 0, 1, 2
 
 	schemaEndianness, schemaFields, schemaMetadata = 0, 1, 2
-	fieldName, fieldKind, fieldType                = 0, 2, 3
+	fieldName, fieldNullable, fieldKind, fieldType = 0, 1, 2, 3
 	fieldDictionary, fieldChildren, fieldMetadata  = 4, 5, 6
 	pairKey, pairValue                             = 0, 1
 	intBits                                        = 0

@@ -55,45 +55,55 @@ func shapesOf(schema *arrow.Schema, ids []int64) []shape {
 // readSchema checks a schema table, and has the Arrow library convert it.
 func readSchema(t table) (schema *arrow.Schema, shapes []shape, err error) {
 	defer guard(&err)
-	ids, err := inspectSchema(t)
+	in, err := inspectSchema(t)
 	if err != nil {
 		return nil, nil, err
 	}
+	readable := t
+	if len(in.smallDecimals) > 0 {
+		// Tables may overlap, so that a changed width changes something else as well.
+		readable = withStandIns(t, in.smallDecimals)
+		if _, err := inspectSchema(readable); err != nil {
+			return nil, nil, err
+		}
+	}
 	b := flatbuffers.NewBuilder(len(t.Bytes) + 64)
-	r, err := ipc.NewReader(bytes.NewReader(finishMessage(b, kindSchema, embed(b, t), 0)))
+	r, err := ipc.NewReader(bytes.NewReader(finishMessage(b, kindSchema, embed(b, readable), 0)))
 	if err != nil {
 		return nil, nil, corrupt("%v", err)
 	}
 	defer r.Release()
-	return r.Schema(), shapesOf(r.Schema(), ids), nil
+	schema = mendSchema(r.Schema(), t)
+	return schema, shapesOf(schema, in.ids), nil
 }
 
-// inspectSchema visits all that the library will allocate for, and returns the
-// dictionary IDs. Tables may be shared, so a few bytes can describe a huge
-// schema: the walk stops once it has seen far more than was sent.
-func inspectSchema(t table) ([]int64, error) {
+// inspectSchema visits all that the library will allocate for. Tables may be
+// shared, so a few bytes can describe a huge schema: the walk stops once it has
+// seen far more than was sent.
+func inspectSchema(t table) (*inspection, error) {
 	if t.int16(schemaEndianness) != 0 {
 		return nil, unsupported("big-endian Arrow data")
 	}
 	if from, to := t.span(schemaFields, referenceSize); (to-from)/referenceSize > maxArrays {
 		return nil, errTooWide
 	}
-	in := inspection{allowance: 16*len(t.Bytes) + 4096}
+	in := &inspection{allowance: 16*len(t.Bytes) + 4096}
 	in.metadata(t, schemaMetadata)
 	for _, field := range t.tables(schemaFields) {
 		if err := in.field(field, 1); err != nil {
 			return nil, fmt.Errorf("column %q: %w", field.vector(fieldName, 1), err)
 		}
 	}
-	return in.ids, nil
+	return in, nil
 }
 
 var errTooWide = fmt.Errorf("%w: the limit on columns, nested ones included, is 100,000", weir.ErrTooLarge)
 
 type inspection struct {
-	arrays    int
-	allowance int
-	ids       []int64
+	arrays        int
+	allowance     int
+	ids           []int64 // of dictionaries, depth first
+	smallDecimals []table // the fields of decimal32 and decimal64
 }
 
 func (in *inspection) spend(n int) {
@@ -123,7 +133,11 @@ func (in *inspection) field(t table, depth int) error {
 			return unsupported("int%d; cast it to decimal128", bits)
 		}
 	case typeDecimal:
-		if bits := dt.GetInt32Slot(slot(decimalBits), 128); bits != 128 && bits != 256 {
+		switch bits := dt.GetInt32Slot(slot(decimalBits), 128); bits {
+		case 32, 64:
+			in.smallDecimals = append(in.smallDecimals, t)
+		case 128, 256:
+		default:
 			return unsupported("decimal%d; cast it to decimal128", bits)
 		}
 	case typeTimestamp:
@@ -159,15 +173,21 @@ func writeSchema(schema *arrow.Schema) (framed []byte, shapes []shape, err error
 		return nil, nil, errTooWide
 	}
 	var out bytes.Buffer
-	if err := ipc.NewWriter(&out, ipc.WithSchema(schema)).Close(); err != nil {
+	meta := schema.Metadata()
+	writable := arrow.NewSchemaWithEndian(standIns(schema.Fields()), &meta, schema.Endianness())
+	if err := ipc.NewWriter(&out, ipc.WithSchema(writable)).Close(); err != nil {
 		return nil, nil, err
 	}
 	framed = bytes.TrimSuffix(out.Bytes(), endOfStream)
-	ids, err := inspectSchema(schemaTable(framed))
+	t := schemaTable(framed)
+	in, err := inspectSchema(t)
 	if err != nil {
 		return nil, nil, err
 	}
-	return framed, shapesOf(schema, ids), nil
+	for i, field := range t.tables(schemaFields) {
+		amend(schema.Field(i).Type, field)
+	}
+	return framed, shapesOf(schema, in.ids), nil
 }
 
 func schemaTable(framed []byte) table {

@@ -122,9 +122,13 @@ func byteWords(words []uint64, d arrow.ArrayData) {
 // decimalWords spells a value with no zeros at the end, so that its scale is of no account.
 func decimalWords(dt arrow.DecimalType) Reducer {
 	var text []byte
+	_, width := layout.Of(dt)
 	return func(words []uint64, d arrow.ArrayData) {
+		content, offset := layout.Bytes(d, 1), d.Offset()
 		for i := range words {
-			if n := unscaled(d, i); n.IsInt64() {
+			if width <= 8 { // needs no big.Int
+				text = strconv.AppendInt(text[:0], int64(layout.Int(content, width, offset+i)), 10)
+			} else if n := unscaled(d, i); n.IsInt64() {
 				text = strconv.AppendInt(text[:0], n.Int64(), 10)
 			} else {
 				text = n.Append(text[:0], 10)

@@ -6,6 +6,7 @@ import (
 	"math/big"
 
 	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/array"
 	"github.com/apache/arrow/go/v15/arrow/bitutil"
 	"github.com/apache/arrow/go/v15/arrow/decimal128"
 	"github.com/apache/arrow/go/v15/arrow/decimal256"
@@ -58,13 +59,33 @@ func once(reduce Reducer) func(arrow.ArrayData) []uint64 {
 	}
 }
 
+// sparse is how many entries of an array can be reduced in the time that one takes by itself.
+const sparse = 16
+
+// byIndex reduces a dictionary whole, unless it is new and far longer than the block. Blocks
+// that were converted from another version of Arrow each have their own object for a
+// dictionary that they share, and would otherwise each pay for all of it.
 func byIndex(dt *arrow.DictionaryType, reduce Reducer) Reducer {
 	entriesOf, width, mask := once(reduce), dt.BitWidth()/8, layout.IndexMask(dt)
+	var last arrow.ArrayData
 	return func(words []uint64, d arrow.ArrayData) {
-		entries, indices, validity := entriesOf(d.Dictionary()), layout.Bytes(d, 1), layout.Validity(d)
+		dictionary, indices, validity := d.Dictionary(), layout.Bytes(d, 1), layout.Validity(d)
+		var entries []uint64
+		if dictionary == last || dictionary.Len() <= sparse*len(words) {
+			entries = entriesOf(dictionary)
+		}
+		last = dictionary
 		for i := range words {
-			if pos := d.Offset() + i; !layout.IsNull(validity, pos) {
-				words[i] = entries[layout.Int(indices, width, pos)&mask]
+			pos := d.Offset() + i
+			if layout.IsNull(validity, pos) {
+				continue
+			}
+			if index := layout.Int(indices, width, pos) & mask; entries != nil {
+				words[i] = entries[index]
+			} else {
+				entry := array.NewSliceData(dictionary, int64(index), int64(index+1))
+				reduce(words[i:i+1], entry)
+				entry.Release()
 			}
 		}
 	}
@@ -92,8 +113,12 @@ func values[T any](d arrow.ArrayData) []T {
 
 // unscaled returns the digits of a decimal.
 func unscaled(d arrow.ArrayData, i int) *big.Int {
-	if _, width := layout.Of(d.DataType()); width == 16 {
+	switch _, width := layout.Of(d.DataType()); width {
+	case 16:
 		return values[decimal128.Num](d)[i].BigInt()
+	case 32:
+		return values[decimal256.Num](d)[i].BigInt()
+	default:
+		return big.NewInt(int64(layout.Int(layout.Bytes(d, 1), width, d.Offset()+i)))
 	}
-	return values[decimal256.Num](d)[i].BigInt()
 }

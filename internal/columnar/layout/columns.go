@@ -65,7 +65,7 @@ func Flat(schema *arrow.Schema) bool {
 func Recyclable(schema *arrow.Schema) bool {
 	for i := range schema.NumFields() {
 		dt := schema.Field(i).Type
-		if kind, _ := Of(dt); kind != Bool && kind != Fixed || dt.ID() == arrow.FIXED_SIZE_BINARY || dt.ID() == arrow.EXTENSION {
+		if kind, _ := Of(dt); kind != Bool && kind != Fixed || dt.ID() == arrow.FIXED_SIZE_BINARY || IsExtension(dt) {
 			return false
 		}
 	}

@@ -40,9 +40,9 @@ func (k Kind) HasValidity() bool {
 }
 
 // Storage returns the type that holds an extension type's values, and any
-// other type unchanged.
+// other type unchanged. A [SmallDecimalType] does not count as an extension.
 func Storage(dt arrow.DataType) arrow.DataType {
-	for dt.ID() == arrow.EXTENSION {
+	for IsExtension(dt) {
 		dt = dt.(arrow.ExtensionType).StorageType()
 	}
 	return dt

@@ -3,9 +3,7 @@ package csvfile
 import (
 	"encoding/hex"
 	"encoding/json"
-	"fmt"
 	"math"
-	"math/big"
 	"strconv"
 	"strings"
 	"time"
@@ -31,6 +29,7 @@ func resolve(a arrow.Array, i int) (arrow.Array, int) {
 	switch a := a.(type) {
 	case *array.Null:
 		return nil, 0
+	case *layout.SmallDecimalArray: // whose storage lacks the scale
 	case array.ExtensionArray:
 		return resolve(a.Storage(), i)
 	case *array.SparseUnion:
@@ -62,9 +61,9 @@ func spell(a arrow.Array, i int) (text string, isJSON bool) {
 	case *array.Float64:
 		return spellFloat(a.Value(i), 64)
 	case *array.Decimal128:
-		return spellDecimal(a.Value(i).BigInt(), a.DataType()), true
+		return layout.SpellDecimal(a.Value(i).BigInt(), a.DataType()), true
 	case *array.Decimal256:
-		return spellDecimal(a.Value(i).BigInt(), a.DataType()), true
+		return layout.SpellDecimal(a.Value(i).BigInt(), a.DataType()), true
 	case *array.Date32:
 		return time.Unix(int64(a.Value(i))*86400, 0).UTC().Format(time.DateOnly), false
 	case *array.Date64:
@@ -93,7 +92,7 @@ func spell(a arrow.Array, i int) (text string, isJSON bool) {
 			members = append(members, quoteJSON(field.Name)+":"+spellJSON(a.Field(f), i))
 		}
 		return "{" + strings.Join(members, ",") + "}", true
-	default: // booleans, integers and intervals
+	default: // booleans, integers, intervals, decimal32 and decimal64
 		return a.ValueStr(i), true
 	}
 }
@@ -130,15 +129,6 @@ func spellFloat(v float64, bits int) (text string, isJSON bool) {
 		text += ".0"
 	}
 	return text, true
-}
-
-func spellDecimal(unscaled *big.Int, dt arrow.DataType) string {
-	scale := int(dt.(arrow.DecimalType).GetScale())
-	const mostDigits = 76
-	if scale < 0 || scale > mostDigits {
-		return fmt.Sprintf("%de%d", unscaled, -scale)
-	}
-	return new(big.Rat).SetFrac(unscaled, new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(scale)), nil)).FloatString(scale)
 }
 
 func spellTime(v int64, unit arrow.TimeUnit) string {

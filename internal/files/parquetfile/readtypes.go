@@ -8,6 +8,8 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/parquet"
 	"github.com/apache/arrow/go/v15/parquet/schema"
+
+	"github.com/weir/weir/internal/columnar/layout"
 )
 
 // A conversion appends one value to dst, in the other format's bytes.
@@ -108,9 +110,14 @@ func bytesType(column *schema.Column, hint arrow.DataType) arrow.DataType {
 
 func decimalType(column *schema.Column, logical *schema.DecimalLogicalType, hint arrow.DataType) (arrow.DataType, conversion) {
 	var dt arrow.FixedWidthDataType = &arrow.Decimal128Type{Precision: logical.Precision(), Scale: logical.Scale()}
-	if _, wide := hint.(*arrow.Decimal256Type); logical.Precision() > 76 {
+	_, wide := hint.(*arrow.Decimal256Type)
+	small, _ := hint.(*layout.SmallDecimalType)
+	switch {
+	case logical.Precision() > 76:
 		fail(unsupported("a decimal of %d digits; cast it to one of at most 76", logical.Precision()))
-	} else if wide || logical.Precision() > 38 {
+	case small != nil && small.Precision == logical.Precision() && small.Scale == logical.Scale():
+		dt = small
+	case wide || logical.Precision() > 38:
 		dt = &arrow.Decimal256Type{Precision: logical.Precision(), Scale: logical.Scale()}
 	}
 	width, physical := dt.BitWidth()/8, column.PhysicalType()
