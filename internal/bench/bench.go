@@ -48,6 +48,8 @@ var Cases = []Case{
 	{"markers", "4x4 with a marker every 100 ms, and with none", 0.95, true, besideMarkers},
 	{"marker-delay", "from Mark to its aligned delivery in 4x4, when idle and behind a slow reader", 0, true, markerDelay},
 	{"flush", "a flushed row routed by hash over TCP, beside a broadcast row", 0.5, true, flushedRow},
+	{"v18-4096", "hash routing of 4,096-row batches from and to Arrow Go v18 on one core, beside v15", 0.87, true, besideV15(large)},
+	{"v18-128", "the same, with 128 rows", 0.667, true, besideV15(small)},
 	{"far", "a link of 250 MB/s with 20 ms of round trip, beside that rate", 0, true, far},
 	{"scale-data", "ten times the data, beside ten times the time", 0, true, scaling(func(j *job) { j.Blocks *= 10 })},
 	{"scale-channels", "ten times the producers and data, beside ten times the time", 0, true, scaling(func(j *job) { j.Producers, j.Blocks = 10*j.Producers, 10*j.Blocks })},

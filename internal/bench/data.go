@@ -69,6 +69,11 @@ type Tally struct{ Rows, Sum int64 }
 
 func (t *Tally) add(rec arrow.Record) { t.addValues(rec.Column(0).(*array.Int64).Int64Values()) }
 
+func (t *Tally) addBlock(block arrowblock.Block) error {
+	t.add(block.Record())
+	return nil
+}
+
 func (t *Tally) addValues(values []int64) {
 	sum := t.Sum
 	for _, v := range values {

@@ -86,7 +86,7 @@ func local(s *session) (Result, error) {
 }
 
 // drain takes what a source has now.
-func drain(source *sources.Source, use func(arrow.Record)) error {
+func drain(source *sources.Source, use func(arrowblock.Block) error) error {
 	for {
 		block, err := source.TryNext()
 		if errors.Is(err, io.EOF) || errors.Is(err, weir.ErrEmpty) {
@@ -94,8 +94,11 @@ func drain(source *sources.Source, use func(arrow.Record)) error {
 		} else if err != nil {
 			return err
 		}
-		use(block.Record())
+		err = use(block)
 		block.Release()
+		if err != nil {
+			return err
+		}
 	}
 }
 
@@ -108,26 +111,33 @@ func hashRouting(partitions int) func(*session) (Result, error) {
 			return Result{}, err
 		}
 		blocks := shape{Rows: 8192, Columns: 4}.deck()
-		return s.race("M rows/s", 8192e-6, timed(func(n int) (err error) {
-			ex, all := s.localExchange(1, partitions), make([]*sources.Source, partitions)
-			ex.Route = sinks.Hash("n")
-			for i := range all {
-				if all[i], err = node.Source(ex, i); err != nil {
-					return err
-				}
-			}
-			sink, err := node.Sink(ex, 0, blocks[0].Schema())
+		return s.race("M rows/s", 8192e-6, timed(func(n int) error {
 			var got Tally
-			for i, source := 0, sources.Gather(all...); i < n && err == nil; i++ {
-				err = sink.Send(s.ctx, blocks.at(i))
-				if i == n-1 {
-					sink.CloseSend()
-				}
-				err = errors.Join(err, drain(source, got.add))
-			}
+			send := func(sink *sinks.Shuffle, i int) error { return sink.Send(s.ctx, blocks.at(i)) }
+			err := s.byHash(node, blocks[0].Schema(), partitions, n, send, got.addBlock)
 			return errors.Join(err, blocks.verify(got, n))
 		}), timed(func(n int) error { return takeEach(s.ctx, blocks, n, partitions) }))
 	}
+}
+
+// byHash has send called n times on a local exchange, and gives use what has come out after each.
+func (s *session) byHash(node *broker.Node, schema *arrow.Schema, partitions, n int, send func(*sinks.Shuffle, int) error, use func(arrowblock.Block) error) (err error) {
+	ex, all := s.localExchange(1, partitions), make([]*sources.Source, partitions)
+	ex.Route = sinks.Hash("n")
+	for i := range all {
+		if all[i], err = node.Source(ex, i); err != nil {
+			return err
+		}
+	}
+	sink, err := node.Sink(ex, 0, schema)
+	for i, source := 0, sources.Gather(all...); i < n && err == nil; i++ {
+		err = send(sink, i)
+		if i == n-1 {
+			sink.CloseSend()
+		}
+		err = errors.Join(err, drain(source, use))
+	}
+	return err
 }
 
 // takeEach uses Weir's hash, and then one Take of the record for each partition.
@@ -224,7 +234,10 @@ func (s *session) raceMerges(inputs [][]arrowblock.Block, rows int64, order func
 		}
 		source, err := node.Source(ex, 0)
 		if err == nil {
-			err = drain(source, use)
+			err = drain(source, func(block arrowblock.Block) error {
+				use(block.Record())
+				return nil
+			})
 		}
 		return err
 	}), repeated(func(use func(arrow.Record)) error {
