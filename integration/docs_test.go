@@ -16,11 +16,14 @@ func page(path ...string) string {
 
 func TestTheGoInTheDocsIsFromExamplesThatRun(t *testing.T) {
 	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-	examples := squeeze(page(testkit.Root(), "broker", "example_test.go"))
-	for _, name := range []string{"README.md", "docs/stored.md"} {
-		code := regexp.MustCompile("(?s)```go(.*?)```").FindStringSubmatch(page(testkit.Root(), name))[1]
-		if !strings.Contains(examples, squeeze(code)) {
-			t.Errorf("the code in %s is not that of broker/example_test.go", name)
+	examples := squeeze(page(testkit.Root(), "broker", "example_test.go") + page(testkit.Root(), "arrowblock", "arrow18", "example_test.go"))
+	for name, blocks := range map[string]int{"README.md": 2, "docs/stored.md": 1, "docs/arrow18.md": 1} {
+		for _, code := range regexp.MustCompile("(?s)```go(.*?)```").FindAllStringSubmatch(page(testkit.Root(), name), -1)[:blocks] {
+			for part := range strings.SplitSeq(code[1], "// ...") {
+				if !strings.Contains(examples, squeeze(part)) {
+					t.Errorf("%s has code that no example has: %s", name, part)
+				}
+			}
 		}
 	}
 	tested := squeeze(page(testkit.Root(), "broker", "engines_test.go"))
