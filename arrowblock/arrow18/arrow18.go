@@ -38,9 +38,6 @@ func ToSchema(schema *arrow15.Schema) (*arrow.Schema, error) {
 	return schemas18.get(schema, schemaTo18)
 }
 
-// usualColumns is how many columns can be listed without an allocation.
-const usualColumns = 16
-
 // FromRecordBatch returns a Block over the buffers of batch. The caller releases both, in either order.
 func FromRecordBatch(batch arrow.RecordBatch) (arrowblock.Block, error) {
 	schema, err := FromSchema(batch.Schema())
@@ -48,17 +45,14 @@ func FromRecordBatch(batch arrow.RecordBatch) (arrowblock.Block, error) {
 		return arrowblock.Block{}, err
 	}
 	var shared sharer15
-	columns := make([]arrow15.Array, 0, usualColumns)
+	rec := &record15{schema: schema, columns: make([]arrow15.Array, batch.NumCols()), rows: batch.NumRows()}
 	for i, column := range batch.Columns() {
 		data := shared.data(column.Data(), schema.Field(i).Type)
-		columns = append(columns, array15.MakeFromData(data))
+		rec.columns[i] = array15.MakeFromData(data)
 		data.Release()
 	}
-	rec := array15.NewRecord(schema, columns, batch.NumRows())
+	rec.Retain()
 	defer rec.Release()
-	for _, column := range columns {
-		column.Release()
-	}
 	return arrowblock.New(rec), nil
 }
 
@@ -77,10 +71,10 @@ func batchOf(rec arrow15.Record) (arrow.RecordBatch, error) {
 		return nil, err
 	}
 	var shared sharer18
-	columns := make([]arrow.Array, 0, usualColumns)
+	columns := make([]arrow.Array, rec.NumCols())
 	for i, column := range rec.Columns() {
 		data := shared.data(column.Data(), schema.Field(i).Type)
-		columns = append(columns, array.MakeFromData(data))
+		columns[i] = array.MakeFromData(data)
 		data.Release()
 	}
 	batch := array.NewRecordBatch(schema, columns, rec.NumRows())

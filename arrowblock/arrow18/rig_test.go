@@ -47,7 +47,7 @@ func localAndRemote(t *testing.T, test func(*rig.Rig)) {
 }
 
 func fromJSON(mem memory.Allocator, schema *arrow.Schema, rows string) arrow.RecordBatch {
-	batch, _, err := array.RecordFromJSON(mem, schema, strings.NewReader(rows), array.WithUseNumber())
+	batch, _, err := array.RecordFromJSON(mem, schema, strings.NewReader(rows))
 	return testkit.Must(batch, err)
 }
 

@@ -3,9 +3,11 @@ package arrow18_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +18,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	arrow15 "github.com/apache/arrow/go/v15/arrow"
+	array15 "github.com/apache/arrow/go/v15/arrow/array"
 
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/arrowblock/arrow18"
@@ -98,6 +101,58 @@ func TestASliceOfEveryLayoutGoesThereAndBackWithoutACopy(t *testing.T) {
 			t.Errorf("a column of %s was copied", f.Type)
 		}
 	}
+}
+
+func TestAConvertedRecordBehavesAsTheLibrarysDoes(t *testing.T) {
+	batch := prices(allocator(t))
+	defer batch.Release()
+	block := testkit.Must(arrow18.FromRecordBatch(batch))
+	defer block.Release()
+	describe := func(rec arrow15.Record) string {
+		changed := testkit.Must(rec.SetColumn(1, rec.Column(1)))
+		defer changed.Release()
+		return fmt.Sprintf("%v %v %s %s %d", rec, changed, testkit.Must(rec.MarshalJSON()), rec.ColumnName(2), rec.NumCols())
+	}
+	standard := block.Record().NewSlice(0, int64(block.Len()))
+	defer standard.Release()
+	if got, want := describe(block.Record()), describe(standard); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+// An extension that both versions know is a type in both.
+func TestAnExtensionRegisteredWithV15IsATypeInABlock(t *testing.T) {
+	testkit.Check(t, arrow15.RegisterExtensionType(&uuid15{}))
+	defer func() { testkit.Check(t, arrow15.UnregisterExtensionType("arrow.uuid")) }()
+	// Decoded schemas are remembered, so this one must differ from those of other tests.
+	uuid := arrow.Field{Name: t.Name(), Type: extensions.NewUUIDType(), Nullable: true}
+	batch := fromJSON(allocator(t), arrow.NewSchema([]arrow.Field{uuid, {Name: "map", Type: arrow.MapOfFields(
+		arrow.Field{Type: &arrow.Decimal32Type{Precision: 4}}, uuid), Nullable: true}}, nil), `[{}]`)
+	defer batch.Release()
+	block := testkit.Must(arrow18.FromRecordBatch(batch))
+	defer block.Release()
+	decoded := testkit.Must(arrowblock.Decode(testkit.Must(block.Encode())))
+	if _, ok := block.Column(0).(*uuidArray15); !ok || !decoded.Schema().Equal(block.Schema()) {
+		t.Errorf("the column is a %T, and %s was decoded as %s", block.Column(0), block.Schema(), decoded.Schema())
+	}
+	wantSchema(t, testkit.Must(arrow18.ToSchema(decoded.Schema())), batch.Schema())
+}
+
+type (
+	uuid15      struct{ arrow15.ExtensionBase }
+	uuidArray15 struct{ array15.ExtensionArrayBase }
+)
+
+func (*uuid15) ExtensionName() string   { return "arrow.uuid" }
+func (*uuid15) Serialize() string       { return "" }
+func (*uuid15) ArrayType() reflect.Type { return reflect.TypeFor[uuidArray15]() }
+
+func (*uuid15) ExtensionEquals(other arrow15.ExtensionType) bool {
+	return other.ExtensionName() == "arrow.uuid"
+}
+
+func (*uuid15) Deserialize(storage arrow15.DataType, _ string) (arrow15.ExtensionType, error) {
+	return &uuid15{arrow15.ExtensionBase{Storage: storage}}, nil
 }
 
 // awkward has the types and annotations that v15 or its IPC has no place for.

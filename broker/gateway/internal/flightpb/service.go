@@ -13,11 +13,13 @@ import (
 	"google.golang.org/grpc"
 )
 
-// The streams of a Service's calls.
 type (
+	// ListStream is the stream of ListFlights.
 	ListStream = grpc.ServerStreamingServer[FlightInfo]
-	GetStream  = grpc.ServerStreamingServer[FlightData]
-	PutStream  = grpc.BidiStreamingServer[FlightData, PutResult]
+	// GetStream is the stream of DoGet.
+	GetStream = grpc.ServerStreamingServer[FlightData]
+	// PutStream is the stream of DoPut.
+	PutStream = grpc.BidiStreamingServer[FlightData, PutResult]
 )
 
 // A Service has the calls of Flight that the gateway serves. gRPC answers UNIMPLEMENTED to others.
