@@ -9,6 +9,8 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/array"
 	"github.com/apache/arrow/go/v15/arrow/memory"
+
+	"github.com/weir/weir/internal/columnar/layout"
 )
 
 // An ordered type has some of its values as text, in ascending order. Spellings that are equal stand
@@ -33,6 +35,7 @@ func orderedTypes(longText int) []ordered {
 		{arrow.PrimitiveTypes.Uint64, []string{"0", "9223372036854775807", "9223372036854775808", "18446744073709551615"}},
 		{arrow.FixedWidthTypes.Float16, floats}, {arrow.PrimitiveTypes.Float32, floats}, {arrow.PrimitiveTypes.Float64, floats},
 		{&arrow.Decimal128Type{Precision: 22, Scale: 2}, decimals}, {&arrow.Decimal256Type{Precision: 40, Scale: 2}, decimals},
+		{layout.NewSmallDecimal(32, 9, 2), []string{"-256", "-1", "0", "255"}}, {layout.NewSmallDecimal(64, 18, 2), []string{"-4294967296", "0", "1"}}, // unscaled
 		{arrow.FixedWidthTypes.Date32, []string{"1900-01-01", "1970-01-01", "2026-01-31"}},
 		{arrow.FixedWidthTypes.Timestamp_us, []string{"1969-12-31T23:59:59Z", "2026-01-31T12:00:00Z", "2026-01-31T12:00:00.000001Z"}},
 		{arrow.FixedWidthTypes.Time32ms, []string{"00:00:00", "09:30:00", "23:59:59.999"}},

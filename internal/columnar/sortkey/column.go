@@ -26,7 +26,10 @@ const (
 )
 
 func classOf(plain arrow.DataType) class {
+	_, _, isSmallDecimal := layout.SmallDecimal(plain)
 	switch id := plain.ID(); {
+	case isSmallDecimal:
+		return signed
 	case id == arrow.BOOL, id == arrow.NULL:
 		return boolean
 	case arrow.IsSignedInteger(id), slices.Contains([]arrow.Type{arrow.DATE32, arrow.DATE64, arrow.TIME32, arrow.TIME64, arrow.TIMESTAMP, arrow.DURATION}, id):
