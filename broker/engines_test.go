@@ -230,7 +230,7 @@ func TestTheStreamingTaskAndItsRecoveryInTheManual(t *testing.T) {
 
 		sink, err := node.Sink(ex, producer, schema, sinks.WithAttributes(map[string]string{"traceparent": trace}))
 
-		r.Check(errors.Join(err, r.Send(sink, 0, 3, 1), r.Send(sink, 3, 2, 1)))
+		r.Check(errors.Join(err, r.Send(sink, 0, 3, 1)))
 		source, spans := r.Source(ex, 0), []string{}
 		startSpan := func(producer int, parent string) { spans = append(spans, fmt.Sprint(producer, " ", parent)) }
 		r.Next(source)
@@ -239,7 +239,7 @@ func TestTheStreamingTaskAndItsRecoveryInTheManual(t *testing.T) {
 			startSpan(origin.Channel.Producer, origin.Attributes["traceparent"])
 		}
 
-		r.Check(errors.Join(sink.Send(ctx, arrowblock.NewWatermark(schema, 9)), sink.Mark(ctx, []byte("1"))))
+		r.Check(errors.Join(r.Send(sink, 3, 2, 1), sink.Send(ctx, arrowblock.NewWatermark(schema, 9)), sink.Mark(ctx, []byte("1"))))
 		node = r.To
 		time.AfterFunc(time.Second, func() {
 			node.Evict("worker-2", &weir.CodeError{Code: workerDied, Detail: "worker-2"})

@@ -20,6 +20,7 @@ import (
 
 // The backup in testdata is never written again.
 func TestBackupFormat1StillRestores(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	testkit.Check(t, os.CopyFS(sh.path("old"), os.DirFS("testdata/backup-1")))
 	sh.serveData()
@@ -50,6 +51,7 @@ func TestBackupFormat1StillRestores(t *testing.T) {
 }
 
 func TestPyarrowReadsABackupAsTheDocsSay(t *testing.T) {
+	t.Parallel()
 	sh := clientShell(t)
 	testkit.Check(t, os.CopyFS(sh.path("nightly"), os.DirFS("testdata/backup-1")))
 	code := regexp.MustCompile("(?s)```python(.*?)```").FindStringSubmatch(page(testkit.Root(), "docs", "backup.md"))[1]
@@ -57,6 +59,7 @@ func TestPyarrowReadsABackupAsTheDocsSay(t *testing.T) {
 }
 
 func TestARestoreNamesWhatItLeftOutAndFails(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	testkit.Check(t, os.CopyFS(sh.path("old"), os.DirFS("testdata/backup-1")))
 	cut := testkit.Must(filepath.Glob(sh.path("old/*/part-00002-*")))[0] // which only one exchange has
@@ -79,6 +82,7 @@ func TestARestoreNamesWhatItLeftOutAndFails(t *testing.T) {
 }
 
 func TestManyPartitionsNeedFewOpenFiles(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	sh.serveData()
 	sh.ok("send", "x", sensors, "--route", "broadcast", "--partitions", fmt.Sprint(scale(128, 4096)))
@@ -98,6 +102,7 @@ func (sh *shell) killMidway(begun func() bool, args ...string) {
 }
 
 func TestABackupAndARestoreAreRunAgainAfterAKill(t *testing.T) {
+	t.Parallel()
 	const producers, partitions = 4, 3
 	sh := newShell(t)
 	file := testkit.Must(os.Create(sh.path("in.arrow")))

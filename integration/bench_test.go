@@ -13,6 +13,7 @@ import (
 
 // Every arm checks the rows that it moved. How fast it was is not judged here.
 func TestEveryBenchmarkRuns(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	var results []bench.Result
 	testkit.Check(t, json.Unmarshal([]byte(sh.ok(words("bench --all --json --rounds 1 --round-time 2ms")...)), &results))

@@ -27,6 +27,7 @@ func inArrowGo(stream string) (rows int64, err error) {
 }
 
 func TestAFailedStreamIsAnErrorInArrowGoAndArrowJS(t *testing.T) {
+	t.Parallel()
 	sh := clientShell(t)
 	server := sh.serveData()
 	sh.ok("send", "whole", sensors)

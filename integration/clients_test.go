@@ -28,6 +28,7 @@ func snippets(server *served) map[string]string {
 }
 
 func TestTheSnippetsInTheDocsReadTheSameWeather(t *testing.T) {
+	t.Parallel()
 	weather := testkit.SharedFiles(t, "timeseries/nycflights13_weather.csv")[0]
 	for _, producer := range []string{"send", "Producing from Python"} {
 		t.Run(producer, func(t *testing.T) {
@@ -49,11 +50,13 @@ func TestTheSnippetsInTheDocsReadTheSameWeather(t *testing.T) {
 }
 
 func TestFlightCallsFromPyarrow(t *testing.T) {
+	t.Parallel()
 	sh := clientShell(t)
 	sh.spawn(sh.script("flight_calls.py", sh.serveData().Flight)).exits(0)
 }
 
 func TestTheEmptyBatchThatEndsAPipedStreamChangesNoTable(t *testing.T) {
+	t.Parallel()
 	sh := clientShell(t)
 	sh.serveData()
 	sh.spawn(sh.script("piped.py")).exits(0)
@@ -70,6 +73,7 @@ func (sh *shell) pipeInto(from, to *exec.Cmd) (writer, reader *process) {
 }
 
 func TestAKilledProducerIsAnErrorNotAShortTable(t *testing.T) {
+	t.Parallel()
 	sh := clientShell(t)
 	server := sh.serveData()
 	const impatient = " --peer-timeout 3s"
@@ -101,6 +105,7 @@ func TestAKilledProducerIsAnErrorNotAShortTable(t *testing.T) {
 }
 
 func TestAKilledMiddlemanIsAnErrorNotAShortTable(t *testing.T) {
+	t.Parallel()
 	sh := clientShell(t)
 	server := sh.serveData()
 	producer := sh.start("send", "x")

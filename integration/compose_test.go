@@ -20,6 +20,7 @@ import (
 )
 
 func TestComposeWantsEverySecretAndPublishesOnLoopback(t *testing.T) {
+	t.Parallel()
 	for name := range composeSecrets {
 		others := maps.Clone(composeSecrets)
 		others[name] = ""
@@ -41,6 +42,7 @@ func TestComposeWantsEverySecretAndPublishesOnLoopback(t *testing.T) {
 }
 
 func TestComposeBuildsOneImageAndBoundsEveryService(t *testing.T) {
+	t.Parallel()
 	services, complaint := composeConfig(t, composeSecrets)
 	var builders []string
 	for name, service := range services {
@@ -61,6 +63,7 @@ func TestComposeBuildsOneImageAndBoundsEveryService(t *testing.T) {
 }
 
 func TestDockerignoreKeepsWhatTheImageIsBuiltFrom(t *testing.T) {
+	t.Parallel()
 	dockerfile, kept := strings.Join(repositoryLines("Dockerfile"), "\n"), repositoryLines(".dockerignore")
 	list := exec.Command("go", "list", "-deps", "-f", "{{if and .Module .Module.Main}}{{.ImportPath}}{{end}}")
 	list.Dir, list.Args = testkit.Root(), append(list.Args, regexp.MustCompile(`\./[\w/-]+`).FindAllString(dockerfile, -1)...)

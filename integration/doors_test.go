@@ -133,6 +133,7 @@ func TestPyarrowAndCurlWithATokenAndTLS(t *testing.T) {
 }
 
 func TestServeRefusesBadSecretsWithoutShowingThem(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	sh.write("empty", "\n")
 	sh.write("short", "horse")
@@ -184,6 +185,7 @@ func TestListeningBeyondLoopbackNeedsAuthenticationOrTheFlag(t *testing.T) {
 }
 
 func TestServeLogsItselfInAmongSeveralUsers(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	sh.write("nats.conf", "authorization { users: [{user: a, password: horse}, {user: b, password: staple}] }")
 	server := sh.serveData("--config", "nats.conf")

@@ -25,6 +25,7 @@ func (sh *shell) passes(script string, args ...string) {
 }
 
 func TestEveryPublicFileKeepsItsValuesOrIsRefusedByName(t *testing.T) {
+	t.Parallel()
 	clientShell(t).passes("files_public.py", slices.Concat(
 		testkit.SharedFiles(t, "arrow/generated_*"),
 		testkit.SharedFiles(t, "parquet/*.parquet"),
@@ -33,6 +34,7 @@ func TestEveryPublicFileKeepsItsValuesOrIsRefusedByName(t *testing.T) {
 }
 
 func TestFilesOfPolarsAndPandasKeepValuesAndOrderInEveryFormat(t *testing.T) {
+	t.Parallel()
 	sh := clientShell(t)
 	if exec.Command(python, "-c", "import pandas").Run() != nil {
 		testkit.Absent(t, "needs a Python with pandas; name it in WEIR_PYTHON")
@@ -41,6 +43,7 @@ func TestFilesOfPolarsAndPandasKeepValuesAndOrderInEveryFormat(t *testing.T) {
 }
 
 func TestEveryFormatGoesInAndOutOfAStoredExchange(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	sh.serveData()
 	sh.ok("send", "first", sensors)
@@ -57,6 +60,7 @@ func TestEveryFormatGoesInAndOutOfAStoredExchange(t *testing.T) {
 }
 
 func TestAFormulaInCSVOutputStaysTextUnlessAskedFor(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	const content = "=h,n\n=1+1,-1\n"
 	sh.write("a.csv", content)
@@ -70,6 +74,7 @@ func TestAFormulaInCSVOutputStaysTextUnlessAskedFor(t *testing.T) {
 }
 
 func TestAFileThatIsCutOffOrCannotBePipedIsAnError(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	for _, format := range words("arrow arrows parquet") {
 		sh.ok("shuffle", sensors, "--out", format, "--partitions", "1", "--format", format)
@@ -92,6 +97,7 @@ func TestAFileThatIsCutOffOrCannotBePipedIsAnError(t *testing.T) {
 }
 
 func TestTheFlagThatAMessageNamesReadsTheFile(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	sh.write("a.csv", "\uFEFFReport\r\n PARENT ;Day;Price\r\n007;01.02.2024;1,5\r\n")
 	args := words("shuffle a.csv --out out --partitions 1")

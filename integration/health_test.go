@@ -15,6 +15,7 @@ import (
 )
 
 func TestHealthFollowsTheStoreBehindAGateway(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	server := sh.serveData()
 	gateway := sh.serve() // finds the server in $WEIR_URL
@@ -38,6 +39,7 @@ func TestHealthFollowsTheStoreBehindAGateway(t *testing.T) {
 }
 
 func TestHealthIsNotFooledByAnotherWebServer(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, "{}") }))
 	defer other.Close()
@@ -56,6 +58,7 @@ func answering(t *testing.T, start func(http.Handler) *httptest.Server, answer s
 }
 
 func TestHealthNamesAMissingServerAndFailsForItOnlyIfStrict(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	const counts = `"servers":3,"servers_up":2,"missing_servers":["b"]}`
 	degraded := answering(t, httptest.NewServer, `{"status":"ok",`+counts).URL
@@ -80,6 +83,7 @@ func TestHealthNamesAMissingServerAndFailsForItOnlyIfStrict(t *testing.T) {
 }
 
 func TestHealthCanBeToldTheNameInACertificate(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	server := answering(t, httptest.NewTLSServer, `{"status":"ok"}`)
 	sh.write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
@@ -90,6 +94,7 @@ func TestHealthCanBeToldTheNameInACertificate(t *testing.T) {
 }
 
 func TestAClusteredServerAloneIsNotReadyAndStopsCleanly(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	sh.write("nats.conf", fmt.Sprintf("server_name: a\ncluster { name: c, listen: %s, routes: [nats://%s] }", closedPort(t), closedPort(t)))
 	server := sh.serveData("--config", "nats.conf")

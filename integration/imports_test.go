@@ -15,6 +15,7 @@ import (
 const module = "github.com/weir/weir"
 
 func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
+	t.Parallel()
 	for pkg, unwanted := range map[string][]string{
 		"":                    {module + "/", "apache/arrow", "nats-io"},
 		"/plugins":            {module + "/internal", "apache/arrow", "nats-io"},
@@ -41,6 +42,7 @@ func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
 // Each folder under internal says in its doc.go what else of Weir it may import. A name there
 // stands for a package and all those below it.
 func TestInternalFoldersImportOnlyWhatTheirDocsAllow(t *testing.T) {
+	t.Parallel()
 	folders := testkit.Must(os.ReadDir(filepath.Join(testkit.Root(), "internal")))
 	if len(folders) > 10 {
 		t.Errorf("internal has %d folders, which is too many to show the architecture", len(folders))

@@ -1,12 +1,16 @@
 package integration
 
 import (
+	"flag"
 	"testing"
 
 	"github.com/weir/weir/internal/testkit/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "3") // many of these tests wait for processes
+	rig.Main(m)
+}
 
 const kiB, miB = 1 << 10, 1 << 20
 

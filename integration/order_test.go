@@ -20,6 +20,7 @@ import (
 )
 
 func TestAMergeResumesFromItsCursorWithinBlocks(t *testing.T) {
+	t.Parallel()
 	r := rig.OnNATS(t, rig.Small)
 	ex := r.Sorted(3, 2, sinks.RoundRobin())
 	ex.Stored = true
@@ -52,6 +53,7 @@ func TestAMergeResumesFromItsCursorWithinBlocks(t *testing.T) {
 }
 
 func TestProducersThatRouteByTimeAgreeOnItsColumn(t *testing.T) {
+	t.Parallel()
 	r := rig.OnNATS(t, broker.Config{})
 	other := arrow.NewSchema(rig.Timed.Fields(), new(arrow.NewMetadata([]string{arrowblock.TimeKey}, []string{"key"})))
 	stored, live := storedExchange(r, 2, 2, sinks.Range("", 10)), r.Exchange(2, 2, sinks.TimeBucket(time.Hour))
@@ -65,6 +67,7 @@ func TestProducersThatRouteByTimeAgreeOnItsColumn(t *testing.T) {
 }
 
 func TestTheCommandsKeepOrderAndRouteByTime(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	sh.write("a.csv", "at,k\n1,x\n4,y\n5,x\n")
 	sh.write("b.csv", "at,k\n2,y\n3,x\n6,y\n")
@@ -97,6 +100,7 @@ func TestTheCommandsKeepOrderAndRouteByTime(t *testing.T) {
 }
 
 func TestTheCommandsKeepAnOrderByOtherColumns(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	sh.write("a.csv", "Name,id,a:desc\n,7,1\nz,1,2\nm,3,3\n")
 	sh.write("b.csv", "Name,id,a:desc\nz,2,1\nm,1,2\nb,5,3\n")

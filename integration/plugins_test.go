@@ -33,12 +33,14 @@ func (sh *shell) wantPass(args ...string) (skipped []string) {
 func TestTCPPassesTheKit(t *testing.T) { newShell(t).wantPass("tcp://") }
 
 func TestTheRedisPluginPassesTheKit(t *testing.T) {
+	t.Parallel()
 	if skipped := newShell(t).wantPass(testkit.Redis(t)); len(skipped) > 0 {
 		t.Errorf("it skipped %q", skipped)
 	}
 }
 
 func TestTheGoExamplePassesTheKit(t *testing.T) {
+	t.Parallel()
 	sh, example := newShell(t), filepath.Join(testkit.Root(), "examples", "plugin-go")
 	// A workspace gives the example's own module this checkout of Weir.
 	sh.write("go.work", fmt.Sprintf("go 1.26.0\nuse %q\nuse %q\n", testkit.Root(), example))
@@ -61,6 +63,7 @@ func TestThePythonExamplePassesTheKit(t *testing.T) {
 }
 
 func TestPluginsAreListedAndUnknownSchemesExplained(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	type listed struct {
 		Scheme string

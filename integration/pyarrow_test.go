@@ -19,6 +19,7 @@ import (
 )
 
 func TestSlicesOfEveryTypeAreEqualInPyarrow(t *testing.T) {
+	t.Parallel()
 	sh, streams, written := clientShell(t), testkit.SharedFiles(t, "arrow/*.stream"), 0
 	r := rig.OnNATS(t, broker.Config{})
 	for _, path := range streams {
@@ -57,12 +58,14 @@ func release(blocks []arrowblock.Block) {
 }
 
 func TestPythonAgreesOnTheHash(t *testing.T) {
+	t.Parallel()
 	sh := clientShell(t)
 	sh.ok("shuffle", sensors, "--by", "device,time", "--partitions", "7", "--out", "out")
 	sh.spawn(sh.script("hash_vectors.py", "out", "device", "time")).exits(0, "20 vectors 96 rows")
 }
 
 func TestPyarrowOpensCompressedFrames(t *testing.T) {
+	t.Parallel()
 	sh, rec := clientShell(t), rig.Table(5000, func(row, _ int) string { return fmt.Sprint(row % 7) }, arrowblock.Int64, arrowblock.Text)[0].Record()
 	for _, codec := range []arrowipc.Codec{"lz4", "zstd"} {
 		sh.write(string(codec), string(testkit.Must(arrowipc.NewEncoder(rec.Schema())).Compressed(rec, codec).Append(nil)))

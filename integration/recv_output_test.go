@@ -8,6 +8,7 @@ import (
 )
 
 func TestRecvWritesOnlyTextToATerminal(t *testing.T) {
+	t.Parallel()
 	sh := clientShell(t)
 	sh.serveData()
 	sh.ok("send", "x", sensors)
@@ -23,6 +24,7 @@ func TestRecvWritesOnlyTextToATerminal(t *testing.T) {
 }
 
 func TestAFileMountedByItselfIsRefusedBeforeAnyWork(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	if sh.other("unshare", "-rm", "mount", "--bind", sh.dir, sh.dir).Run() != nil {
 		t.Skip("this system lets no process have mounts of its own")

@@ -25,6 +25,7 @@ import (
 // What these tests read was written by the release that began its format, and is never written again.
 
 func TestStoredFormat1StillOpensOnNATS(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	testkit.Check(t, os.CopyFS(sh.path("data"), os.DirFS("testdata/format-1/nats")))
 	sh.serveData()
@@ -45,6 +46,7 @@ func TestStoredFormat1StillOpensOnNATS(t *testing.T) {
 }
 
 func TestStoredFormat2StillOpens(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	testkit.Check(t, os.CopyFS(sh.path("data"), os.DirFS("testdata/format-2/nats")))
 	sh.serveData()
@@ -62,6 +64,7 @@ func TestStoredFormat2StillOpens(t *testing.T) {
 }
 
 func TestStoredFormat1StillOpensOnRedis(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	testkit.Check(t, os.CopyFS(sh.path("data"), os.DirFS("testdata/format-1/redis")))
 	sh.url = testkit.Redis(t, "--dir", sh.path("data"))
@@ -108,6 +111,7 @@ type take struct {
 
 // The recording is of node "from", in a bubble, where incarnations and so nonces repeat.
 func TestWhatANodeOfProtocol1SentIsStillRead(t *testing.T) {
+	t.Parallel()
 	var takes []take
 	testkit.Check(t, json.Unmarshal(testkit.Must(os.ReadFile("testdata/protocol-1.json")), &takes))
 	synctest.Test(t, func(t *testing.T) {

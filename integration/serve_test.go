@@ -18,6 +18,7 @@ import (
 )
 
 func TestWhatWasSentOutlastsTheServer(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	server := sh.serveData()
 	sh.ok("send", "killed", sensors, "--by", "device")
@@ -36,6 +37,7 @@ func TestWhatWasSentOutlastsTheServer(t *testing.T) {
 }
 
 func TestKillingTheServerAfterABigSendLosesNoRow(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	server := sh.serveData()
 	var csv strings.Builder
@@ -53,6 +55,7 @@ func TestKillingTheServerAfterABigSendLosesNoRow(t *testing.T) {
 }
 
 func TestSendingAgainAndLookingAfterExchanges(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	sh.serveData()
 	sh.write("a.csv", "n\n1\n2\n3\n")
@@ -93,6 +96,7 @@ func TestSendingAgainAndLookingAfterExchanges(t *testing.T) {
 }
 
 func TestAFullStoreIsAClearError(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	sh.serveData("--max-store", "4MiB")
 	sh.write("big.csv", "text\n"+strings.Repeat(strings.Repeat("x", 999)+"\n", 6000))
@@ -102,6 +106,7 @@ func TestAFullStoreIsAClearError(t *testing.T) {
 }
 
 func TestANameReachesOnlyItsOwnExchange(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	server := sh.serveData()
 	names := []string{"a", "A", "a.b", "a_b", "a b", "a/b", "a%2Fb", "*", ">", "a.>", "../a", "..", "温度", "\x1b[2J", strings.Repeat("long", 200)}
@@ -126,6 +131,7 @@ func TestANameReachesOnlyItsOwnExchange(t *testing.T) {
 }
 
 func TestAReaderSaysWhatItWaitsFor(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	server := sh.serveData()
 	sh.write("a.csv", "n\n1\n")
@@ -147,6 +153,7 @@ func TestAReaderSaysWhatItWaitsFor(t *testing.T) {
 }
 
 func TestLiveCommandsStartInEitherOrder(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	sh.serveData()
 	send := []string{"send", "x.*", sensors, "--live", "--by", "device", "--partitions", "2"}
@@ -170,6 +177,7 @@ func TestLiveCommandsStartInEitherOrder(t *testing.T) {
 }
 
 func TestRowsFromAPipeArriveAsTheyComeUntilTheLimit(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	sh.serveData()
 	producer, reader := sh.start(words("send x --live")...), sh.start(words("recv x --live --limit 3 --format table")...)
@@ -190,6 +198,7 @@ func TestRowsFromAPipeArriveAsTheyComeUntilTheLimit(t *testing.T) {
 }
 
 func TestTheGatewayRunsAloneAndAConfigurationApplies(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	sh.write("nats.conf", "authorization { token: sesame }")
 	server := sh.serveData("--config", "nats.conf")
@@ -204,6 +213,7 @@ func TestTheGatewayRunsAloneAndAConfigurationApplies(t *testing.T) {
 }
 
 func TestAPlainNATSProgramReadsAStoredPartition(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	sh.serveData()
 	sh.write("huge.csv", "time,device,celsius,bar,running\n2026-03-02T07:00:00Z,"+strings.Repeat("x", 3*miB)+",1.5,1.5,true\n")
@@ -219,6 +229,7 @@ func TestAPlainNATSProgramReadsAStoredPartition(t *testing.T) {
 }
 
 func TestCtrlCOnAPipelineCommitsNothing(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	sh.serveData()
 	producer := sh.start("send", "x")

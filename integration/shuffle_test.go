@@ -78,6 +78,7 @@ func wantCSV(t *testing.T, partitions [][]string, path string, key int) {
 }
 
 func TestTheReadmeCommand(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	sh.write("examples/sensors.csv", string(testkit.Must(os.ReadFile(sensors))))
 	readme := testkit.Must(os.ReadFile(filepath.Join(testkit.Root(), "README.md")))
@@ -93,6 +94,7 @@ func TestTheReadmeCommand(t *testing.T) {
 }
 
 func TestShufflingRealWeatherOverAnyServer(t *testing.T) {
+	t.Parallel()
 	weather := testkit.SharedFiles(t, "timeseries/nycflights13_weather.csv")[0]
 	sh := newShell(t)
 	report := sh.ok("shuffle", weather, "--by", "origin", "--out", "embedded", "--json")
@@ -106,6 +108,7 @@ func TestShufflingRealWeatherOverAnyServer(t *testing.T) {
 }
 
 func TestEveryChannelTypeGivesTheSamePartitions(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	var rows strings.Builder
 	for i := range 50_000 {
@@ -132,6 +135,7 @@ func TestEveryChannelTypeGivesTheSamePartitions(t *testing.T) {
 }
 
 func TestShufflingArrowsIntegrationFiles(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	for i, path := range testkit.SharedFiles(t, "arrow/generated_*") {
 		if strings.Contains(path, "decimal32") || strings.Contains(path, "decimal64") {
@@ -149,6 +153,7 @@ func TestShufflingArrowsIntegrationFiles(t *testing.T) {
 }
 
 func TestSeveralFilesAndTheOtherRoutes(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	sh.write("a.csv", "k,v\nx,1\ny,2\n")
 	sh.write("b.csv", "k,v\nx,2.5\ny,NA\n")
@@ -168,6 +173,7 @@ func TestSeveralFilesAndTheOtherRoutes(t *testing.T) {
 }
 
 func TestMistakesGetOneLineAndLeaveNothing(t *testing.T) {
+	t.Parallel()
 	sh, port := newShell(t), closedPort(t)
 	sh.write("a.csv", "k,v\nx,1\n")
 	sh.write("other.csv", "k,w\nx,1\n")
@@ -211,6 +217,7 @@ func TestMistakesGetOneLineAndLeaveNothing(t *testing.T) {
 }
 
 func TestForceReplacesAWholeRunAndNothingElse(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	sh.write("bad.arrows", "\xff\xff\xff\xff")
 	sh.ok("shuffle", sensors, "--out", "out", "--partitions", "6", "--format", "arrows")
@@ -230,6 +237,7 @@ func TestForceReplacesAWholeRunAndNothingElse(t *testing.T) {
 }
 
 func TestInterruptingLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
 	if runtime.GOOS == "windows" {
 		t.Skip("one process cannot send Ctrl-C to another")
 	}

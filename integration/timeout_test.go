@@ -11,6 +11,7 @@ import (
 )
 
 func TestEveryCommandSaysThatItWaitsToConnectAndGivesUp(t *testing.T) {
+	t.Parallel()
 	sh := newShell(t)
 	testkit.Check(t, os.CopyFS(sh.path("old"), os.DirFS("testdata/backup-1")))
 	sh.write("in.csv", "n\n1\n")

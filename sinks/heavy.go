@@ -33,7 +33,7 @@ func (s *Shuffle) HeavyKeys() []HeavyKey {
 
 const (
 	// maxSample is the size at which a sample is halved.
-	maxSample  = 4096
+	maxSample  = 2048
 	heavyShare = 0.02
 )
 

@@ -56,6 +56,8 @@ func holderOf(e weir.EndStats) holder {
 
 // exhaustedBudgets names, for each holder, a budget that other exchanges have used up.
 // If its own rows fill the budget, that is only a sign of something else.
+//
+// Ends that wait get three quarters of a budget at most, and whole frames seldom fill those.
 func exhaustedBudgets(s weir.Snapshot) map[holder]string {
 	used, queries, names := map[holder]int64{}, map[string]weir.QueryStats{}, map[holder]string{}
 	for _, q := range s.Queries {
@@ -71,9 +73,9 @@ func exhaustedBudgets(s weir.Snapshot) map[holder]string {
 		if h.role == weir.RoleSource {
 			node, query, field = s.Receive, queries[h.query].Receive, "ReceiveMemory"
 		}
-		if node.Used-own > node.Limit/4*3 {
+		if node.Used-own > node.Limit/3*2 {
 			names[h] = fmt.Sprintf("%s on node %q", field, s.Node)
-		} else if query.Used-own > query.Limit/4*3 {
+		} else if query.Used-own > query.Limit/3*2 {
 			names[h] = fmt.Sprintf("the query's share of %s on node %q", field, s.Node)
 		}
 	}

@@ -21,8 +21,8 @@ const recoveryTarget = 20 * time.Second
 type trial struct {
 	*cluster
 	live, stored *job
-	// timed says that the faults have recoveryTarget, which only a long run requires.
-	timed bool
+	// Whether each job has recoveryTarget, which only a long run requires.
+	timedLive, timedStored bool
 }
 
 func startTrial(t *testing.T, config string, inCluster ...string) *trial {
@@ -50,7 +50,7 @@ func (r *trial) recovers(format string, args ...any) {
 		return failed
 	})
 	r.Logf("%s: moving again after %.1f s live, %.1f s stored", fault, took[0].Seconds(), took[1].Seconds())
-	if *long && r.timed && max(took[0], took[1]) > recoveryTarget {
+	if *long && (r.timedLive && took[0] > recoveryTarget || r.timedStored && took[1] > recoveryTarget) {
 		r.Errorf("%s: that is more than %s", fault, recoveryTarget)
 	}
 	r.catchesUp()
@@ -103,7 +103,7 @@ func TestAnyServerMayBeKilled(t *testing.T) {
 	for name, config := range scale(map[string]string{"untagged": ""}, map[string]string{"untagged": "", "tagged": tagged}) {
 		t.Run(name, func(t *testing.T) {
 			r := startTrial(t, config)
-			r.timed = true
+			r.timedLive, r.timedStored = true, true
 			for _, v := range append(r.leaders(), scale(nil, r.anyServers())...) {
 				s := v.choose()
 				s.stop(os.Kill)
@@ -120,7 +120,7 @@ func TestServersMayRestartInTurnOrAllAtOnce(t *testing.T) {
 	r := startTrial(t, tagged)
 	committed := newJob(t, "committed", true, r.url).start()
 	committed.wantExact()
-	r.timed = true
+	r.timedLive, r.timedStored = true, true
 	for range scale(1, 2) {
 		for _, i := range seeded().Perm(3) {
 			s := r.servers[i]
@@ -130,7 +130,7 @@ func TestServersMayRestartInTurnOrAllAtOnce(t *testing.T) {
 			r.heals()
 		}
 	}
-	r.timed = false
+	r.timedLive, r.timedStored = false, false
 	for _, signal := range scale([]os.Signal{os.Kill}, []os.Signal{os.Kill, syscall.SIGTERM, os.Kill}) {
 		for _, s := range r.servers {
 			s.stop(signal)
@@ -197,7 +197,7 @@ func TestAServerMayBeCutOffFromTheOthers(t *testing.T) {
 	for i := range scale(1, 5) {
 		t.Run(fmt.Sprint("victim ", i), func(t *testing.T) {
 			r := startTrial(t, tagged, pinging)
-			r.timed = true
+			r.timedStored = true // a leader that is cut off serves live channels for up to 20 s more
 			v := slices.Concat(r.leaders(), r.anyServers())[i]
 			s := v.choose()
 			for _, other := range r.servers {

@@ -106,8 +106,10 @@ func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 	wantTexts(t, stderr, `publish to "$JS.API.STREAM.DELETE.WEIR_STORE_stored_`)
 	runWeir(t, urls("stored")(0), 0, "rm", "stored")
 	for _, s := range c.servers {
-		if log := s.stderr.String(); strings.Contains(log, "MSG.DELETE") {
-			t.Errorf("%s refused something: %s", s.name, log)
+		for line := range strings.Lines(s.stderr.String()) {
+			if strings.Contains(line, "Violation") && !strings.Contains(line, "reader") {
+				t.Errorf("%s refused something: %s", s.name, line)
+			}
 		}
 	}
 }
