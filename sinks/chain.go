@@ -16,7 +16,8 @@ import (
 var ErrStop = errors.New("the reader wants no more blocks")
 
 // Chain returns a sink that hands each block, watermark or marker to next, on the producer's
-// goroutine. It holds no memory and is never full.
+// goroutine. It holds no memory and is never full, but every call that hands something on, even
+// TrySend or Idle, lasts as long as next does.
 //
 // The block is valid during the call; next retains it to keep it. An error from
 // next, other than [ErrStop], fails the sink. So does that of a cancelled Send,

@@ -73,9 +73,12 @@ func (r Route) bounds(partitions int) (*sortkey.Keys, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the route's bounds: %w", err)
 	}
+	if block.Len() >= partitions { // before any work for each row: a few bytes can hold 2^31 nulls
+		return nil, fmt.Errorf("a route to %d partitions takes up to %d bounds, and this has %d", partitions, partitions-1, block.Len())
+	}
 	bounds := order.Keys(block.Record())
-	if bounds.Len() >= partitions || bounds.FirstUnsorted() >= 0 {
-		return nil, fmt.Errorf("a route to %d partitions takes up to %d bounds, in order, and this has %d", partitions, partitions-1, bounds.Len())
+	if bounds.FirstUnsorted() >= 0 {
+		return nil, errors.New("the route's bounds are not in order")
 	}
 	return bounds, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/weir/weir/internal/channel/framing"
 	"github.com/weir/weir/internal/channel/wiring"
 	"github.com/weir/weir/internal/columnar/sorting"
+	"github.com/weir/weir/internal/memory/budget"
 )
 
 // NewShuffle is for package broker alone: programs call broker.Node.Sink. If it
@@ -63,7 +64,9 @@ func NewShuffle(w wiring.Sink, route Route, opts ...Option) (_ *Shuffle, err err
 	}
 	w.Account.WatchRoom(wakeAt, s.room.Set)
 	if attributes.Kind != "" {
-		s.putNote(attributes, s.outlets)
+		// They are sent once, and are free. A charge would stay until the last channel is read, and the
+		// sink could then never hold nothing, which is when it may overdraw for a reader that waits.
+		shareNote(attributes, budget.Charge{}, s.outlets)
 	}
 	for _, c := range s.channels {
 		c.end.Watch(func() {

@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel/framing"
+	"github.com/weir/weir/internal/memory/budget"
 )
 
 // MaxMarkerSize is the most bytes that a marker's payload may have.
@@ -132,10 +133,13 @@ func (s *Shuffle) putNote(note framing.Note, outlets []outlet) {
 	for _, o := range outlets {
 		holders += o.noteHolders()
 	}
-	if holders == 0 {
-		return
+	if holders > 0 {
+		shareNote(note, s.memory.Account.Charge(int64(len(note.Value)+holders*noteSize), holders), outlets)
 	}
-	block, charge := note.Block(), s.memory.Account.Charge(int64(len(note.Value)+holders*noteSize), holders)
+}
+
+func shareNote(note framing.Note, charge budget.Charge, outlets []outlet) {
+	block := note.Block()
 	for _, o := range outlets {
 		if o.noteHolders() > 0 {
 			o.putNote(block, charge)

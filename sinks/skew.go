@@ -3,6 +3,7 @@ package sinks
 import (
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -14,8 +15,11 @@ import (
 	"github.com/weir/weir/internal/columnar/layout"
 )
 
-// Everywhere, from a [Router], sends a row to every partition.
-const Everywhere = -1
+// Everywhere, from a [Router], sends a row to every partition. It is not -1, which routers give by mistake.
+const Everywhere = math.MinInt32
+
+// maxSkewedKeys is the most keys that a route may name.
+const maxSkewedKeys = 1 << 16
 
 // A Skew says what a hash route does with the keys that it names.
 type Skew string
@@ -27,7 +31,8 @@ const (
 )
 
 // Spread returns the hash route with some keys dealt over all partitions, so that no reader gets all of
-// their rows. Each row of keys is a key: its columns stand for the route's, in order, whatever their names.
+// their rows. Each row of keys is a key: its columns stand for the route's, in order, and may have
+// other names than those. All blocks have the same columns, and up to 65,536 rows together.
 //
 // It is for the larger side of a join. Give the other side the same keys with [Route.Replicate], and
 // every pair of rows still meets once. That side's unmatched rows are then seen by every partition.
@@ -43,13 +48,17 @@ func (r Route) skewed(skew Skew, blocks []arrowblock.Block) (_ Route, err error)
 		return r, errors.New("only a hash route can spread or replicate keys")
 	}
 	var named []arrowblock.Block
+	rows := 0
 	for _, block := range blocks {
 		if block.Len() == 0 {
 			continue
 		} else if n := block.Schema().NumFields(); n != len(r.Columns) {
 			return r, fmt.Errorf("the route's key has %d columns, and the keys given have %d", len(r.Columns), n)
 		}
-		named = append(named, block)
+		named, rows = append(named, block), rows+block.Len()
+	}
+	if err := checkSkewedKeys(rows); err != nil {
+		return r, err
 	}
 	r.Skew, r.Keys = "", nil
 	if named != nil {
@@ -57,6 +66,13 @@ func (r Route) skewed(skew Skew, blocks []arrowblock.Block) (_ Route, err error)
 		r.Keys, err = encodeKeys(named)
 	}
 	return r, err
+}
+
+func checkSkewedKeys(n int) error {
+	if n > maxSkewedKeys {
+		return fmt.Errorf("a route names up to %d keys, and this has %d", maxSkewedKeys, n)
+	}
+	return nil
 }
 
 // skewedKeys are those that a route names, by their hashes. A further key with one of those hashes
@@ -76,6 +92,8 @@ func newSkewedKeys(route Route, seed uint64, partitions int) (*skewedKeys, error
 	keys, err := arrowblock.Decode(route.Keys)
 	if err != nil {
 		return nil, fmt.Errorf("the route's keys: %w", err)
+	} else if err := checkSkewedKeys(keys.Len()); err != nil {
+		return nil, err
 	}
 	hasher, err := arrowblock.NewHasher(keys.Schema(), namesOf(keys.Schema()), seed)
 	if err != nil {

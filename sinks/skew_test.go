@@ -199,3 +199,23 @@ func BenchmarkHeavyKeys(b *testing.B) {
 	}
 	b.ReportMetric(float64(took[1])/float64(took[0]), "slowdown")
 }
+
+func TestARouterThatGivesMinusOneIsAnError(t *testing.T) {
+	rig.InBubbles(t, broker.Config{}, func(r *rig.Rig) {
+		sink := r.Sink(r.Exchange(1, 2, sinks.Custom()), 0, sinks.WithRouter(func(_ arrowblock.Block, partitions []int32) error {
+			partitions[0] = -1
+			return nil
+		}))
+		defer sink.Close()
+		if err := r.Send(sink, 0, 1, 1); !strings.Contains(fmt.Sprint(err), "partition -1") {
+			r.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestARouteNamesOnlySoManyKeys(t *testing.T) {
+	keys := column("id", arrowblock.Int64, strings.Repeat("1 ", 1<<16)+"2")
+	if _, err := sinks.Hash("id").Spread(keys); !strings.Contains(fmt.Sprint(err), "up to 65536 keys") {
+		t.Errorf("got %v", err)
+	}
+}

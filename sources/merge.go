@@ -62,8 +62,7 @@ type merger struct {
 type strand struct {
 	input
 	merge.Head
-	inOrder bool          // its source is known to be in the merge's order
-	line    *sorting.Line // nil until the schema is known
+	line *sorting.Line // nil until the schema is known
 	// before is the place in a stored exchange from which the head was read or,
 	// once the strand has stopped, its last place.
 	before  []channel.Bookmark
@@ -85,12 +84,12 @@ func (m *merger) adopt(s *Source) {
 				break
 			}
 			for _, l := range only.strands {
-				m.strands = append(m.strands, &strand{input: input{feed: l.feed}, Head: l.Head, inOrder: l.inOrder, line: l.line, before: l.before})
+				m.strands = append(m.strands, &strand{input: input{feed: l.feed}, Head: l.Head, line: l.line, before: l.before})
 			}
 			return
 		}
 	}
-	m.strands = append(m.strands, &strand{input: input{feed: nested{s}}, inOrder: s.order.Equal(m.order)})
+	m.strands = append(m.strands, &strand{input: input{feed: nested{s}}})
 }
 
 func (m *merger) watch(notify func()) {
@@ -189,7 +188,6 @@ func (m *merger) adoptSchema(l *strand, schema *arrow.Schema) error {
 		if l.line, err = sorting.New(schema, m.order); err != nil {
 			return err
 		}
-		l.line.Checked = l.inOrder
 	}
 	return nil
 }

@@ -59,3 +59,22 @@ func TestMergedRowsHaveNoOriginButThoseOfOneProducerDo(t *testing.T) {
 		}
 	})
 }
+
+func TestAttributesDoNotKeepPartitionsFromBeingReadInTurn(t *testing.T) {
+	rig.InBubbles(t, broker.Config{SendMemory: 1}, func(r *rig.Rig) {
+		ex := r.Exchange(1, 2, sinks.Direct())
+		ex.Attributes = true
+		sink := r.Sink(ex, 0, sinks.WithAttributes(map[string]string{"k": "v"}))
+		go func() {
+			for partition := range ex.Consumers {
+				for i := range 5 {
+					r.Check(r.Send(sink.Channel(partition), i, 1, 1))
+				}
+				sink.Channel(partition).CloseSend()
+			}
+		}()
+		for partition := range ex.Consumers {
+			r.WantRun(testkit.Must(r.Read(r.Source(ex, partition))), 5)
+		}
+	})
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/channel/wiring"
 	"github.com/weir/weir/internal/testkit"
 	"github.com/weir/weir/internal/testkit/rig"
 	"github.com/weir/weir/sinks"
@@ -177,5 +178,22 @@ func TestRowsOutOfAnOrderByKeyAreNamed(t *testing.T) {
 		r.Check(errors.Join(r.Send(plain, 5, 1, 1), r.Send(plain, 4, 1, 1)))
 		_, err := r.Read(withRowsOnly(sources.MergeBy(byID, unsorted)))
 		r.WantErr(err, weir.ErrUnsorted)
+	})
+}
+
+// A sink would refuse that block, but a program that speaks the protocol by itself may send it.
+func TestAMergeByKeysRefusesABlockThatIsUnsortedWithin(t *testing.T) {
+	rig.InBubbles(t, broker.Config{}, func(r *rig.Rig) {
+		ex := r.Exchange(2, 1, sinks.Direct())
+		ex.SortBy = []arrowblock.SortKey{{Column: "id", Descending: true}}
+		for producer := range ex.Producers {
+			sink := r.Sink(ex, producer, wiring.Prerouted)
+			defer sink.Close()
+			r.Check(r.Send(sink, 10*producer, 3, 1)) // these ascend
+			sink.CloseSend()
+		}
+		if _, err := r.Source(ex, 0).Next(r.Ctx); !errors.Is(err, weir.ErrUnsorted) {
+			r.Errorf("got %v", err)
+		}
 	})
 }

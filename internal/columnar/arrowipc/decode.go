@@ -111,7 +111,9 @@ func (d *Decoder) begin(next supply) error {
 			return err
 		}
 		known.meta = meta
-		decoders.put(meta, known, len(meta))
+		if known.schema.NumFields() > 0 { // as in NewEncoder
+			decoders.put(meta, known, len(meta))
+		}
 	}
 	*d = known
 	d.dictionaries = map[int64]*array.Data{}

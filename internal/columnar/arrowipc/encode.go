@@ -31,7 +31,9 @@ func NewEncoder(schema *arrow.Schema) (*Encoder, error) {
 	}
 	e := &Encoder{schema: framed, shapes: shapes}
 	e.empty = e.Stream(gather.New(schema, memory.DefaultAllocator).View())
-	encoders.put(schema, e, len(framed))
+	if schema.NumFields() > 0 { // one of no columns is a marker or the like, and comes once
+		encoders.put(schema, e, len(framed))
+	}
 	return e, nil
 }
 

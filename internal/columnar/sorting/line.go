@@ -17,9 +17,6 @@ import (
 type Line struct {
 	// Last is the key of the last row or watermark. It needs no block.
 	Last Key
-	// Checked says that a sink has checked the order within each block. That is then not done again
-	// for an order by other columns than time, where it is dear.
-	Checked bool
 
 	order Order
 	rows  int64 // passed so far, to number a row in an error
@@ -53,9 +50,6 @@ func (l *Line) Keys(block arrowblock.Block) (Keys, error) {
 	keys := Keys{Rows: l.by.Keys(block.Record())}
 	row, before := 0, l.Last
 	if keys.At(0).Compare(before) >= 0 {
-		if l.Checked {
-			return keys, nil
-		}
 		row = keys.Rows.FirstUnsorted()
 		before = keys.At(row - 1)
 	}

@@ -8,6 +8,7 @@ type Charge struct {
 	account  *Account
 	bytes    int64
 	holders  *atomic.Int32 // nil for one
+	shares   int32         // how many of them there were, or 0 for one
 	reserved bool          // it comes from a Reserve
 }
 
@@ -17,7 +18,7 @@ func (a *Account) Charge(n int64, holders int) Charge {
 	a.Add(n)
 	c := Charge{account: a, bytes: n}
 	if holders > 1 {
-		c.holders = new(atomic.Int32)
+		c.holders, c.shares = new(atomic.Int32), int32(holders)
 		c.holders.Store(int32(holders))
 	}
 	return c
@@ -34,9 +35,9 @@ func (c Charge) Release() {
 	}
 }
 
-// Discount keeps the Charge's release from counting as [Account.Moved].
+// Discount keeps one holder's share of the Charge from counting as [Account.Moved].
 func (c Charge) Discount() {
 	if c.account != nil {
-		c.account.Moved(-c.bytes)
+		c.account.Moved(-c.bytes / int64(max(c.shares, 1)))
 	}
 }
