@@ -137,7 +137,7 @@ func (n *Node) openSources(ex Exchange, partition, width int, share float64, opt
 			started = n.wireStoredSource(&w, ex, reading)
 		} else {
 			started = n.wireLiveSource(&w, p, label, partition)
-			e.leave = func() { n.lobby.leave(label, ex.Open) }
+			e.leave = func(state weir.State) { n.lobby.leave(label, ex.Open, state == weir.Finished) }
 		}
 		all[i] = sources.New(w)
 		n.enlist(q, e, ex, all[i])

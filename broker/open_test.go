@@ -248,3 +248,35 @@ func TestASinkThatItsSourceDoesNotExpectIsRefusedPromptly(t *testing.T) {
 		}
 	})
 }
+
+func TestAPartitionThatWasClosedStillAnswersProducersThatAreMuchLater(t *testing.T) {
+	rig.WithFaults(t, 0, broker.Config{}, func(r *rig.Rig) {
+		ex := openExchange(r, 2)
+		r.Source(ex, 0).Close()
+		r.ReadAll([]*sources.Source{r.Source(ex, 1)}, func() error {
+			first := split(r, ex, 0)
+			time.Sleep(5 * time.Minute)
+			return errors.Join(first, split(r, ex, 1), r.From.Seal(r.Ctx, ex, 2))
+		})
+	})
+}
+
+func TestLateProducersDoNotTakeAnUnreadSourcePastItsLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.OnWire(t, broker.Config{ReceiveMemory: 4 << 20}, &testkit.Wire{Frame: 1 << 20})
+		ex := openExchange(r, 1)
+		source := r.Source(ex, 0)
+		const producers, rows = 60, 500
+		for p := range producers {
+			sink := r.Sink(ex, p)
+			r.Check(r.Send(sink, p*rows, rows, 100))
+			sink.CloseSend()
+			time.Sleep(100 * time.Millisecond)
+		}
+		if memory := source.Stats().Memory; memory.Used > memory.Limit || memory.Used < memory.Limit/2 {
+			t.Errorf("the source has %+v", memory)
+		}
+		r.WantRun(sorted(r.ReadAll([]*sources.Source{source}, func() error { return r.From.Seal(r.Ctx, ex, producers) })), producers*rows)
+		r.WantIdle()
+	})
+}

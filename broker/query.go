@@ -36,7 +36,7 @@ type owner interface {
 type end struct {
 	id      endID
 	account *budget.Account
-	leave   func() // for a live source: takes its partition out of the lobby
+	leave   func(weir.State) // for a live source: takes its partition out of the lobby
 	// These are set when it is enlisted.
 	owner
 	born  time.Time
@@ -93,7 +93,7 @@ func (n *Node) retire(q *query, e *end, last weir.Stats) {
 	if q.ids[e.id] == 0 {
 		delete(q.ids, e.id)
 		if e.leave != nil {
-			e.leave()
+			e.leave(last.State)
 		}
 	}
 	leaked := e.account.Close()

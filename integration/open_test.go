@@ -65,3 +65,50 @@ func TestAReaderThatWaitsForASealHearsOfADelete(t *testing.T) {
 	_, err = r.Read(source)
 	r.WantErr(err, weir.ErrNotFound)
 }
+
+func TestAStoredSealSeesAProducerBeyondAGap(t *testing.T) {
+	r := natsRig(t, rig.Small)
+	ex := openStored(r)
+	r.Check(errors.Join(r.Produce(r.Sink(ex, 0), 0, 1, 1, 1), r.Produce(r.Sink(ex, 2), 1, 1, 1, 1)))
+	r.WantErr(r.To.Seal(r.Ctx, ex, 1), weir.ErrMismatch, "producer 2")
+}
+
+func TestAReaderOfAnOpenExchangeThatIsReplacedByAWiderOneFails(t *testing.T) {
+	for _, sealed := range []bool{false, true} {
+		r := natsRig(t, rig.Small)
+		ex := openStored(r)
+		r.Check(errors.Join(r.Produce(r.Sink(ex, 0), 0, 1, 50, 1), r.To.Seal(r.Ctx, ex, 1)))
+		source := r.Source(ex, 0)
+		r.Eventually("it has its producer", func() bool {
+			return slices.ContainsFunc(source.Stats().Channels, func(c weir.ChannelStats) bool { return c.Producer == 0 })
+		})
+		r.Check(r.To.Delete(r.Ctx, ex.Name()))
+		r.Check(errors.Join(r.Produce(r.Sink(ex, 0), 0, 1, 50, 1), r.Produce(r.Sink(ex, 1), 50, 1, 50, 1)))
+		if sealed {
+			r.Check(r.To.Seal(r.Ctx, ex, 2))
+		}
+		_, err := r.Read(source)
+		r.WantErr(err, weir.ErrMismatch, "producers=1")
+	}
+}
+
+// A restore makes such an exchange of a sealed one.
+func TestAnExchangeOfFixedProducersCanBeReadAsAnOpenOne(t *testing.T) {
+	r := natsRig(t, rig.Small)
+	ex := storedExchange(r, 1, 1, sinks.Direct())
+	r.Check(r.Produce(r.Sink(ex, 0), 0, 1, 50, 1))
+	ex.Open, ex.Producers = true, nil
+	r.WantRun(testkit.Must(readStored(r, ex, 0)), 50)
+}
+
+func TestACursorCoversAnOpenExchangeThatWasNotSealedYet(t *testing.T) {
+	r := natsRig(t, rig.Small)
+	fixed, open := storedExchange(r, 1, 1, sinks.Direct()), storedExchange(r, 0, 1, sinks.Direct())
+	open.Open = true
+	r.Check(errors.Join(r.Produce(r.Sink(fixed, 0), 0, 1, 50, 1), r.Produce(r.Sink(open, 0), 0, 1, 50, 1)))
+	both := sources.Gather(r.Source(fixed, 0), r.Source(open, 0))
+	r.Next(both)
+	both.Close()
+	r.Check(r.To.Seal(r.Ctx, open, 1))
+	r.WantRun(testkit.Must(readStored(r, open, 0, broker.From(both.Cursor()))), 50)
+}

@@ -7,6 +7,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -457,5 +459,29 @@ func TestTheRegisterOfNamesGrows(t *testing.T) {
 	}
 	if listed := testkit.Must(r.To.List(r.Ctx)); len(listed) != 3 {
 		t.Errorf("%d exchanges are listed", len(listed))
+	}
+}
+
+func TestLookingAnExchangeUpDoesNotUndoItsDelete(t *testing.T) {
+	r := natsRig(t, rig.Small)
+	nodes := []*broker.Node{r.Node("a"), r.Node("b"), r.Node("c")}
+	for range 20 {
+		ex := storedExchange(r, 1, 1, sinks.Direct())
+		r.Check(r.Produce(r.Sink(ex, 0), 0, 1, 1, 1))
+		var looking sync.WaitGroup
+		var deleted atomic.Bool
+		for _, node := range nodes {
+			looking.Go(func() {
+				for !deleted.Load() {
+					_, _ = node.Lookup(r.Ctx, ex.Name())
+				}
+			})
+		}
+		err := r.From.Delete(r.Ctx, ex.Name())
+		deleted.Store(true)
+		looking.Wait()
+		r.Check(err)
+		_, err = r.To.Lookup(r.Ctx, ex.Name())
+		r.WantErr(err, weir.ErrNotFound)
 	}
 }

@@ -19,9 +19,10 @@ type roster struct {
 	s      *Source
 	wiring wiring.Source
 
-	joined big.Int // has the bit of each producer's number
-	count  int     // of those bits
-	total  int     // how many there are in all, or -1 until the seal; no bit is set from there on
+	joined  big.Int // has the bit of each producer's number
+	count   int     // of those bits
+	missing int     // no lower number is still to join
+	total   int     // how many there are in all, or -1 until the seal; no bit is set from there on
 	// ended sums up the channels that have been taken out of the Source's inputs, by their type. It is never empty.
 	ended []weir.ChannelStats
 	// timer runs while the Source has nothing to wait for but producers that the seal has promised.
@@ -119,11 +120,11 @@ func (r *roster) resetTimer() {
 	if r.total < 0 || r.isComplete() || r.s.open > 1 || r.s.state.Terminal() {
 		return
 	}
-	missing, timeout := 0, r.wiring.Open.Timeout
-	for r.joined.Bit(missing) == 1 {
-		missing++
+	for r.joined.Bit(r.missing) == 1 {
+		r.missing++
 	}
-	err := fmt.Errorf("%w: the exchange was sealed with %d producers, and producer %d did not join within %s", weir.ErrOpenTimeout, r.total, missing, timeout)
+	timeout := r.wiring.Open.Timeout
+	err := fmt.Errorf("%w: the exchange was sealed with %d producers, and producer %d did not join within %s", weir.ErrOpenTimeout, r.total, r.missing, timeout)
 	r.timer = time.AfterFunc(timeout, func() { r.Fail(err) })
 }
 

@@ -101,7 +101,12 @@ func join(before, after []weir.Snapshot) (all []*exchange) {
 					exchanges[id], all = x, append(all, x)
 				}
 				own := x.sideOf(c.ChannelID, e.Role)
+				other := *own
 				*own = measure(earlier[channelID{c.ChannelID, c.Type}], c, e.Age-then.Age)
+				if c.Producer < 0 { // ended producers have one sum for each channel type
+					own.Rows, own.Bytes, own.Ended = own.Rows+other.Rows, own.Bytes+other.Bytes, own.Ended+other.Ended
+					own.rows, own.bytes = own.rows+other.rows, own.bytes+other.bytes
+				}
 				own.exhausted = exhausted[holderOf(e)]
 			}
 		}

@@ -162,6 +162,10 @@ func (s *store) findUnregistered(ctx context.Context, name string, stale entry) 
 		if _, err := s.openRegister(ctx, v.Replicas); err == nil {
 			_ = s.enter(ctx, entry{Volume: v, state: stateKept, seq: stale.seq}) // else the next to ask finds it in the same way
 		}
+		if _, err := s.conn.stream(ctx, stream, answerWithin); errors.Is(err, natsjs.ErrStreamNotFound) {
+			s.removeEntry(ctx, v) // it had no entry because it was being deleted
+			continue
+		}
 		now, err := s.entryOf(ctx, name)
 		if err == nil && now.seq != stale.seq && now.valid && now.Generation != v.Generation {
 			err = errUndecided // another has the name by now

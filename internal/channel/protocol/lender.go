@@ -42,10 +42,13 @@ func (l *Lender) Open(spec Spec) *Receiver {
 	l.e.mu.Lock()
 	defer l.e.lendAndUnlock()
 	c := l.e.open(spec, false).role.(*Receiver)
-	// Frames that came before the source existed move from Config.Early to its account.
-	c.account.Add(-int64(c.reserved))
-	c.lender, c.account = l, l.account
-	c.account.Add(int64(c.reserved))
+	// Frames that came before this call move from Config.Early to the source's account, if they fit.
+	// Otherwise each late producer of an open exchange would take a source further past its limit.
+	c.lender, c.account, c.early = l, l.account, c.reserved
+	if c.early > 0 && l.account.TryTake(int64(c.early)) {
+		l.e.config.Early.Add(-int64(c.early))
+		c.early = 0
+	}
 	l.blocks += c.blocks.Len()
 	c.reconcile()
 	return c

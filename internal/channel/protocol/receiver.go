@@ -40,9 +40,10 @@ type Receiver struct {
 	bytes, rows, takenBytes, takenRows uint64
 	// See the package comment. None ever falls: the last three are the highest reported.
 	credit, returned, want, need uint64
-	// reserved is what account is charged. reconcile keeps it at credit - returned - takenBytes,
+	// reserved is what is charged. reconcile keeps it at credit - returned - takenBytes,
 	// or at bytes - takenBytes once the channel is complete.
 	reserved uint64
+	early    uint64 // the part of that which stayed on Config.Early, as the reader's account was full
 	// No more is lent while reserved is at or above window, so that a slow reader does not tie up
 	// memory. See resizeWindow, and wantsCredit for the exception.
 	window   uint64
@@ -274,8 +275,7 @@ func (c *Receiver) reconcile() {
 	if c.complete {
 		needed = c.bytes - c.takenBytes
 	}
-	c.account.Add(int64(needed) - int64(c.reserved))
-	c.reserved = needed
+	c.reserve(needed)
 	switch {
 	case c.lender == nil:
 	case c.complete && c.takenRows == c.rows && c.notes == 0:
@@ -283,6 +283,16 @@ func (c *Receiver) reconcile() {
 	default:
 		c.lender.requestCredit(c)
 	}
+}
+
+// reserve sets the charge. What is on Config.Early is given back first.
+func (c *Receiver) reserve(needed uint64) {
+	if back := min(c.early, c.reserved-min(needed, c.reserved)); back > 0 {
+		c.e.config.Early.Add(-int64(back))
+		c.early, c.reserved = c.early-back, c.reserved-back
+	}
+	c.account.Add(int64(needed) - int64(c.reserved))
+	c.reserved = needed
 }
 
 // wantsCredit reports whether the sink has asked for more credit, and the window has room. A
@@ -297,8 +307,8 @@ func (c *Receiver) peerRestarted()     {}
 func (c *Receiver) delivered() bool    { return c.complete }
 
 func (c *Receiver) releaseMemory() {
-	c.account.Add(-int64(c.reserved))
-	c.reserved, c.outOfOrder, c.partial = 0, nil, channel.Delivery{}
+	c.reserve(0)
+	c.outOfOrder, c.partial = nil, channel.Delivery{}
 	if c.lender != nil {
 		if !c.paused {
 			c.lender.blocks -= c.blocks.Len()

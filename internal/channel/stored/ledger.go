@@ -168,15 +168,12 @@ func (l *ledger) scan(ctx context.Context, scanner plugins.RecordScanner) error 
 		l.scanned, l.scannedSince = "", time.Now()
 	}
 	for !l.isComplete() {
-		entries, err := l.client.next(ctx, l.scanned, func(ctx context.Context) ([]plugins.Entry, error) {
-			return scanner.Scan(ctx, l.x.Volume, commitKeys, l.scanned, runBytes)
-		})
+		entries, err := l.client.commitsAfter(ctx, scanner, l.x, l.scanned)
 		if len(entries) == 0 {
 			return err
 		}
 		for _, entry := range entries {
-			producer, err := strconv.Atoi(strings.TrimPrefix(entry.Channel, commitKeys+"."))
-			if err == nil && producer >= 0 && producer < l.x.Producers && entry.Channel == commitKey(producer) {
+			if producer, ok := producerOf(entry.Channel); ok && producer < l.x.Producers {
 				if err := l.enter(producer, entry.Payload); err != nil {
 					return err
 				}
@@ -235,4 +232,16 @@ func (l *ledger) isComplete() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.pending == 0
+}
+
+func (c *Client) commitsAfter(ctx context.Context, scanner plugins.RecordScanner, x Exchange, position string) ([]plugins.Entry, error) {
+	return c.next(ctx, position, func(ctx context.Context) ([]plugins.Entry, error) {
+		return scanner.Scan(ctx, x.Volume, commitKeys, position, runBytes)
+	})
+}
+
+// producerOf is the inverse of commitKey. It reports false for any other key.
+func producerOf(key string) (int, bool) {
+	producer, err := strconv.Atoi(strings.TrimPrefix(key, commitKeys+"."))
+	return producer, err == nil && producer >= 0 && key == commitKey(producer)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/plugins"
 )
 
 // An open exchange has no number of producers in its label. The record sealKey gives it one later, and
@@ -36,14 +37,7 @@ func (c *Client) Seal(ctx context.Context, want Definition, replicas, producers 
 			return x, err
 		}
 		own := strconv.Itoa(producers)
-		noneBeyond := func() error {
-			commit, err := c.get(ctx, x, commitKey(producers))
-			if commit != nil {
-				return errBeyond(producers, producers)
-			}
-			return err
-		}
-		if err := noneBeyond(); err != nil {
+		if err := c.noCommitBeyond(ctx, x, producers); err != nil {
 			return x, err
 		}
 		record, err := fetch(ctx, c, func(ctx context.Context) ([]byte, error) { return c.store.Claim(ctx, x.Volume, sealKey, []byte(own)) })
@@ -52,9 +46,34 @@ func (c *Client) Seal(ctx context.Context, want Definition, replicas, producers 
 		} else if string(record) != own {
 			return x, fmt.Errorf("%w: it was sealed with %.10s producers, and cannot be with %s", weir.ErrMismatch, record, own)
 		}
-		return x, noneBeyond()
+		return x, c.noCommitBeyond(ctx, x, producers)
 	})
 	return err
+}
+
+// noCommitBeyond returns an error if a producer has committed that a seal would leave out. In a store
+// that cannot scan its records, it looks only for the first such number.
+func (c *Client) noCommitBeyond(ctx context.Context, x Exchange, total int) error {
+	scanner, ok := c.store.(plugins.RecordScanner)
+	if !ok {
+		commit, err := c.get(ctx, x, commitKey(total))
+		if commit != nil {
+			return errBeyond(total, total)
+		}
+		return err
+	}
+	for after := ""; ; {
+		entries, err := c.commitsAfter(ctx, scanner, x, after)
+		if len(entries) == 0 {
+			return err
+		}
+		for _, entry := range entries {
+			if producer, ok := producerOf(entry.Channel); ok && producer >= total {
+				return errBeyond(producer, total)
+			}
+			after = entry.Position
+		}
+	}
 }
 
 func errBeyond(producer, total int) error {
@@ -73,7 +92,8 @@ func (a *attempt) withinSeal(ctx context.Context) error {
 	return err
 }
 
-// AwaitSeal returns the definition of an open exchange once it has been sealed.
+// AwaitSeal waits until an open exchange has been sealed, and returns it as one that has had so many
+// producers from the start. A restored one is that already.
 func (c *Client) AwaitSeal(ctx context.Context, want Definition) (Definition, error) {
 	return whileOpen(ctx, c, func(ctx context.Context) (Definition, error) {
 		var generation string // once it has been seen
@@ -88,8 +108,11 @@ func (c *Client) AwaitSeal(ctx context.Context, want Definition) (Definition, er
 			case missing && time.Since(start) > c.timeouts.Open:
 				return want, fmt.Errorf("%w: %w after %s", weir.ErrOpenTimeout, weir.ErrNotFound, c.timeouts.Open)
 			case missing:
-			case x.agrees(want) != nil || x.Producers > 0:
-				return x.Definition, x.agrees(want)
+			case x.Producers > 0:
+				want.Open, want.Producers = false, x.Producers
+				return want, x.agrees(want)
+			case x.agrees(want) != nil:
+				return want, x.agrees(want)
 			default:
 				generation = x.Volume.Generation
 			}

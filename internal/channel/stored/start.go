@@ -45,13 +45,17 @@ func (s Start) Covers(name string, partition int) bool {
 		s.partitions[place{partition: partition}] || s.partitions[place{partition: AnyPartition}]
 }
 
-// Of returns the bookmarks that may be those of a partition of the exchange with a name.
+// Of returns the bookmarks that may be those of a partition of the exchange with a name. If there
+// are none it returns one at the beginning, so that a cursor made of them covers the partition.
 func (s Start) Of(name string, partition int) (bookmarks []channel.Bookmark) {
 	token := wire.Token(name)
 	for at, found := range s.bookmarks {
 		if (at.exchange == token || at.exchange == "") && (at.partition == partition || at.partition == AnyPartition) {
 			bookmarks = append(bookmarks, found...)
 		}
+	}
+	if bookmarks == nil {
+		return []channel.Bookmark{{Exchange: token, Partition: partition}}
 	}
 	return bookmarks
 }
