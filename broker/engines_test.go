@@ -187,12 +187,15 @@ type windowLog []string
 
 func (w *windowLog) add(block arrowblock.Block) { *w = append(*w, fmt.Sprint("add ", block.Len())) }
 
-func (w *windowLog) sendClosed(_ context.Context, _ sinks.Sink, watermark int64) error {
+func (w *windowLog) sendClosed(ctx context.Context, _ sinks.Sink, watermark int64) error {
 	*w = append(*w, fmt.Sprint("close ", watermark))
-	return nil
+	return ctx.Err()
 }
 
 func (w *windowLog) save(id []byte) error {
+	if len(id) == 0 {
+		return errors.New("a checkpoint has no number")
+	}
 	*w = append(*w, "save "+string(id))
 	return nil
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/weir/weir/internal/columnar/layout"
 )
 
-// Everywhere, from a [Router], sends a row to every partition. It is not -1, which routers give by mistake.
+// Everywhere is what a [Router] gives to send a row to every partition. It is not -1, which routers give by mistake.
 const Everywhere = math.MinInt32
 
 // maxSkewedKeys is the most keys that a route may name.

@@ -125,7 +125,7 @@ func sortThroughStages(r *rig.Rig, rng *rand.Rand, table *testkit.OrderedTable, 
 	if !slices.IsSortedFunc(all, table.Compare) {
 		r.Errorf("by %v of %s, the partitions are %v", by, table.Schema, got)
 	}
-	r.WantRun(slices.Sorted(slices.Values(slices.Concat(append(dropped, all)...))), rows)
+	r.WantRun(slices.Sorted(slices.Values(slices.Concat(slices.Concat(dropped...), all))), rows)
 }
 
 var byID = []arrowblock.SortKey{{Column: "id"}}

@@ -18,7 +18,10 @@ type Key struct {
 }
 
 // No key is before Start, or after End.
-var Start, End = Key{time: math.MinInt64}, Key{time: math.MaxInt64}
+var (
+	Start = Key{time: math.MinInt64}
+	End   = Key{time: math.MaxInt64}
+)
 
 // Compare is as [cmp.Compare], for keys of one order.
 func (k Key) Compare(other Key) int {
