@@ -81,8 +81,10 @@ func eventually(t *testing.T, check func() error) {
 	testkit.Check(t, poll(check))
 }
 
-func poll(check func() error) error {
-	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+func poll(check func() error) error { return pollUntil(time.Now().Add(patience), check) }
+
+func pollUntil(deadline time.Time, check func() error) error {
+	for ; ; time.Sleep(50 * time.Millisecond) {
 		if err := check(); err == nil || time.Now().After(deadline) {
 			return err
 		}

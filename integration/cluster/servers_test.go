@@ -117,13 +117,15 @@ func (s *server) status(page string) (answer status, err error) {
 
 func (s *server) awaitHealthy() {
 	s.t.Helper()
-	eventually(s.t, func() error {
-		answer, err := s.status("/healthz")
-		if err != nil {
-			return err
-		}
-		return wantEqual(s.name+"'s health "+answer.Error, answer.Status, "ok")
-	})
+	eventually(s.t, s.health)
+}
+
+func (s *server) health() error {
+	answer, err := s.status("/healthz")
+	if err != nil {
+		return err
+	}
+	return wantEqual(s.name+"'s health "+answer.Error, answer.Status, "ok")
 }
 
 // startAlone starts a server that is in no cluster.
@@ -165,6 +167,15 @@ func (c *cluster) start(more string, inCluster ...string) *cluster {
 			%s }
 			%s`, s.routes.address, c.servers[(i+1)%3].routes.address, c.servers[(i+2)%3].routes.address, strings.Join(inCluster, "\n"), more))
 		s.start()
+	}
+	// A 2.10 server that joins just after the first election, while routes are still being
+	// dropped as duplicates, may never catch up. No client has connected yet.
+	deadline := time.Now().Add(20 * time.Second)
+	for _, s := range c.servers {
+		if err := pollUntil(deadline, s.health); err != nil {
+			c.Logf("restarting %s: %v", s.name, err)
+			s.restart(func() {})
+		}
 	}
 	c.awaitHealthy()
 	return c
