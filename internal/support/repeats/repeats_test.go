@@ -94,16 +94,21 @@ func TestNamesTellMessagesApartUnlessTheyAreRandom(t *testing.T) {
 func TestEverNewMessagesTakeBoundedMemoryAndLines(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		log, h, j := newLog()
+		kinds := func() int {
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			return len(h.kinds)
+		}
 		for n := range 10 * maxKinds {
 			log.Warn("refused", "user", fmt.Sprint("user", n))
 		}
-		if lines := len(j.take()); lines != maxKinds+1 || len(h.kinds) != maxKinds+1 {
-			t.Errorf("%d lines, of %d kinds", lines, len(h.kinds))
+		if lines := len(j.take()); lines != maxKinds+1 || kinds() != maxKinds+1 {
+			t.Errorf("%d lines, of %d kinds", lines, kinds())
 		}
 		time.Sleep(2 * interval)
 		j.want(t, "refused user=user999 repeats=899")
-		if len(h.kinds) > 0 {
-			t.Errorf("%d kinds are remembered", len(h.kinds))
+		if kinds() > 0 {
+			t.Errorf("%d kinds are remembered", kinds())
 		}
 	})
 }
