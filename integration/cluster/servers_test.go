@@ -50,7 +50,7 @@ func (s *server) configure(more string) {
 		ports_file_dir: %[3]q
 		jetstream { store_dir: %[3]q
 			%s }
-		%s`, s.name, s.clients.address, s.dir, s.jetStream, more))
+		%s`, s.name, s.clients.address, s.dir, s.jetStream, strings.ReplaceAll(more, "$server_name", s.name))) // 2.11 drops a setting that is used as a variable
 }
 
 func (s *server) url() string { return "nats://" + s.clients.address }

@@ -20,6 +20,10 @@ type progress struct {
 	committed bool   // its attempt has
 	total     totals // of that commit
 	done      bool
+	// lastFrame is the position of the last frame that was taken, or where reading began. at.Position is
+	// beyond it after entries that were passed over. rereads counts the returns to it.
+	lastFrame string
+	rereads   int
 
 	// While following: the position in the status log, and the attempt's last beat.
 	status  string
@@ -145,6 +149,9 @@ func (in *logReader) step(ctx context.Context, x Exchange) (bool, error) {
 		correction = int64(in.at.Bytes-before) - reserved
 		if len(entries) == 0 {
 			in.deliver(nil, correction, false)
+			if in.reread(x) {
+				return true, nil
+			}
 			return false, in.missing(ctx, x)
 		}
 	}
@@ -169,6 +176,21 @@ func (in *logReader) checkTotals() error {
 
 func (in *logReader) hasAll() bool { return in.committed && in.at.Frames >= in.total.frames }
 
+// maxRereads leaves a chance of 1 in 20,000 that one bad replica of three answers every time.
+const maxRereads = 8
+
+// reread goes back to the last frame if the next may have been missed. Any replica may answer a read,
+// and one of nats-server 2.10 or 2.11 can lack a message that the others have.
+func (in *logReader) reread(x Exchange) bool {
+	suspect := in.committed || in.at.Position != in.lastFrame
+	if !suspect || x.Volume.Replicas < 2 || in.rereads == maxRereads {
+		return false
+	}
+	in.at.Position = in.lastFrame
+	in.rereads++
+	return true
+}
+
 // missing explains a log that has nothing more. The commit came after every
 // frame, so with a commit that means loss.
 func (in *logReader) missing(ctx context.Context, x Exchange) error {
@@ -191,6 +213,7 @@ func (in *logReader) accept(entries []plugins.Entry) (blocks []fetched) {
 			continue
 		}
 		size := len(entry.Payload)
+		in.lastFrame, in.rereads = entry.Position, 0
 		in.at.Frames, in.at.Rows, in.at.Bytes = in.at.Frames+1, in.at.Rows+rows, in.at.Bytes+uint64(size)
 		in.partial.Parts, in.partial.Size = append(in.partial.Parts, entry.Payload), in.partial.Size+int64(size)
 		if wire.Get(entry.Frame, "Kind") == wire.KindBlock {

@@ -84,6 +84,6 @@ func (in *logReader) hear(b beat) {
 
 func (in *logReader) switchTo(attempt string) {
 	if attempt != in.at.Attempt {
-		in.at.Attempt, in.at.Position = attempt, ""
+		in.at.Attempt, in.at.Position, in.lastFrame = attempt, "", ""
 	}
 }

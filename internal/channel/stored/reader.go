@@ -70,7 +70,7 @@ func (c *Client) NewReader(want Definition, reading Reading, account *budget.Acc
 // Open adds a channel. All are of one partition, and are added before any is read.
 func (r *Reader) Open(id weir.ChannelID) channel.StoredReader {
 	bookmark, _ := r.reading.From.bookmarkOf(place{wire.Token(r.want.Name), id.Producer, id.Partition}, "")
-	in := &logReader{r: r, taken: bookmark, progress: progress{at: bookmark}, notify: func() {}}
+	in := &logReader{r: r, taken: bookmark, progress: progress{at: bookmark, lastFrame: bookmark.Position}, notify: func() {}}
 	r.logReaders = append(r.logReaders, in)
 	return in
 }
