@@ -97,6 +97,7 @@ type link struct {
 	// These are guarded by the server's lock.
 	faults    float64 // the chance of each kind, at each call
 	stuck     string  // the method that waits for its context
+	holes     int     // so many times frame 1 is not seen, as on a replica that lacks it
 	dead      bool    // as its process was killed
 	committed bool
 	closed    bool
@@ -261,7 +262,13 @@ func (l *link) read(ctx context.Context, method string, v plugins.Volume, after 
 }
 
 func (l *link) Read(ctx context.Context, v plugins.Volume, log, after string, maxBytes int) ([]plugins.Entry, error) {
-	return l.read(ctx, "Read", v, after, min(maxBytes, 16<<10), func(e entry) bool { return !e.record && e.Channel == log })
+	return l.read(ctx, "Read", v, after, min(maxBytes, 16<<10), func(e entry) bool {
+		if e.Channel == log && l.holes > 0 && wire.Get(e.Frame, "Seq") == "1" && strings.HasPrefix(log, "data.") {
+			l.holes--
+			return false
+		}
+		return !e.record && e.Channel == log
+	})
 }
 
 func (l *link) Drop(ctx context.Context, v plugins.Volume, prefix string) error {

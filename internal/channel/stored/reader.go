@@ -129,7 +129,7 @@ func (r *Reader) reserve(ctx context.Context) (int64, error) {
 func (in *logReader) startAt(bookmark channel.Bookmark) {
 	in.r.mu.Lock()
 	defer in.r.mu.Unlock()
-	in.at, in.taken = bookmark, bookmark
+	in.at, in.taken, in.lastFrame = bookmark, bookmark, bookmark.Position
 }
 
 // deliver queues blocks, and corrects the charge by so many bytes.

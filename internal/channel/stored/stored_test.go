@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -252,5 +253,24 @@ func TestAnExchangeThatLostItsLabelIsListedAndDeletedByThatName(t *testing.T) {
 		if left := testkit.Must(n.List(t.Context())); len(left) > 0 {
 			t.Errorf("%+v is left", left)
 		}
+	})
+}
+
+func TestAReaderAsksAgainForAFrameThatOneReplicaLacks(t *testing.T) {
+	onServers(t, func(t *testing.T, s *server) {
+		t.Helper()
+		n, ex := s.node(), exchange("x", 1, 1)
+		ex.Replicas = 3
+		testkit.Check(t, n.produce(ex, 0, 0, 4))
+		n.link.set(func() { n.link.holes = 3 })
+		n.wantRows(ex, 0, 4)
+		n.link.set(func() {
+			if n.link.holes > 0 {
+				t.Errorf("the frame was hidden only %d times", 3-n.link.holes)
+			}
+			n.link.holes = math.MaxInt
+		})
+		_, err := read(t.Context(), n.gather(ex))
+		wantErr(t, err, weir.ErrCorrupt)
 	})
 }
