@@ -178,7 +178,31 @@ func (c *cluster) start(more string, inCluster ...string) *cluster {
 		}
 	}
 	c.awaitHealthy()
+	if strings.Contains(c.servers[0].command[0], testkit.NATS210) {
+		c.awaitPlacement()
+	}
 	return c
+}
+
+// awaitPlacement waits until a stream of three replicas can be made. A 2.10 cluster is healthy some
+// seconds before its leader knows how much room the others have.
+func (c *cluster) awaitPlacement() {
+	c.Helper()
+	conn, err := nats.Connect(c.url(0))
+	if err != nil {
+		return // it wants a login
+	}
+	defer conn.Close()
+	js := testkit.Must(natsjs.New(conn))
+	eventually(c.T, func() error {
+		_, err := js.CreateStream(c.Context(), natsjs.StreamConfig{Name: "PLACED", Replicas: 3})
+		if err != nil && !strings.Contains(err.Error(), "no suitable peers") {
+			return nil // the test will tell
+		} else if err == nil {
+			testkit.Check(c.T, js.DeleteStream(c.Context(), "PLACED"))
+		}
+		return err
+	})
 }
 
 func (c *cluster) awaitHealthy() {

@@ -9,13 +9,13 @@ import (
 	"github.com/weir/weir/plugins"
 )
 
-// ensure makes a file stream, unless there is one of its name. Outside a cluster it leaves out
-// the cap if it may.
+// ensure makes a file stream, unless there is one of its name. It leaves out the cap
+// where that is neither wanted nor demanded.
 func (s *store) ensure(ctx context.Context, config natsjs.StreamConfig, clustered bool) (info *natsjs.StreamInfo, err error) {
 	config.Storage, config.Discard = natsjs.FileStorage, natsjs.DiscardNew
 	err = s.withRoom(ctx, config.Name, func() (err error) {
 		info, err = s.createOrFind(ctx, config)
-		if err == nil && clustered && info.Config.MaxBytes == noCap {
+		if err == nil && s.wantsCaps(clustered) && info.Config.MaxBytes == noCap {
 			err = s.setCap(ctx, info, int64(info.State.Bytes)+config.MaxBytes)
 		}
 		return classify(err)

@@ -24,6 +24,9 @@ import (
 // is safe. But servers that are full can elect no leader, and then nothing can be deleted. So
 // each stream reserves its room with a cap, which writers raise as it fills.
 //
+// That is not so before version 2.14. There each replica checks the cap for itself, and hears of a
+// new one at its own time. One may drop a message that the others keep, so streams have none.
+//
 // An account may also demand caps, and streams of the first release have them everywhere.
 
 const (
@@ -34,6 +37,8 @@ const (
 	// competeFor bounds the search for room while other writers keep taking it.
 	competeFor = 15 * time.Second
 )
+
+func (s *store) wantsCaps(clustered bool) bool { return clustered && !s.isBefore(14) }
 
 // roomIn returns how much more a stream with a cap takes.
 func roomIn(info *natsjs.StreamInfo) (room int64, capped bool) {
@@ -110,7 +115,7 @@ func (s *store) raiseCap(ctx context.Context, name string, need int64, generous 
 		return classify(err)
 	}
 	info := stream.CachedInfo()
-	if !clustered {
+	if !s.wantsCaps(clustered) {
 		if err := s.setCap(ctx, info, noCap); codeOf(err) != codeCapRequired {
 			return classify(err)
 		}

@@ -67,12 +67,17 @@ func (s *store) checkVersion() error {
 	if s.conn.isDown.Load() {
 		return s.conn.down()
 	}
-	var major, minor int
-	version := s.conn.ConnectedServerVersion()
-	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && major == 2 && minor < 10 {
-		return errTooOld(version)
+	if s.isBefore(10) {
+		return errTooOld(s.conn.ConnectedServerVersion())
 	}
 	return nil
+}
+
+// isBefore reports whether the server is known to be older than 2.minor.
+func (s *store) isBefore(minor int) bool {
+	var ownMajor, ownMinor int
+	_, err := fmt.Sscanf(s.conn.ConnectedServerVersion(), "%d.%d", &ownMajor, &ownMinor)
+	return err == nil && ownMajor == 2 && ownMinor < minor
 }
 
 func errTooOld(version string) error {

@@ -83,23 +83,7 @@ func (s *store) Find(ctx context.Context, name string) (plugins.Volume, error) {
 	return v, err
 }
 
-// Create gives a cluster that has too few servers a moment. One that has just started may not know
-// yet how much room they have.
 func (s *store) Create(ctx context.Context, v plugins.Volume) (plugins.Volume, error) {
-	for start := time.Now(); ; {
-		made, err := s.create(ctx, v)
-		if codeOf(err) != codeNoPeers || errors.Is(err, plugins.ErrStoreFull) || time.Since(start) > 3*time.Second {
-			return made, err
-		}
-		select {
-		case <-ctx.Done():
-			return made, err
-		case <-time.After(250 * time.Millisecond):
-		}
-	}
-}
-
-func (s *store) create(ctx context.Context, v plugins.Volume) (plugins.Volume, error) {
 	if err := s.checkVersion(); err != nil {
 		return v, err
 	}
