@@ -37,6 +37,9 @@ func TestAStoreIsFullOnlyWhenItHasNoRoom(t *testing.T) {
 			for range scale(1, 40) {
 				sendAtOnce(t, url)
 			}
+			if servers > 1 && c.isOlder() {
+				t.Skip("the rest fills the store, and then a cluster before 2.14 elects no leader")
+			}
 			retryDeadAttempt(node)
 
 			// Nor has a store that was full forgotten how to delete.

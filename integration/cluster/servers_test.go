@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -168,41 +169,53 @@ func (c *cluster) start(more string, inCluster ...string) *cluster {
 			%s`, s.routes.address, c.servers[(i+1)%3].routes.address, c.servers[(i+2)%3].routes.address, strings.Join(inCluster, "\n"), more))
 		s.start()
 	}
-	// A 2.10 server that joins just after the first election, while routes are still being
-	// dropped as duplicates, may never catch up. No client has connected yet.
-	deadline := time.Now().Add(20 * time.Second)
-	for _, s := range c.servers {
-		if err := pollUntil(deadline, s.health); err != nil {
-			c.Logf("restarting %s: %v", s.name, err)
-			s.restart(func() {})
+	// On a busy machine an older cluster may never form, after its first routes were dropped as
+	// duplicates. No node has connected yet, so it begins again.
+	for try := 1; c.isOlder() && try <= 5; try++ {
+		err := pollUntil(time.Now().Add(15*time.Second), c.formed)
+		if err == nil {
+			break
+		}
+		c.Logf("starting the cluster again: %v", err)
+		for _, s := range c.servers {
+			s.stop(os.Kill)
+			testkit.Check(c.T, os.RemoveAll(filepath.Join(s.dir, "jetstream")))
+		}
+		for _, s := range c.servers {
+			s.start()
 		}
 	}
 	c.awaitHealthy()
-	if strings.Contains(c.servers[0].command[0], testkit.NATS210) {
-		c.awaitPlacement()
-	}
 	return c
 }
 
-// awaitPlacement waits until a stream of three replicas can be made. A 2.10 cluster is healthy some
-// seconds before its leader knows how much room the others have.
-func (c *cluster) awaitPlacement() {
-	c.Helper()
+func (c *cluster) isOlder() bool {
+	return strings.Contains(c.servers[0].command[0], testkit.NATS210) || strings.Contains(c.servers[0].command[0], testkit.NATS211)
+}
+
+// formed returns nil once a stream of three replicas can be made. A 2.10 cluster is healthy before
+// its leader knows how much room the others have.
+func (c *cluster) formed() error {
+	for _, s := range c.servers {
+		if err := s.health(); err != nil {
+			return err
+		}
+	}
 	conn, err := nats.Connect(c.url(0))
-	if err != nil {
-		return // it wants a login
+	if errors.Is(err, nats.ErrAuthorization) {
+		return nil
+	} else if err != nil {
+		return err
 	}
 	defer conn.Close()
 	js := testkit.Must(natsjs.New(conn))
-	eventually(c.T, func() error {
-		_, err := js.CreateStream(c.Context(), natsjs.StreamConfig{Name: "PLACED", Replicas: 3})
-		if err != nil && !strings.Contains(err.Error(), "no suitable peers") {
-			return nil // the test will tell
-		} else if err == nil {
-			testkit.Check(c.T, js.DeleteStream(c.Context(), "PLACED"))
-		}
+	_, err = js.CreateStream(c.Context(), natsjs.StreamConfig{Name: "PLACED", Replicas: 3})
+	if refusal, ok := errors.AsType[*natsjs.APIError](err); ok && !strings.Contains(refusal.Description, "no suitable peers") {
+		return nil // the account has limits
+	} else if err != nil {
 		return err
-	})
+	}
+	return js.DeleteStream(c.Context(), "PLACED")
 }
 
 func (c *cluster) awaitHealthy() {
