@@ -49,7 +49,8 @@ func (t *transport) openInbox(ctx context.Context) error {
 			return nil
 		case isDisabled(err):
 			return errDisabled
-		case isPermanent(err), time.Since(start) > openPatience:
+		// A 2.11 cluster may not find a stream that it has just made.
+		case isPermanent(err) && !errors.Is(err, natsjs.ErrStreamNotFound), time.Since(start) > openPatience:
 			return fmt.Errorf("cannot create this node's inbox, a memory stream of %d MiB: %w", inboxBytes>>20, err)
 		}
 		if err := pause.For(ctx, retryAfter); err != nil {
