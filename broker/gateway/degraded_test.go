@@ -52,6 +52,7 @@ func degradedRig(t *testing.T) (r *rig, down *atomic.Bool) {
 }
 
 func TestAMissingServerShowsWhileTheGatewayStaysHealthy(t *testing.T) {
+	testkit.Slow(t, "waits on the real clock")
 	t.Parallel()
 	r, down := degradedRig(t)
 	for path, texts := range map[string][]string{

@@ -75,6 +75,7 @@ func TestPastTheLimitClientsWaitAndThenAreRefused(t *testing.T) {
 }
 
 func TestAnHTTPClientThatStopsReadingIsDropped(t *testing.T) {
+	testkit.Slow(t, "waits on the real clock")
 	t.Parallel()
 	r := newRig(t, Config{StallTimeout: shortStall}, nil)
 	r.commit(r.begin("x", 8*rowsPerMiB))
@@ -88,6 +89,7 @@ func TestAnHTTPClientThatStopsReadingIsDropped(t *testing.T) {
 
 // With one batch gRPC could queue the whole answer, and hold it for ever.
 func TestAFlightClientThatStopsReadingIsDropped(t *testing.T) {
+	testkit.Slow(t, "waits on the real clock")
 	t.Parallel()
 	r := newRig(t, Config{StallTimeout: shortStall}, nil)
 	r.commit(r.begin("x", rowsPerMiB/4))
@@ -100,6 +102,7 @@ func TestAFlightClientThatStopsReadingIsDropped(t *testing.T) {
 }
 
 func TestAnIdleUploadAndItsFollowersStayUntilItsTurnIsWanted(t *testing.T) {
+	testkit.Slow(t, "waits on the real clock")
 	t.Parallel()
 	r := newRig(t, Config{MaxUploads: 1, StallTimeout: shortStall}, nil)
 	idle := r.begin("x", 3)
@@ -140,6 +143,7 @@ func TestACallWhoseRequestNeverComesIsEnded(t *testing.T) {
 }
 
 func TestOverHTTP2AResponseMayPauseButItsClientMayNot(t *testing.T) {
+	testkit.Slow(t, "waits on the real clock")
 	t.Parallel()
 	g := &gateway{Config: Config{Logger: slog.New(slog.DiscardHandler)}, limits: limits{stall: shortStall}}
 	ended := make(chan error, 1)
@@ -179,6 +183,7 @@ func TestMessagesOfAnySizeAreStored(t *testing.T) {
 
 // Each call declares a message as big as the allowance, and sends none of it.
 func TestBigMessagesGoOneAtATimeAndAStalledOneIsDropped(t *testing.T) {
+	testkit.Slow(t, "waits on the real clock")
 	t.Parallel()
 	r := newRig(t, Config{StallTimeout: shortStall / 4}, nil)
 	transport := &http.Transport{Protocols: new(http.Protocols)}

@@ -68,6 +68,7 @@ var build = sync.OnceValue(func() (err error) {
 // program returns the path of weir or nats-server.
 func program(t *testing.T, name string) string {
 	t.Helper()
+	testkit.Slow(t, "starts servers and processes")
 	if name == "nats-server" && *natsVersion != "" {
 		return testkit.BuildNATS(t, *natsVersion)
 	}

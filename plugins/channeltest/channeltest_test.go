@@ -27,10 +27,12 @@ func natsURL(t *testing.T) string {
 }
 
 func TestJetStreamPasses(t *testing.T) {
+	testkit.Slow(t, "waits on the real clock")
 	channeltest.Run(t, channeltest.Config{Driver: jetstream.Driver{}, URL: natsURL(t)})
 }
 
 func TestALossyDriverWithTheSmallestFramesPasses(t *testing.T) {
+	testkit.Slow(t, "waits on the real clock")
 	channeltest.Run(t, channeltest.Config{Driver: &testkit.Wire{Faults: 0.0005}, URL: "wire://"})
 }
 
@@ -70,6 +72,7 @@ func failure(t *testing.T, driver plugins.Driver, url string) (why string) {
 }
 
 func TestBrokenDriversFailAndAreToldWhy(t *testing.T) {
+	testkit.Slow(t, "waits on the real clock")
 	for want, driver := range map[string]broken{
 		"Receive reuses memory": {receive: func(ctx context.Context, t plugins.Transport, deliver func(plugins.Frame)) error {
 			buffer := make([]byte, plugins.MinFrame)
@@ -124,6 +127,7 @@ func (l lenientStore) Claim(ctx context.Context, v plugins.Volume, key string, v
 }
 
 func TestABrokenStoreFails(t *testing.T) {
+	testkit.Slow(t, "waits on the real clock")
 	if got := failure(t, lenient{}, natsURL(t)); !strings.Contains(got, "Claim at once had different winners") {
 		t.Errorf("got %q", got)
 	}

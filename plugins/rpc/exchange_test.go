@@ -69,6 +69,7 @@ func produce(ctx context.Context, node *broker.Node, ex broker.Exchange, before 
 }
 
 func TestRowsAreExactThoughThePluginsAreKilledFiveTimes(t *testing.T) {
+	testkit.Slow(t, "starts processes")
 	for name, stored := range map[string]bool{"live": false, "stored": true} {
 		t.Run(name, func(t *testing.T) {
 			url := startNATS(t)

@@ -35,6 +35,7 @@ func TestAPluginSaysWhetherItHasAStore(t *testing.T) {
 }
 
 func TestABadStartIsPermanentAndExplained(t *testing.T) {
+	testkit.Slow(t, "starts processes")
 	for role, why := range map[string]string{
 		"chatty":  `printed "connecting to echo://me:xxxxx@host" before its handshake`,
 		"quitter": "exit status 3, after printing: no licence",
@@ -124,6 +125,7 @@ func TestCloseClosesTheDriver(t *testing.T) {
 }
 
 func TestCloseEndsAPluginThatIsStopped(t *testing.T) {
+	testkit.Slow(t, "starts processes")
 	r := install(t, "echo")
 	privateTemp(t)
 	transport := testkit.Must(r.Open(t.Context(), options(r)))

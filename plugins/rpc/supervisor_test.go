@@ -40,6 +40,7 @@ func TestCallsFailAsPassingDuringARestart(t *testing.T) {
 }
 
 func TestAPluginThatCannotComeBackFailsForGood(t *testing.T) {
+	testkit.Slow(t, "starts processes")
 	for why, script := range map[string]string{
 		"keeps failing":        strings.Repeat("panic ", 20),
 		"refused":              "permanent",
@@ -80,6 +81,7 @@ func TestCrashesCountOnlyWhenCloseTogether(t *testing.T) {
 }
 
 func TestAPluginThatHangsFailsForGood(t *testing.T) {
+	testkit.Slow(t, "starts processes")
 	rpc.Limits(t).Heartbeat = 50 * time.Millisecond
 	r := install(t, "echo")
 	transport := r.open()

@@ -122,6 +122,7 @@ func TestARowOf20MB(t *testing.T) {
 }
 
 func TestRowsAreExactThoughConnectionsAreCut(t *testing.T) {
+	testkit.Slow(t, "waits on the real clock")
 	d := &tcp.Proxied{T: t}
 	nodes := map[string]*broker.Node{"a": openBroker(t, d, "a", "tcp://"), "b": openBroker(t, d, "b", "tcp://")}
 	cuts := d.Cuts(1)

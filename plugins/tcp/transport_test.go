@@ -193,6 +193,7 @@ func TestCloseFlushes(t *testing.T) {
 }
 
 func TestCloseGivesUpOnAPeerThatDoesNotRead(t *testing.T) {
+	testkit.Slow(t, "waits on the real clock")
 	const url = "tcp://?timeout=1h"
 	a := open(t, Driver{}, "a", url)
 	openDeaf(t, Driver{}, options("b", url))
@@ -252,6 +253,7 @@ func TestABlackHoleIsNoticed(t *testing.T) {
 }
 
 func TestARestartedPeerReplacesAConnectionThatLooksAlive(t *testing.T) {
+	testkit.Slow(t, "waits on the real clock")
 	a, b, p, d := throughProxy(t, "tcp://?timeout=1h")
 	p.swallow.Store(1 << 30)
 	b.close()

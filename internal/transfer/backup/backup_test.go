@@ -26,6 +26,7 @@ var errRefused = plugins.Permanent(errors.New("refused by the test"))
 
 // Each exchange has a producer in mid-attempt, and is completed after the restore.
 func TestEveryRouteIsEqualChannelByChannelOnAnotherChannelType(t *testing.T) {
+	testkit.Slow(t, "starts a server")
 	from, to, back := redisStore(t), natsStore(t), redisStore(t)
 	seeded := sinks.Hash("key", "word")
 	seeded.Seed = new(uint64(1<<64 - 1))
@@ -219,6 +220,7 @@ func TestAProducerThatCommitsDuringARestoreIsComparedToo(t *testing.T) {
 }
 
 func TestAStoreThatStopsAnsweringEndsABackupAndKeepsTheEarlierOne(t *testing.T) {
+	testkit.Slow(t, "waits on the real clock")
 	server := testkit.Must(embedded.Start(t.Context(), embedded.Config{}))
 	stop := sync.OnceValue(server.Close)
 	t.Cleanup(func() { testkit.Check(t, stop()) })
