@@ -36,6 +36,9 @@ type ChannelStats struct {
 	Ended int `json:"ended,omitempty"`
 	// Type is "local", "chained", "stored", or the scheme of a channel type, such as "nats".
 	Type string `json:"type"`
+	// Direct says that its frames now go straight to the other node, past the broker, or did when it
+	// ended. Only a type such as "nats" with direct=true sets it.
+	Direct bool `json:"direct,omitempty"`
 	// Peer is the node of the other end, unless the channel is stored.
 	Peer  string `json:"peer,omitempty"`
 	State State  `json:"state"`
@@ -69,6 +72,15 @@ type ChannelStats struct {
 	// Starved is how long a source had nothing for a reader that had asked, until this
 	// channel ended.
 	Starved time.Duration `json:"starved_ns"`
+}
+
+// Way returns how the channel's rows travel, to show to a person: "direct", or else its Type. Unlike
+// the Type, it may change while the channel runs.
+func (c ChannelStats) Way() string {
+	if c.Direct {
+		return "direct"
+	}
+	return c.Type
 }
 
 // MemoryStats is a snapshot of a memory account, in bytes. Used and Peak include

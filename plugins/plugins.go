@@ -76,6 +76,15 @@ type Transport interface {
 	Close() error
 }
 
+// A DirectTransport is a [Transport] that reaches some nodes without its broker, and
+// can say which, for stats. It works only compiled in.
+type DirectTransport interface {
+	Transport
+	// Direct reports whether data frames now go straight to a node. It never waits
+	// for Send or deliver, and may be called at any time, even after Close.
+	Direct(node string) bool
+}
+
 // MinFrame is the least that [Transport.MaxFrame] may be.
 const MinFrame = 4 << 10
 

@@ -203,7 +203,7 @@ func (p producer) suspect(l *link) (suspicion, bool) {
 	case sink.onLink >= often && sink.Type == storedType:
 		return blameProducer(SlowLink, "the store is slow to take the rows of ", "; look at its disks and its network"), true
 	case sink.onLink >= often && sink.onLink > sink.onCredit && (!source.seen || source.starved >= often):
-		return blamePartition(SlowLink, "the "+sink.Type+" link to ", " is slow: rows are sent and the reader waits; look at the network and the broker"), true
+		return blamePartition(SlowLink, "the "+sink.Way()+" link to ", " is slow: rows are sent and the reader waits; look at the network and the broker"), true
 	case source.starved >= often || sink.Type == storedType:
 	case p.rows == 0 && p.starving:
 		return blamePartition(Stall, "nothing moves: producers wait for ", " to be read, while another reader waits for them; read all partitions at the same time, or use a stored exchange"), true

@@ -133,7 +133,7 @@ func (l *link) channel() Channel {
 	if !flowing.seen {
 		flowing = l.sink
 	}
-	return Channel{l.Producer, l.Partition, flowing.Type, max(l.sink.State, l.source.State), Flow{
+	return Channel{l.Producer, l.Partition, flowing.Way(), max(l.sink.State, l.source.State), Flow{
 		Rows: flowing.Rows, RowsPerSecond: flowing.rows, BytesPerSecond: flowing.bytes,
 		Held: l.sink.Held + l.source.Held, Blocked: l.sink.blocked, Starved: l.source.starved,
 	}}

@@ -91,6 +91,7 @@ type Status struct {
 	State   weir.State
 	Err     error // set with Unconfirmed and Failed
 	Matched bool
+	Direct  bool
 	Held    int64
 
 	Sent, Acked, Credit, Resends int64
@@ -99,7 +100,7 @@ type Status struct {
 
 // Fill copies all but the state into stats, and adds to what they hold.
 func (s Status) Fill(stats *weir.ChannelStats) {
-	stats.Matched, stats.Held = s.Matched, stats.Held+s.Held
+	stats.Matched, stats.Direct, stats.Held = s.Matched, s.Direct, stats.Held+s.Held
 	stats.Sent, stats.Acked, stats.Credit, stats.Resends = s.Sent, s.Acked, s.Credit, s.Resends
 	stats.AwaitingAck, stats.AwaitingCredit = s.AwaitingAck, s.AwaitingCredit
 }

@@ -33,7 +33,7 @@ func newReport(route sinks.Route, took time.Duration, producers ...*sinks.Shuffl
 	report := exchangeReport{Rows: sending.Rows(route, producers...), Seconds: took.Seconds()}
 	for _, sink := range producers {
 		for _, c := range sink.Stats().Channels {
-			report.Channels = append(report.Channels, channelReport{c.Producer, c.Partition, c.Type, c.Rows, c.Bytes, c.Blocked.Seconds()})
+			report.Channels = append(report.Channels, channelReport{c.Producer, c.Partition, c.Way(), c.Rows, c.Bytes, c.Blocked.Seconds()})
 		}
 	}
 	return report

@@ -34,10 +34,11 @@ type end struct {
 	attached, peerAttached bool
 	notify                 func() // wakes the sink or source; never nil, and runs under the lock
 
-	// None of these three changes once state is terminal.
-	state  weir.State
-	err    error  // for this node's sink or source
-	ending ending // for the other end
+	// None of these four changes once state is terminal.
+	state       weir.State
+	err         error  // for this node's sink or source
+	ending      ending // for the other end
+	endedDirect bool   // see isDirect
 
 	removed bool // it is not in Endpoint.ends; implies a terminal state
 
@@ -121,10 +122,20 @@ func (c *end) stop(state weir.State, err error, how ending) {
 	if c.state.Terminal() {
 		return
 	}
+	c.endedDirect = c.isDirect()
 	c.state, c.err, c.ending, c.since = state, err, how, c.e.now
 	c.role.releaseMemory()
 	c.reportNow()
 	c.notify()
+}
+
+// isDirect reports whether the channel's frames bypass the broker. An end that has stopped keeps the
+// answer that it had then, as its stats are often read after the other node has left.
+func (c *end) isDirect() bool {
+	if c.state.Terminal() {
+		return c.endedDirect
+	}
+	return c.e.config.Direct != nil && c.e.config.Direct(c.link.token)
 }
 
 // remove replaces a terminal end with a tombstone.

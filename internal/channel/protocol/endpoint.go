@@ -42,6 +42,8 @@ type Config struct {
 	Early *budget.Account
 	// Wake says that Poll has something for a lane. It runs under the lock.
 	Wake func(Lane)
+	// Direct, if set, is [plugins.DirectTransport.Direct]. It serves only for stats, and runs under the lock.
+	Direct func(node string) bool
 	// Arrived, if set, is told of each channel that a sink opens before it has a source's end here. It gets
 	// the channel's PartitionLabel, and the peer's token. It runs under the lock.
 	Arrived func(partition string, producer int, peer string, fingerprint uint64)

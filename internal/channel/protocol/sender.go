@@ -82,7 +82,7 @@ func (s *Sender) Status() channel.Status {
 		used = s.at(s.sent).position - uint64(s.at(s.sent).size)
 	}
 	return channel.Status{
-		State: s.state, Err: s.err, Matched: s.peerAttached, Held: s.held.Load(),
+		State: s.state, Err: s.err, Matched: s.peerAttached, Direct: s.isDirect(), Held: s.held.Load(),
 		Sent: int64(s.highest), Acked: int64(s.acked), Credit: int64(max(s.credit, used) - used), Resends: s.resends,
 		AwaitingAck: s.awaitingAck, AwaitingCredit: s.awaitingCredit,
 	}

@@ -43,7 +43,7 @@ type worker struct {
 	busy  bool          // from a wake until all has been sent; guarded by the Port's lock
 }
 
-// Start takes over a transport. It fills in config's MaxFrame and Wake.
+// Start takes over a transport. It fills in config's MaxFrame, Wake and Direct.
 func Start(transport plugins.Transport, config protocol.Config, logger *slog.Logger) (*Port, error) {
 	config.MaxFrame = transport.MaxFrame()
 	if config.MaxFrame < plugins.MinFrame {
@@ -53,6 +53,9 @@ func Start(transport plugins.Transport, config protocol.Config, logger *slog.Log
 	p := &Port{transport: transport, logger: logger, lanes: map[protocol.Lane]*worker{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	config.Wake = p.wake
+	if transport, ok := transport.(plugins.DirectTransport); ok {
+		config.Direct = transport.Direct
+	}
 	p.Endpoint = protocol.New(config)
 	p.running.Go(p.receive)
 	p.running.Go(func() { Every(p.ctx, config.Tick(), p.Tick) })
