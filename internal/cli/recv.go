@@ -17,6 +17,7 @@ import (
 
 	"github.com/weir/weir/internal/columnar/arrowipc"
 	"github.com/weir/weir/internal/files"
+	"github.com/weir/weir/internal/transfer/receiving"
 	"github.com/weir/weir/sources"
 )
 
@@ -175,14 +176,12 @@ func (r *recv) receive(ctx context.Context, destination io.Writer) error {
 	return r.writer.Close()
 }
 
-// partitions returns those to read, of so many.
-func (r *recv) partitions(n int) (from, to int, err error) {
-	if !r.flags.Changed("partition") {
-		return 0, n, nil
-	} else if r.partition >= n {
-		return 0, 0, fmt.Errorf("exchange %q has no partition %d; they run from 0 to %d", r.name, r.partition, n-1)
+// wanted returns the partition to read, or receiving.All.
+func (r *recv) wanted() int {
+	if r.flags.Changed("partition") {
+		return r.partition
 	}
-	return r.partition, r.partition + 1, nil
+	return receiving.All
 }
 
 func (r *recv) begin(schema *arrow.Schema) (err error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -12,6 +11,8 @@ import (
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/support/english"
+	"github.com/weir/weir/internal/transfer/live"
+	"github.com/weir/weir/internal/transfer/receiving"
 	"github.com/weir/weir/sources"
 )
 
@@ -21,7 +22,7 @@ func (r *recv) readStored(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		from, to, err := r.partitions(len(info.Exchange.Consumers))
+		from, to, err := receiving.Partitions(info.Exchange, r.wanted())
 		if err != nil {
 			return err
 		}
@@ -43,24 +44,12 @@ func (r *recv) readStored(ctx context.Context) error {
 					return err
 				}
 			}
-			if err := r.drainWatching(ctx, join(info.Exchange, all), len(info.Pending) > 0); err != nil {
+			if err := r.drainWatching(ctx, receiving.Join(info.Exchange, all), len(info.Pending) > 0); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-}
-
-// join makes one stream of partitions, in order if they are sorted.
-func join(ex broker.Exchange, partitions []*sources.Source) *sources.Source {
-	switch {
-	case len(ex.SortBy) > 0:
-		return sources.MergeBy(ex.SortBy, partitions...)
-	case ex.Order != arrowblock.Unsorted:
-		return sources.Merge(ex.Order, partitions...)
-	default:
-		return sources.Gather(partitions...)
-	}
 }
 
 // awaitStored waits until the exchange exists and, unless following, is complete.
@@ -127,53 +116,25 @@ func (r *recv) drainWatching(ctx context.Context, source *sources.Source, mayLac
 }
 
 func (r *recv) readLive(ctx context.Context) (err error) {
-	first, err := r.open(ctx, r.Streams, partitionNode(r.name, r.partition), 1)
+	open := func(ctx context.Context, name string, nodes int) (*broker.Node, error) {
+		return r.open(ctx, r.Streams, name, nodes)
+	}
+	reader, err := live.NewReader(ctx, open, r.name, r.wanted())
 	if err != nil {
 		return err
 	}
-	nodes := []*broker.Node{first}
-	defer func() { err = errors.Join(err, closeTogether(nodes)) }()
+	defer func() { err = errors.Join(err, reader.Close()) }()
 
 	what := fmt.Sprintf("'weir send --live' to start producer 0 of exchange %q", r.name)
 	if r.partition > 0 {
 		what += fmt.Sprintf(", with more than %s", count(int64(r.partition), "partition"))
 	}
 	quiet := r.sayWaiting(func() string { return what })
-	ex, err := adopt(ctx, first, r.name, r.partition)
+	source, err := reader.Source(ctx)
 	if quiet(); errors.Is(err, weir.ErrOpenTimeout) {
 		return gaveUp(r.timeout, what)
 	} else if err != nil {
 		return err
 	}
-	from, to, err := r.partitions(len(ex.Consumers))
-	if err != nil {
-		return err
-	}
-	var all []*sources.Source
-	for partition := from; partition < to; partition++ {
-		if partition > from {
-			node, err := r.open(ctx, r.Streams, ex.Consumers[partition], to-from)
-			if err != nil {
-				return err
-			}
-			nodes = append(nodes, node)
-		}
-		source, err := nodes[partition-from].Source(ex, partition)
-		if err != nil {
-			return err
-		}
-		all = append(all, source)
-	}
-	return r.drainWatching(ctx, join(ex, all), true)
-}
-
-// closeTogether closes nodes side by side, as each may linger.
-func closeTogether(nodes []*broker.Node) error {
-	failures := make([]error, len(nodes))
-	var closing sync.WaitGroup
-	for i, node := range nodes {
-		closing.Go(func() { failures[i] = node.Close() })
-	}
-	closing.Wait()
-	return errors.Join(failures...)
+	return r.drainWatching(ctx, source, true)
 }

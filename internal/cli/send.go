@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/files"
+	"github.com/weir/weir/internal/transfer/live"
 	"github.com/weir/weir/internal/transfer/sending"
 	"github.com/weir/weir/sinks"
 )
@@ -72,7 +73,7 @@ func (s *send) run(ctx context.Context, args []string) (err error) {
 	}
 	nodeName := ""
 	if s.live {
-		nodeName = producerNode(name, s.producer.Index)
+		nodeName = live.ProducerNode(name, s.producer.Index)
 	}
 	node, err := s.open(ctx, s.Streams, nodeName, 1)
 	if err != nil {
@@ -129,16 +130,7 @@ func (s *send) openSink(ctx context.Context, node *broker.Node, name string, sch
 		sink, err := s.producer.Open(ctx, node, ex, schema)
 		return ex, sink, err
 	}
-	d := liveDefinition{
-		Producers: len(ex.Producers), Partitions: len(ex.Consumers),
-		Route: ex.Route, Order: ex.Order, SortBy: ex.SortBy, Compression: ex.Compression,
-	}
-	if ex = d.exchange(name); s.producer.Index == 0 {
-		if err := announce(node, name, d); err != nil {
-			return ex, nil, err
-		}
-	}
-	sink, err := node.Sink(ex, s.producer.Index, s.producer.Schema(schema))
+	sink, err := live.Sink(node, ex, s.producer.Index, s.producer.Schema(schema))
 	return ex, sink, err
 }
 

@@ -1,4 +1,4 @@
-package cli
+package live
 
 import (
 	"context"
@@ -15,16 +15,8 @@ import (
 	"github.com/weir/weir/sinks"
 )
 
-// A live exchange between commands has a node for each producer and partition,
-// named after the exchange. A reader is told only the name. It learns the rest
-// from producer 0, through a small exchange of its own, which works over any
-// channel type and whichever of the two starts first.
-
-func producerNode(name string, i int) string  { return fmt.Sprintf("%s-producer-%d", name, i) }
-func partitionNode(name string, i int) string { return fmt.Sprintf("%s-partition-%d", name, i) }
-
-// liveDefinition is all that the name leaves open.
-type liveDefinition struct {
+// definition is all that the name leaves open.
+type definition struct {
 	Producers   int                  `json:"producers"`
 	Partitions  int                  `json:"partitions"`
 	Route       sinks.Route          `json:"route"`
@@ -33,10 +25,10 @@ type liveDefinition struct {
 	Compression broker.Compression   `json:"compression,omitempty"`
 }
 
-func (d liveDefinition) exchange(name string) broker.Exchange {
+func (d definition) exchange(name string) broker.Exchange {
 	ex := broker.Exchange{ID: name, Route: d.Route, Order: d.Order, SortBy: d.SortBy, Compression: d.Compression}
 	for i := range d.Producers {
-		ex.Producers = append(ex.Producers, producerNode(name, i))
+		ex.Producers = append(ex.Producers, ProducerNode(name, i))
 	}
 	for i := range d.Partitions {
 		ex.Consumers = append(ex.Consumers, partitionNode(name, i))
@@ -49,12 +41,12 @@ var definitionSchema = arrow.NewSchema([]arrow.Field{{Name: "json", Type: arrowb
 func definitionExchange(name string, partition int) broker.Exchange {
 	return broker.Exchange{
 		Query: "definition", ID: fmt.Sprint(partition),
-		Producers: []string{producerNode(name, 0)}, Consumers: []string{partitionNode(name, partition)},
+		Producers: []string{ProducerNode(name, 0)}, Consumers: []string{partitionNode(name, partition)},
 	}
 }
 
 // announce offers the definition to the reader of each partition, until node closes.
-func announce(node *broker.Node, name string, d liveDefinition) error {
+func announce(node *broker.Node, name string, d definition) error {
 	text, err := json.Marshal(d)
 	if err != nil {
 		return err
@@ -96,7 +88,7 @@ func adopt(ctx context.Context, node *broker.Node, name string, partition int) (
 		return broker.Exchange{}, err
 	}
 	defer block.Release()
-	var d liveDefinition
+	var d definition
 	if !block.Schema().Equal(definitionSchema) || json.Unmarshal([]byte(block.Column(0).(*array.String).Value(0)), &d) != nil ||
 		max(d.Producers, d.Partitions) > broker.MaxPartitions {
 		return broker.Exchange{}, fmt.Errorf("%w: the definition of exchange %q cannot be read", weir.ErrCorrupt, name)
