@@ -3,12 +3,14 @@ package weir
 import "time"
 
 // A Snapshot is all the numbers of one node, at one moment. Package monitor turns
-// two of them into rates and a diagnosis.
+// them into rates and a diagnosis.
 type Snapshot struct {
 	// Node is its name, if it has one. Run tells it from all other nodes.
 	Node   string        `json:"node"`
 	Run    string        `json:"run"`
 	Uptime time.Duration `json:"uptime_ns"`
+	// PeerTimeout is as in its configuration. A node of the first release leaves it out.
+	PeerTimeout time.Duration `json:"peer_timeout_ns,omitempty"`
 	NodeStats
 	// Queries has the accounts of those with a sink or source that has not ended.
 	Queries []QueryStats `json:"queries"`
@@ -43,6 +45,10 @@ type EndStats struct {
 	Route      string        `json:"route"`
 	Producers  int           `json:"producers"`
 	Partitions int           `json:"partitions"`
+	// Idle is how long it has moved no rows, and Pause the longest such time of late that has
+	// ended. Both are only what snapshots have seen, and so may be too short.
+	Idle  time.Duration `json:"idle_ns,omitempty"`
+	Pause time.Duration `json:"pause_ns,omitempty"`
 	Stats
 }
 

@@ -72,6 +72,9 @@ type ChannelStats struct {
 	// Starved is how long a source had nothing for a reader that had asked, until this
 	// channel ended.
 	Starved time.Duration `json:"starved_ns"`
+	// Silent is how long ago the Peer was last heard, while the channel depends on it. A healthy
+	// node is heard at least every 3 s, and the channel fails at the PeerTimeout.
+	Silent time.Duration `json:"silent_ns,omitempty"`
 }
 
 // Way returns how the channel's rows travel, to show to a person: "direct", or else its Type. Unlike

@@ -64,6 +64,7 @@ func (n *Node) Lookup(ctx context.Context, name string) (info Info, err error) {
 	if err == nil {
 		info, err = describe(summary)
 	}
+	n.noteLookup(name, info, err)
 	return info, Exchange{ID: name}.wrap(err)
 }
 

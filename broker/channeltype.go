@@ -53,7 +53,7 @@ func (n *Node) connect(ctx context.Context) error {
 			}
 		}
 		if driver, ok := driver.(plugins.SurveyDriver); ok && openSurvey == nil {
-			openSurvey = func() { n.survey, n.surveyErr = driver.OpenSurvey(ctx, options, n.answer) }
+			openSurvey = func() { n.census.Open(ctx, driver, options) }
 		}
 		if c.Name == "" {
 			continue
@@ -83,10 +83,8 @@ func (n *Node) connect(ctx context.Context) error {
 	return nil
 }
 
-func (n *Node) disconnect() (err error) {
-	if n.survey != nil {
-		err = n.survey.Close()
-	}
+func (n *Node) disconnect() error {
+	err := n.census.Close()
 	for _, t := range n.types {
 		if t.port != nil {
 			err = errors.Join(err, t.port.Close(n.errClosed()))

@@ -49,7 +49,7 @@ func (n *Node) openSink(p plan, producer int, schema *arrow.Schema, options []si
 		Schema: schema, Order: ex.order(), Compression: arrowipc.Codec(ex.Compression), Abilities: ex.abilities(),
 		First: ex.channel(producer, 0), Peers: ex.nodes(ex.Consumers),
 		Account: e.account, Allocator: n.config.Allocator, FlushInterval: cmp.Or(ex.FlushInterval, n.config.FlushInterval),
-		Logger: n.config.Logger, Ended: func(last weir.Stats) { n.retire(q, e, last) },
+		Logger: n.config.Logger, Ended: func(last weir.Stats, err error) { n.retire(q, e, last, err) },
 	}
 	if ex.Stored {
 		n.wireStoredSink(&w, ex)
@@ -124,7 +124,7 @@ func (n *Node) openSources(ex Exchange, partition, width int, share float64, opt
 		e := &end{id: id, account: q.receive.Child(share / float64(len(all)))}
 		w := wiring.Source{
 			Peers: peers, Account: e.account, Abilities: ex.abilities(), Order: ex.order(), Timed: ex.timed(),
-			Ended: func(last weir.Stats) { n.retire(q, e, last) },
+			Ended: func(last weir.Stats, err error) { n.retire(q, e, last, err) },
 		}
 		for producer := range width {
 			w.Channels = append(w.Channels, ex.channel(i*width+producer, partition))

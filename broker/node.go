@@ -15,11 +15,11 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/broker/internal/census"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/channel/remote"
 	"github.com/weir/weir/internal/memory/budget"
 	"github.com/weir/weir/internal/support/expiring"
-	"github.com/weir/weir/plugins"
 )
 
 // A Node is one participant in exchanges. It is safe for concurrent use.
@@ -29,8 +29,7 @@ type Node struct {
 	opened        time.Time
 	send, receive *budget.Account
 	types         []*channelType
-	survey        plugins.Survey // may be nil
-	surveyErr     error
+	census        *census.Desk
 	plans         *plans
 	lobby         *lobby
 	stopSweeping  func()
@@ -62,6 +61,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 		plans: newPlans(), lobby: newLobby(config.timeouts().Retention()),
 		queries: map[string]*query{}, locals: rendezvous{node: config.Name, timeouts: config.timeouts()},
 	}
+	n.census = census.NewDesk(n.run, n.answer)
 	n.used.TTL, n.aborted.TTL = config.timeouts().Retention(), config.timeouts().Retention()
 	if err := n.connect(ctx); err != nil {
 		return nil, errors.Join(err, n.disconnect())

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/broker/internal/census"
 	"github.com/weir/weir/internal/memory/budget"
 )
 
@@ -41,6 +42,8 @@ type end struct {
 	owner
 	born  time.Time
 	about weir.EndStats
+
+	pace census.Pace
 }
 
 // A query is in the node's books from its first end until its last has ended.
@@ -80,7 +83,7 @@ func (n *Node) enlist(q *query, e *end, ex Exchange, o owner) {
 
 // retire closes the account of an end that has ended, and of its query if it
 // was the last.
-func (n *Node) retire(q *query, e *end, last weir.Stats) {
+func (n *Node) retire(q *query, e *end, last weir.Stats, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	*n.count(e.id.role)--
@@ -90,6 +93,7 @@ func (n *Node) retire(q *query, e *end, last weir.Stats) {
 	}
 	delete(q.ends, e)
 	q.ids[e.id]--
+	n.noteEnding(e, last, err, q.ids[e.id] == 0)
 	if q.ids[e.id] == 0 {
 		delete(q.ids, e.id)
 		if e.leave != nil {

@@ -3,11 +3,12 @@ package broker
 import (
 	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/broker/internal/census"
 )
 
 // Stats returns the node's few totals. It never waits for a sink or a source.
@@ -25,16 +26,26 @@ func (n *Node) Stats() weir.NodeStats {
 
 // Snapshot returns the numbers of every account, sink, source and channel. It holds
 // no lock for longer than it takes to copy counters, and so is not of one instant.
-func (n *Node) Snapshot() weir.Snapshot {
-	s := weir.Snapshot{Node: n.config.Name, Run: n.run, Uptime: time.Since(n.opened), NodeStats: n.Stats()}
+func (n *Node) Snapshot() weir.Snapshot { return n.answer().Snapshot }
+
+// answer is a snapshot, with what only a monitor needs.
+func (n *Node) answer() census.Node {
+	s := weir.Snapshot{Node: n.config.Name, Run: n.run, Uptime: time.Since(n.opened), PeerTimeout: n.config.PeerTimeout, NodeStats: n.Stats()}
 	var ends []*end
+	began := map[census.Key]time.Time{}
 	n.mu.Lock()
-	// An end is in these totals or in ends, even if it ends in a moment.
+	// An end is either in ends or in the totals and endings, even if it ends in a moment.
 	sums := slices.Clone(n.totals)
 	for name, q := range n.queries {
 		s.Queries = append(s.Queries, weir.QueryStats{Query: name, Send: q.send.Stats(), Receive: q.receive.Stats()})
 		ends = append(ends, q.list()...)
 	}
+	for _, e := range ends {
+		if first, ok := began[e.id.key()]; !ok || e.born.Before(first) {
+			began[e.id.key()] = e.born
+		}
+	}
+	endings := n.census.Current(began)
 	n.mu.Unlock()
 
 	slices.SortFunc(s.Queries, func(a, b weir.QueryStats) int { return cmp.Compare(a.Query, b.Query) })
@@ -42,31 +53,65 @@ func (n *Node) Snapshot() weir.Snapshot {
 	for _, e := range ends {
 		stats := e.about
 		stats.Age, stats.Stats = time.Since(e.born), e.Stats()
+		stats.Idle, stats.Pause = e.pace.Observe(stats.Age, census.Rows(stats.Stats))
 		s.Ends, sums = append(s.Ends, stats), sums.with(e.id.role, stats.Stats)
 	}
 	s.Totals = sums
-	return s
+	return census.Node{Snapshot: s, Endings: endings, Waits: n.census.Waits.List()}
 }
 
 // Survey returns a Snapshot of every node that shares this one's NATS server and
 // answers promptly, its own included. With no NATS it has only its own.
 func (n *Node) Survey(ctx context.Context) ([]weir.Snapshot, error) {
-	if n.survey == nil {
-		return []weir.Snapshot{n.Snapshot()}, n.surveyErr
-	}
-	answers, err := n.survey.Ask(ctx)
+	nodes, err := n.census.Ask(ctx)
 	var all []weir.Snapshot
-	for _, answer := range answers {
-		if s := new(weir.Snapshot); json.Unmarshal(answer, s) == nil {
-			all = append(all, *s)
-		}
+	for _, node := range nodes {
+		all = append(all, node.Snapshot)
 	}
 	return all, err
 }
 
-func (n *Node) answer() []byte {
-	text, _ := json.Marshal(n.Snapshot()) // strings and numbers cannot fail
-	return text
+// Census is Survey with a memory, of nodes that have fallen silent and of what has ended. It
+// is for package monitor, and may change: use a monitor.Watcher.
+func (n *Node) Census(ctx context.Context) (census.Census, error) { return n.census.Take(ctx) }
+
+// Expect has "weir top" and the status page show that a reader waits for a stored exchange, until
+// done is called. It is for one that calls [Node.Lookup] until the exchange is ready, and they
+// show what that last said.
+func (n *Node) Expect(name string) (done func()) { return n.census.Waits.Begin(name) }
+
+// noteLookup keeps what Expect shows up to date.
+func (n *Node) noteLookup(name string, info Info, err error) {
+	if err != nil && !errors.Is(err, weir.ErrNotFound) {
+		return
+	}
+	ex := info.Exchange
+	wait := census.Wait{Key: census.Key{Exchange: name, Stored: true}}
+	if err == nil {
+		wait.Query, wait.Exchange = ex.Query, ex.ID
+		wait.Producers, wait.Partitions, wait.Pending = len(ex.Producers), len(ex.Consumers), slices.Clone(info.Pending)
+	}
+	n.census.Waits.Update(name, wait)
+}
+
+func (id endID) key() census.Key {
+	return census.Key{Query: id.query, Exchange: id.exchange, Stored: id.stored}
+}
+
+// noteEnding enters an end in the census. The sources of a merge count as one, with the last of them.
+func (n *Node) noteEnding(e *end, last weir.Stats, err error, counts bool) {
+	if e.id.index < 0 { // a seal
+		return
+	}
+	ending := census.Ending{
+		Key: e.id.key(), Node: n.config.Name, Run: n.run, Serial: e.about.Serial, Role: e.id.role, Index: e.id.index,
+		Producers: e.about.Producers, Partitions: e.about.Partitions,
+		State: last.State, Rows: census.Rows(last), Began: e.born, Ended: time.Now(),
+	}
+	if counts {
+		ending.Ends = 1
+	}
+	n.census.Note(ending, err)
 }
 
 type totals []weir.Totals

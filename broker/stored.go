@@ -109,9 +109,9 @@ func (n *Node) wireStoredSource(w *wiring.Source, ex Exchange, reading stored.Re
 	w.Open.Start = reading.From.Of(ex.Name(), w.Open.Partition.Partition)
 	ctx, cancel := context.WithCancel(context.Background())
 	retire := w.Ended
-	w.Ended = func(last weir.Stats) {
+	w.Ended = func(last weir.Stats, err error) {
 		cancel()
-		retire(last)
+		retire(last, err)
 	}
 	return func() { go joinStored(ctx, store, ex, reading, *w, w.Open.Roster) }
 }

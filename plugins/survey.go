@@ -20,3 +20,18 @@ type Survey interface {
 	// Close is called once.
 	Close() error
 }
+
+// A NewsSurvey is a [Survey] that also spreads news, so that what happened on a node is
+// still known once that has gone. Its methods may overlap.
+type NewsSurvey interface {
+	Survey
+	// Tell sends news of up to 64 KiB to the nodes that listen, and does not wait for them. News may
+	// be lost, but Close sends what it can first.
+	Tell(news []byte) error
+	// Listen has hear called with all news from now on, from any goroutine. It is called at most once.
+	Listen(hear func(news []byte)) error
+	// Remember has answer called, from any goroutine, whenever a node calls Recall. It is called once.
+	Remember(answer func() []byte) error
+	// Recall is Ask, for the answers of Remember.
+	Recall(ctx context.Context) ([][]byte, error)
+}

@@ -25,7 +25,7 @@ type Shuffle struct {
 	outlets       []outlet   // one for each channel or, in a broadcast, for each kind
 	markers       bool       // the exchange has them
 	flushInterval time.Duration
-	onEnd         func(weir.Stats)
+	onEnd         func(weir.Stats, error)
 
 	// The sending goroutine's own, as it uses them before it takes the lock.
 	scatter *scatter      // nil if the route moves whole blocks
@@ -130,7 +130,7 @@ func (s *Shuffle) stop(state weir.State, err, cause error) {
 		}
 	}
 	s.stopSending()
-	s.onEnd(s.withEnds(s.ownStats()))
+	s.onEnd(s.withEnds(s.ownStats()), err)
 	close(s.done)
 }
 

@@ -38,7 +38,7 @@ type Source struct {
 	roster *roster // nil unless the exchange is open
 	// These two are nil in a Source of other sources.
 	account *budget.Account
-	onEnd   func(weir.Stats)
+	onEnd   func(weir.Stats, error)
 	turns   turns[*input]
 	timed   bool          // its producers must agree on the time column
 	order   sorting.Order // that its rows are known to be in; if it has one, it passes on its one input's watermarks
@@ -301,6 +301,6 @@ func (s *Source) stop(state weir.State, err, cause error) {
 	if s.onEnd != nil {
 		last := weir.Stats{State: state}
 		s.addOwnStats(&last)
-		s.onEnd(last)
+		s.onEnd(last, cause)
 	}
 }

@@ -8,6 +8,7 @@
 //   - stored is the stored channel: attempts, commits and reading, over a store.
 //   - framing turns rows into messages and back, and wire has what all frames share.
 //   - drivers finds the channel type of a URL, and wiring is how a node gives channels to an end.
+//   - naming has the names by which the ends of the commands' live exchanges find each other.
 //
 // May import: weir, arrowblock, plugins, internal/columnar, internal/memory, internal/support.
 package channel

@@ -96,11 +96,12 @@ type Status struct {
 
 	Sent, Acked, Credit, Resends int64
 	AwaitingAck, AwaitingCredit  time.Duration
+	Silent                       time.Duration
 }
 
 // Fill copies all but the state into stats, and adds to what they hold.
 func (s Status) Fill(stats *weir.ChannelStats) {
 	stats.Matched, stats.Direct, stats.Held = s.Matched, s.Direct, stats.Held+s.Held
 	stats.Sent, stats.Acked, stats.Credit, stats.Resends = s.Sent, s.Acked, s.Credit, s.Resends
-	stats.AwaitingAck, stats.AwaitingCredit = s.AwaitingAck, s.AwaitingCredit
+	stats.AwaitingAck, stats.AwaitingCredit, stats.Silent = s.AwaitingAck, s.AwaitingCredit, s.Silent
 }

@@ -2,6 +2,10 @@ package channel
 
 import "time"
 
+// MaxHeartbeat is the longest that a healthy node leaves a peer without a frame. It lets a
+// monitor tell a dead node early, however long the peers are willing to wait.
+const MaxHeartbeat = 3 * time.Second
+
 // Timeouts are described in broker.Config.
 type Timeouts struct{ Open, Delivery, Peer time.Duration }
 

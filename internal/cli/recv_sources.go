@@ -57,6 +57,7 @@ func (r *recv) awaitStored(ctx context.Context, node *broker.Node) (broker.Info,
 	var what atomic.Pointer[string]
 	what.Store(new(string))
 	defer r.sayWaiting(func() string { return *what.Load() })()
+	defer node.Expect(r.name)()
 	for start := time.Now(); ; {
 		slow := time.AfterFunc(quietFor, func() { what.Store(new(theStore)) })
 		info, err := node.Lookup(ctx, r.name)

@@ -3,5 +3,5 @@
 // finds the other side of a live exchange by its name, and backup copies stored exchanges to a
 // folder and back. They use sinks and sources, and never a channel.
 //
-// May import: weir, arrowblock, broker, sinks, sources, internal/columnar, internal/channel/wiring.
+// May import: weir, arrowblock, broker, sinks, sources, internal/columnar, internal/channel/naming, internal/channel/wiring.
 package transfer

@@ -23,12 +23,17 @@ const (
 	lastCall = 250 * time.Millisecond
 )
 
+// errNoAnswer is for a question that not even its own node has answered.
+var errNoAnswer = errors.New("NATS does not answer")
+
 // A survey has a connection of its own, so that neither a big answer nor a refused
 // permission touches the data.
 type survey struct {
 	conn    *connection
 	subject string
 }
+
+var _ plugins.NewsSurvey = (*survey)(nil)
 
 // OpenSurvey implements [plugins.SurveyDriver].
 func (d Driver) OpenSurvey(ctx context.Context, options plugins.Options, answer func() []byte) (plugins.Survey, error) {
@@ -40,12 +45,7 @@ func (d Driver) OpenSurvey(ctx context.Context, options plugins.Options, answer 
 	if s.conn, err = d.connect(ctx, config, options, purpose{name: "stats"}); err != nil {
 		return nil, fmt.Errorf("NATS at %s: %w", config.hosts, err)
 	}
-	_, err = s.conn.Subscribe(s.subject+"ask", func(m *nats.Msg) {
-		if strings.HasPrefix(m.Reply, s.subject+"answer.") {
-			s.reply(m.Reply, answer)
-		}
-	})
-	if err == nil {
+	if err = s.serve("ask", answer); err == nil {
 		err = s.conn.confirm(ctx)
 	}
 	if err != nil {
@@ -53,6 +53,15 @@ func (d Driver) OpenSurvey(ctx context.Context, options plugins.Options, answer 
 		return nil, err
 	}
 	return s, nil
+}
+
+func (s *survey) serve(question string, answer func() []byte) error {
+	_, err := s.conn.Subscribe(s.subject+question, func(m *nats.Msg) {
+		if strings.HasPrefix(m.Reply, s.subject+"answer.") {
+			s.reply(m.Reply, answer)
+		}
+	})
+	return err
 }
 
 func (s *survey) reply(subject string, answer func() []byte) {
@@ -68,14 +77,32 @@ func (s *survey) reply(subject string, answer func() []byte) {
 	send(nil)
 }
 
-func (s *survey) Ask(ctx context.Context) (answers [][]byte, err error) {
+func (s *survey) Ask(ctx context.Context) ([][]byte, error) { return s.ask(ctx, "ask") }
+
+func (s *survey) Recall(ctx context.Context) ([][]byte, error) { return s.ask(ctx, "recall") }
+
+func (s *survey) Remember(answer func() []byte) error { return s.serve("recall", answer) }
+
+func (s *survey) Listen(hear func([]byte)) error {
+	_, err := s.conn.Subscribe(s.subject+"news", func(m *nats.Msg) { hear(m.Data) })
+	return err
+}
+
+func (s *survey) Tell(news []byte) error {
+	if s.conn.isDown.Load() {
+		return s.conn.down()
+	}
+	return s.conn.Publish(s.subject+"news", news)
+}
+
+func (s *survey) ask(ctx context.Context, question string) (answers [][]byte, err error) {
 	replies, err := s.conn.SubscribeSync(s.subject + "answer." + rand.Text())
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = replies.Unsubscribe() }()
 	err = s.conn.watch(ctx, s.subject, func(ctx context.Context) error {
-		if err := s.conn.PublishRequest(s.subject+"ask", replies.Subject, nil); err != nil {
+		if err := s.conn.PublishRequest(s.subject+question, replies.Subject, nil); err != nil {
 			return err
 		}
 		answers, err = collect(ctx, replies)
@@ -94,9 +121,12 @@ func collect(ctx context.Context, replies *nats.Subscription) (answers [][]byte,
 		waiting, cancel := context.WithDeadline(ctx, start.Add(limit))
 		m, err := replies.NextMsgWithContext(waiting)
 		cancel()
-		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		switch over := errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil; {
+		case over && len(answers) == 0:
+			return nil, errNoAnswer
+		case over:
 			return answers, nil
-		} else if err != nil {
+		case err != nil:
 			return nil, err
 		}
 		switch id := m.Header.Get(answerHeader); {

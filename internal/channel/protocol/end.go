@@ -114,6 +114,14 @@ func (c *end) peerLost(err error) {
 	c.remove()
 }
 
+// silence returns how long the other node has not been heard, if its loss would stop this end.
+func (c *end) silence() time.Duration {
+	if c.peerNonce == 0 || c.state.Terminal() || !c.key.sink && c.role.delivered() {
+		return 0
+	}
+	return c.e.now - c.link.receivedAt
+}
+
 // abort fails the end, and reports err to the other as the cause.
 func (c *end) abort(err error) { c.stop(weir.Failed, err, abortedBy(err)) }
 

@@ -50,7 +50,7 @@ type Config struct {
 }
 
 // heartbeat is the longest gap between control frames to a node that shares a channel.
-func (c *Config) heartbeat() time.Duration { return c.Peer / 10 }
+func (c *Config) heartbeat() time.Duration { return min(c.Peer/10, channel.MaxHeartbeat) }
 
 // retry is the first wait before a report is repeated, and how long a sender idles before it
 // returns its credit.

@@ -57,7 +57,7 @@ type Receiver struct {
 func (c *Receiver) Status() channel.Status {
 	c.e.mu.Lock()
 	defer c.e.lendAndUnlock()
-	status := channel.Status{State: c.state, Err: c.err, Matched: c.peerAttached, Direct: c.isDirect(), Acked: int64(c.next)}
+	status := channel.Status{State: c.state, Err: c.err, Matched: c.peerAttached, Direct: c.isDirect(), Acked: int64(c.next), Silent: c.silence()}
 	if !c.state.Terminal() {
 		status.Held = int64(c.bytes - c.takenBytes)
 		status.Credit = int64(c.reserved) - status.Held

@@ -84,7 +84,7 @@ func (s *Sender) Status() channel.Status {
 	return channel.Status{
 		State: s.state, Err: s.err, Matched: s.peerAttached, Direct: s.isDirect(), Held: s.held.Load(),
 		Sent: int64(s.highest), Acked: int64(s.acked), Credit: int64(max(s.credit, used) - used), Resends: s.resends,
-		AwaitingAck: s.awaitingAck, AwaitingCredit: s.awaitingCredit,
+		AwaitingAck: s.awaitingAck, AwaitingCredit: s.awaitingCredit, Silent: s.silence(),
 	}
 }
 

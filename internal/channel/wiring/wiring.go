@@ -39,8 +39,8 @@ type Sink struct {
 	FlushInterval time.Duration
 	MaxPayload    int // of a frame
 	Logger        *slog.Logger
-	// Ended is called once, under the sink's lock, when it holds nothing any more.
-	Ended func(last weir.Stats)
+	// Ended is called once, under the sink's lock, when it holds nothing any more. err is nil if it has finished.
+	Ended func(last weir.Stats, err error)
 }
 
 // SinkOptions is what a sinks.Option sets.
@@ -71,8 +71,8 @@ type Source struct {
 	Order sorting.Order
 	// Timed says that rows are sorted or routed by the time column.
 	Timed bool
-	// Ended is called once, under the source's lock, when it holds nothing any more.
-	Ended func(last weir.Stats)
+	// Ended is called once, under the source's lock, when it holds nothing any more. err is nil if it has finished.
+	Ended func(last weir.Stats, err error)
 }
 
 // A Connect opens a source's end of a channel, and names its type. The end is a queue.Reader, a

@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/channel/naming"
 	"github.com/weir/weir/sinks"
 )
 
@@ -31,7 +32,7 @@ func (d definition) exchange(name string) broker.Exchange {
 		ex.Producers = append(ex.Producers, ProducerNode(name, i))
 	}
 	for i := range d.Partitions {
-		ex.Consumers = append(ex.Consumers, partitionNode(name, i))
+		ex.Consumers = append(ex.Consumers, naming.PartitionNode(name, i))
 	}
 	return ex
 }
@@ -40,8 +41,8 @@ var definitionSchema = arrow.NewSchema([]arrow.Field{{Name: "json", Type: arrowb
 
 func definitionExchange(name string, partition int) broker.Exchange {
 	return broker.Exchange{
-		Query: "definition", ID: fmt.Sprint(partition),
-		Producers: []string{ProducerNode(name, 0)}, Consumers: []string{partitionNode(name, partition)},
+		Query: naming.DefinitionQuery, ID: fmt.Sprint(partition),
+		Producers: []string{ProducerNode(name, 0)}, Consumers: []string{naming.PartitionNode(name, partition)},
 	}
 }
 

@@ -8,21 +8,19 @@ package live
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/channel/naming"
 	"github.com/weir/weir/internal/transfer/receiving"
 	"github.com/weir/weir/sinks"
 	"github.com/weir/weir/sources"
 )
 
 // ProducerNode returns the name of the node on which a producer runs.
-func ProducerNode(name string, i int) string { return fmt.Sprintf("%s-producer-%d", name, i) }
-
-func partitionNode(name string, i int) string { return fmt.Sprintf("%s-partition-%d", name, i) }
+func ProducerNode(name string, i int) string { return naming.ProducerNode(name, i) }
 
 // Sink returns a producer's sink, in the live exchange with the name and shape of plan. node is its [ProducerNode].
 func Sink(node *broker.Node, plan broker.Exchange, producer int, schema *arrow.Schema) (*sinks.Shuffle, error) {
@@ -51,7 +49,7 @@ type Reader struct {
 
 // NewReader connects. partition may be [receiving.All]. The caller closes the Reader.
 func NewReader(ctx context.Context, open Opener, name string, partition int) (*Reader, error) {
-	first, err := open(ctx, partitionNode(name, max(partition, 0)), 1)
+	first, err := open(ctx, naming.PartitionNode(name, max(partition, 0)), 1)
 	if err != nil {
 		return nil, err
 	}

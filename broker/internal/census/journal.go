@@ -1,0 +1,52 @@
+package census
+
+import "github.com/gammazero/deque"
+
+// A journal keeps the latest endings, up to a size. It is not safe for concurrent use.
+type journal struct {
+	limit, size int // in bytes
+	entries     map[endingID]Ending
+	order       deque.Deque[endingID] // oldest first; it may have some that were removed
+}
+
+type endingID struct {
+	run    string
+	serial int64
+}
+
+func (e Ending) id() endingID { return endingID{e.Run, e.Serial} }
+
+func (e Ending) size() int {
+	const fixed = 300 // the struct, and its places in the map and the queue
+	return fixed + len(e.Query) + len(e.Exchange) + len(e.Node) + len(e.Run) + len(e.Role) + len(e.Cause)
+}
+
+// put adds an ending, unless a later version of it is there. It returns those that had to go.
+func (j *journal) put(e Ending) (dropped []Ending) {
+	if j.entries == nil {
+		j.entries = map[endingID]Ending{}
+	}
+	if old, ok := j.entries[e.id()]; !ok {
+		j.order.PushBack(e.id())
+	} else if old.Ended.After(e.Ended) {
+		return nil
+	}
+	j.remove(e.id())
+	j.entries[e.id()], j.size = e, j.size+e.size()
+
+	for j.size > j.limit {
+		if oldest, ok := j.remove(j.order.PopFront()); ok {
+			dropped = append(dropped, oldest)
+		}
+	}
+	return dropped
+}
+
+func (j *journal) remove(id endingID) (Ending, bool) {
+	e, ok := j.entries[id]
+	if ok {
+		delete(j.entries, id)
+		j.size -= e.size()
+	}
+	return e, ok
+}
