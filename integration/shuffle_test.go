@@ -187,7 +187,7 @@ func TestMistakesGetOneLineAndLeaveNothing(t *testing.T) {
 		texts []string
 	}{
 		{"nope.csv", 1, []string{"nope.csv", "check the path"}},
-		{"whole", 1, []string{"folder"}},
+		{"*.parquet", 1, []string{"*.parquet", "no file to read"}},
 		{"a.csv --by key", 1, []string{`"key"`, `["k" "v"]`}},
 		{"escape.csv --by k", 1, []string{`\x1b[2Jk`}},
 		{"a.csv other.csv", 1, []string{"other.csv", `"w"`}},

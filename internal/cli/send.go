@@ -83,7 +83,7 @@ func (s *send) run(ctx context.Context, args []string) (err error) {
 
 	reading, stopReading := context.WithCancel(ctx)
 	defer stopReading()
-	s.input.csv.Prompt = true
+	s.input.options.Prompt = true
 	quiet := s.sayWaiting(func() string { return waitingForInput(paths) })
 	table, err := s.input.open(reading, paths, s.Streams)
 	if quiet(); err != nil {

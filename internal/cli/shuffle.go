@@ -6,11 +6,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/broker/embedded"
 	"github.com/weir/weir/internal/files"
@@ -35,15 +37,17 @@ func shuffleCommand(streams Streams) *cobra.Command {
 	s := &shuffle{Streams: streams, format: files.ArrowFile}
 	cmd := &cobra.Command{
 		Use:   "shuffle FILE... --out DIR",
-		Short: "Split CSV, Parquet or Arrow files into partitions",
-		Long: `Split CSV, Parquet or Arrow files into partitions, through an exchange in one process.
+		Short: "Split CSV, JSON Lines, Parquet or Arrow files into partitions",
+		Long: `Split CSV, JSON Lines, Parquet or Arrow files into partitions, through an exchange
+in one process. An input is a file, a folder, a pattern in quotes, or - for standard input.
 
-Each file is a producer. Producers and partitions take turns on two nodes, so some
-channels are local and the rest run over NATS JetStream, or --url. The files
-DIR/part-00000.arrow, ... appear only when all of them are complete.`,
+Each file is a producer, or shares one if there are over 16. Producers and partitions
+take turns on two nodes, so some channels are local and the rest run over NATS JetStream,
+or --url. The files DIR/part-00000.arrow, ... appear only when all of them are complete.`,
 		Example: `  weir shuffle sensors.csv --by device --partitions 4 --out out
   weir shuffle jan.arrow feb.arrow --by site,device --out out --force --json
-  gunzip -c big.csv.gz | weir shuffle - --out out --url nats://localhost:4222`,
+  weir shuffle 'logs/**/*.jsonl.gz' --by user --format parquet --out out
+  xzcat big.csv.xz | weir shuffle - --out out --url nats://localhost:4222`,
 		RunE: running(s.run),
 	}
 	flags := cmd.Flags()
@@ -70,6 +74,7 @@ func (s *shuffle) run(ctx context.Context, paths []string) error {
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
+	s.input.options.Output = s.out
 	table, err := s.input.open(ctx, paths, s.Streams)
 	if err != nil {
 		return err
@@ -121,7 +126,8 @@ func (s *shuffle) exchange(ctx context.Context, cancel context.CancelCauseFunc, 
 		defer s.sayIfStuck("the server", undelivered(nodes))()
 	}
 	ex.Query, ex.ID = "shuffle", "files"
-	for i := range table.Inputs {
+	shares := share(ex, table.Inputs)
+	for i := range shares {
 		ex.Producers = append(ex.Producers, nodes[i%2].Name())
 	}
 	for i := range s.routing.Partitions {
@@ -136,14 +142,16 @@ func (s *shuffle) exchange(ctx context.Context, cancel context.CancelCauseFunc, 
 			}
 		})
 	}
-	producers = make([]*sinks.Shuffle, len(table.Inputs))
-	for i, in := range table.Inputs {
+	producers = make([]*sinks.Shuffle, len(shares))
+	for i, inputs := range shares {
 		start(func() (err error) {
 			if producers[i], err = nodes[i%2].Sink(ex, i, s.routing.Schema(table.Schema())); err != nil {
 				return err
 			}
-			if err := sendFile(ctx, ex, producers[i], in); err != nil {
-				return err
+			for _, in := range inputs {
+				if err := sendFile(ctx, ex, producers[i], in); err != nil {
+					return err
+				}
 			}
 			return producers[i].Finish(ctx)
 		})
@@ -161,6 +169,17 @@ func (s *shuffle) exchange(ctx context.Context, cancel context.CancelCauseFunc, 
 		return nil, context.Cause(ctx)
 	}
 	return producers, nil
+}
+
+// share gives each producer its files. Memory grows with the producers, so many files take turns
+// on a few. Sorted ones cannot: they are merged, and so must all be read at once.
+func share(ex broker.Exchange, inputs []*files.Input) [][]*files.Input {
+	const mostProducers = 16
+	each := (len(inputs) + mostProducers - 1) / mostProducers
+	if ex.Order != arrowblock.Unsorted || len(ex.SortBy) > 0 {
+		each = 1
+	}
+	return slices.Collect(slices.Chunk(inputs, each))
 }
 
 // budget returns --memory, or its default.

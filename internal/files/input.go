@@ -3,194 +3,191 @@ package files
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
+	"runtime"
 	"sync/atomic"
 
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir/internal/columnar/arrowipc"
 	"github.com/weir/weir/internal/columnar/layout"
+	"github.com/weir/weir/internal/columnar/unify"
 	"github.com/weir/weir/internal/files/csvfile"
+	"github.com/weir/weir/internal/files/jsonl"
+	"github.com/weir/weir/internal/files/lines"
 	"github.com/weir/weir/internal/files/parquetfile"
 )
 
-// A Table is one or more input files with the same columns.
-type Table struct {
-	Inputs []*Input
-	read   atomic.Int64
-}
-
-// An Input is one file of a Table.
+// An Input is one file of a Table. Between Open and Each it keeps none of its content, unless it is a pipe.
 type Input struct {
-	Name   string
-	size   int64 // -1 for a pipe
-	close  func()
-	reader interface {
-		Schema() *arrow.Schema
-		Each(func(arrow.Record) error) error
-	}
+	Name string
+
+	table   *Table
+	root    string // the folder that the user named, or else the one that it lies in
+	info    fs.FileInfo
+	held    *os.File // a pipe, or standard input; nil for a file that has a path
+	isStdin bool
+	start   int64 // of a file that is standard input
+	begun   atomic.Bool
+
+	own  *arrow.Schema // as the file has it
+	path []pathColumn
+	each func(workers int, use func(arrow.Record) error) error
+
+	// Of text, whose columns are known only once all inputs have been sampled.
+	csv     *csvfile.Reader
+	json    *lines.Source
+	untyped func(column int) bool
 }
 
-// Open opens CSV, Parquet and Arrow IPC files, telling them apart by content. The
-// path "-" is stdin. Reading stops when ctx ends.
-func Open(ctx context.Context, paths []string, stdin *os.File, options csvfile.Options) (_ *Table, err error) {
-	t := new(Table)
-	defer func() {
-		if err != nil {
-			t.Close()
+func (in *Input) isPipe() bool { return !in.info.Mode().IsRegular() }
+
+func (in *Input) size() int64 { return in.info.Size() - in.start }
+
+// content reads the input from its start. For a pipe, it can be called only once.
+func (in *Input) content() (_ *bufio.Reader, compressed bool, err error) {
+	if !in.isPipe() {
+		return decompress(io.NewSectionReader(counter{in}, 0, math.MaxInt64))
+	}
+	if in.held == nil {
+		if in.held, err = os.Open(in.Name); err != nil {
+			return nil, false, reason(err)
 		}
-	}()
-	var csvs []*csvfile.Reader
-	for _, path := range paths {
-		in, file := &Input{Name: "standard input", close: func() {}}, stdin
-		if path != "-" {
-			if file, err = os.Open(path); err != nil {
-				return nil, fmt.Errorf("cannot read %s: %w; check the path", path, reason(err))
+	}
+	return decompress(interruptible(in.table.ctx, counter{in}))
+}
+
+// open tells the format, and reads the schema or a sample.
+func (in *Input) open() error {
+	content, compressed, err := in.content()
+	if err != nil {
+		return in.blame(err)
+	}
+	head := headOf(content)
+	switch indexed := arrowipc.IsFile(head) || parquetfile.IsFile(head); {
+	case indexed && compressed:
+		return in.blame(errors.New("a Parquet or Arrow file cannot be read from under gzip or zstd, as its index comes last; decompress it first"))
+	case arrowipc.IsFile(head) && in.isPipe():
+		return in.blame(errors.New("an Arrow file cannot be read from a pipe; name the file, or send an Arrow stream"))
+	case indexed && in.isPipe():
+		return in.blame(errors.New("a Parquet file cannot be read from a pipe, as its index comes last; save it, and name the file"))
+	case arrowipc.IsFile(head):
+		return in.openBatches(func(int) (batchReader, error) { return arrowipc.NewFileReader(counter{in}, in.size()) })
+	case indexed:
+		return in.openBatches(func(int) (batchReader, error) { return parquetfile.NewReader(counter{in}, in.size()) })
+	case arrowipc.IsStream(head) && in.isPipe():
+		stream, err := arrowipc.NewStreamReader(content)
+		return in.openBatches(func(int) (batchReader, error) { return stream, err })
+	case arrowipc.IsStream(head):
+		return in.openBatches(func(int) (batchReader, error) {
+			r, err := in.reread()
+			if err != nil {
+				return nil, err
 			}
-			in.Name, in.close = path, func() { _ = file.Close() }
-		}
-		t.Inputs = append(t.Inputs, in)
-		if err := t.open(ctx, in, file, max(csvfile.SampleBytes/len(paths), 1<<20), options); err != nil {
-			return nil, err
-		}
-		if csv, ok := in.reader.(*csvfile.Reader); ok {
-			csvs = append(csvs, csv)
-		}
+			return arrowipc.NewStreamReader(r)
+		})
+	default:
+		return in.openText(content, head)
 	}
-	if len(csvs) > 0 {
-		if err := csvfile.Agree(csvs, options); err != nil {
-			return nil, err
-		}
-	}
-	for _, in := range t.Inputs[1:] {
-		if err := layout.SameColumns(in.reader.Schema(), t.Schema()); err != nil {
-			return nil, fmt.Errorf("%s does not match %s: %w", in.Name, t.Inputs[0].Name, err)
-		}
-	}
-	return t, nil
 }
 
-// reason strips the operation and the path from an error of package os.
-func reason(err error) error {
-	if path := new(fs.PathError); errors.As(err, &path) {
-		return path.Err
+func (in *Input) reread() (io.Reader, error) {
+	content, _, err := in.content()
+	return content, err
+}
+
+func (in *Input) blame(err error) error { return fmt.Errorf("%s: %w", in.Name, err) }
+
+func (in *Input) openText(content io.Reader, head []byte) (err error) {
+	if err := refuseForeign(head); err != nil {
+		return in.blame(err)
 	}
+	text, _ := io.ReadAll(lines.Decode(bytes.NewReader(head))) // which cannot fail
+	source := lines.File(in.Name, in.reread)
+	if in.isPipe() {
+		source = lines.Pipe(in.Name, content, in.table.options.Prompt)
+	}
+	// A user who says how to read CSV knows better.
+	if options := in.table.options.CSV; jsonl.IsText(text) && options.Delimiter == 0 && options.SkipRows == 0 {
+		in.json = source
+		return nil
+	}
+	in.csv, err = csvfile.Sample(source, in.table.sampleSize(), in.table.options.CSV)
 	return err
 }
 
-func (t *Table) open(ctx context.Context, in *Input, file *os.File, sample int, options csvfile.Options) error {
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	} else if info.IsDir() {
-		return fmt.Errorf("%s is a folder; name the files in it", in.Name)
-	}
-	counted := counter{ctx, file, &t.read}
-	var stream io.Reader = counted
-	if in.size = info.Size(); !info.Mode().IsRegular() {
-		in.size, stream = -1, interruptible(ctx, stream)
-	}
-	var reader arrowReader
-	buffered := bufio.NewReaderSize(stream, 64<<10)
-	switch head := headOf(buffered); {
-	case arrowipc.IsFile(head) && in.size < 0:
-		err = errors.New("an Arrow file cannot be read from a pipe; name the file, or send an Arrow stream")
-	case arrowipc.IsFile(head):
-		t.read.Add(-int64(buffered.Buffered()))
-		reader, err = arrowipc.NewFileReader(counted, in.size)
-	case arrowipc.IsStream(head):
-		reader, err = arrowipc.NewStreamReader(buffered)
-	case parquetfile.IsFile(head) && in.size < 0:
-		err = errors.New("a Parquet file cannot be read from a pipe, as its index comes last; save it, and name the file")
-	case parquetfile.IsFile(head):
-		t.read.Add(-int64(buffered.Buffered()))
-		reader, err = parquetfile.NewReader(counted, in.size)
-	default:
-		options.Prompt = options.Prompt && in.size < 0
-		in.reader, err = csvfile.Sample(in.Name, buffered, sample, options)
-		return err
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", in.Name, err)
-	}
-	in.reader = arrowInput{in.Name, reader}
-	return nil
-}
-
-// headOf returns enough of a file to tell its format. It stops at a line's end, as
-// a pipe may have no more for now. An error comes again with the next read.
-func headOf(r *bufio.Reader) (head []byte) {
-	for n := 1; n <= len("ARROW1") && !bytes.HasSuffix(head, []byte("\n")); n++ {
-		head, _ = r.Peek(n)
-	}
-	return head
-}
-
-// Schema returns the columns.
-func (t *Table) Schema() *arrow.Schema { return t.Inputs[0].reader.Schema() }
-
-// Size returns the bytes of all files, or -1 if one is a pipe.
-func (t *Table) Size() int64 {
-	var size int64
-	for _, in := range t.Inputs {
-		if in.size < 0 {
-			return -1
-		}
-		size += in.size
-	}
-	return size
-}
-
-// Progress returns how many bytes have been read. It is safe to call at any time.
-func (t *Table) Progress() int64 { return t.read.Load() }
-
-// Notices says what a user should know about files that have been read.
-func (t *Table) Notices() (notices []string) {
-	for _, in := range t.Inputs {
-		if csv, ok := in.reader.(*csvfile.Reader); ok {
-			notices = append(notices, csv.Notices()...)
-		}
-	}
-	return notices
-}
-
-// Close closes the files.
-func (t *Table) Close() {
-	for _, in := range t.Inputs {
-		in.close()
-	}
-}
-
-// Each passes the file's rows to use, in batches that are valid during the call.
-func (in *Input) Each(use func(arrow.Record) error) error { return in.reader.Each(use) }
-
-// An arrowInput gives a reader of batches the methods of a CSV file.
-type arrowInput struct {
-	name string
-	arrowReader
-}
-
-type arrowReader interface {
+// A batchReader reads a format that has a schema.
+type batchReader interface {
 	Schema() *arrow.Schema
 	Read() (arrow.Record, error)
 }
 
-func (in arrowInput) Each(use func(arrow.Record) error) error {
-	for {
-		rec, err := in.Read()
+// openBatches calls open for the schema, and again for the rows.
+func (in *Input) openBatches(open func(workers int) (batchReader, error)) error {
+	first, err := open(1)
+	if err != nil {
+		return in.blame(err)
+	}
+	schema := first.Schema()
+	in.own = schema
+	in.each = func(workers int, use func(arrow.Record) error) error {
+		r, err := open(workers)
+		if err == nil && layout.SameColumns(r.Schema(), schema) != nil {
+			err = errReplaced
+		}
+		for err == nil {
+			var rec arrow.Record
+			if rec, err = r.Read(); err == nil {
+				failed := use(rec)
+				if rec.Release(); failed != nil {
+					return failed
+				}
+			}
+		}
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
-			return fmt.Errorf("%s: %w", in.name, err)
 		}
-		err = use(rec)
-		if rec.Release(); err != nil {
-			return err
+		return in.blame(err)
+	}
+	return nil
+}
+
+// declared returns the input's columns, where one that has shown no value suits any type.
+func (in *Input) declared() *arrow.Schema {
+	schema := in.withPath()
+	fields := schema.Fields()
+	for i := range in.own.NumFields() {
+		if in.untyped != nil && in.untyped(i) {
+			fields[i].Type = arrow.Null
 		}
 	}
+	return arrow.NewSchema(fields, new(schema.Metadata()))
+}
+
+// Each passes the file's rows to use in order, in batches of the table's schema that are valid
+// during the call. The inputs that are being read share the cores.
+func (in *Input) Each(use func(arrow.Record) error) error {
+	t, schema := in.table, in.withPath()
+	caster, err := unify.NewCaster(schema, t.schema, true)
+	if err != nil {
+		return t.mismatch(in, err)
+	}
+	in.begun.Store(true)
+	workers := max(1, runtime.GOMAXPROCS(0)/int(t.reading.Add(1)))
+	defer t.reading.Add(-1)
+	return in.each(workers, func(own arrow.Record) error {
+		whole := in.addPath(own, schema)
+		defer whole.Release()
+		rec, err := caster.Cast(whole)
+		if err != nil {
+			return t.mismatch(in, err)
+		}
+		defer rec.Release()
+		return use(rec)
+	})
 }

@@ -5,12 +5,11 @@ import (
 	"slices"
 
 	"github.com/apache/arrow/go/v15/arrow"
-	"github.com/apache/arrow/go/v15/arrow/array"
 	"github.com/apache/arrow/go/v15/arrow/ipc"
-	"github.com/apache/arrow/go/v15/arrow/memory"
 
 	"github.com/weir/weir/internal/columnar/arrowipc"
 	"github.com/weir/weir/internal/columnar/layout"
+	"github.com/weir/weir/internal/columnar/unify"
 )
 
 // A wideFile is an Arrow file with room in its dictionaries. A file has one for
@@ -18,18 +17,24 @@ import (
 // before anyone knows how many those are.
 type wideFile struct {
 	*arrowipc.FileWriter
-	schema *arrow.Schema
+	widen *unify.Caster
 }
 
 func newWideFile(w io.Writer, schema *arrow.Schema) (Writer, error) {
-	meta := schema.Metadata()
-	schema = arrow.NewSchema(widenFields(schema.Fields()), &meta)
-	file, err := arrowipc.NewFileWriter(w, schema)
-	return wideFile{file, schema}, err
+	wide := arrow.NewSchema(widenFields(schema.Fields()), new(schema.Metadata()))
+	widen, err := unify.NewCaster(schema, wide, false)
+	if err != nil {
+		return nil, err
+	}
+	file, err := arrowipc.NewFileWriter(w, wide)
+	return wideFile{file, widen}, err
 }
 
 func (f wideFile) Write(rec arrow.Record) error {
-	wide := widenRecord(rec, f.schema)
+	wide, err := f.widen.Cast(rec)
+	if err != nil {
+		return err
+	}
 	defer wide.Release()
 	return f.FileWriter.Write(wide)
 }
@@ -65,47 +70,4 @@ func widenType(dt arrow.DataType) arrow.DataType {
 		return dt
 	}
 	return layout.WithFields(dt, fields)
-}
-
-// widenRecord converts rec to a schema from widenFields. The caller releases the result.
-func widenRecord(rec arrow.Record, schema *arrow.Schema) arrow.Record {
-	columns := make([]arrow.Array, rec.NumCols())
-	for i, column := range rec.Columns() {
-		data := widenData(column.Data(), schema.Field(i).Type)
-		columns[i] = array.MakeFromData(data)
-		data.Release()
-		defer columns[i].Release()
-	}
-	return array.NewRecord(schema, columns, rec.NumRows())
-}
-
-func widenData(d arrow.ArrayData, dt arrow.DataType) arrow.ArrayData {
-	if arrow.TypeEqual(d.DataType(), dt) {
-		d.Retain() // a dictionary that stays the same object is not read again
-		return d
-	}
-	if wide, ok := dt.(*arrow.DictionaryType); ok {
-		return widenDictionary(d, wide)
-	}
-	children := make([]arrow.ArrayData, len(d.Children()))
-	for i, childType := range layout.Children(dt) {
-		children[i] = widenData(d.Children()[i], childType)
-		defer children[i].Release()
-	}
-	return array.NewData(dt, d.Len(), d.Buffers(), children, d.NullN(), d.Offset())
-}
-
-func widenDictionary(d arrow.ArrayData, wide *arrow.DictionaryType) arrow.ArrayData {
-	narrow, width := d.DataType().(*arrow.DictionaryType), wide.BitWidth()/8
-	from, to, mask := layout.Bytes(d, 1), make([]byte, (d.Offset()+d.Len())*width), layout.IndexMask(narrow)
-	for pos := d.Offset(); pos < d.Offset()+d.Len(); pos++ {
-		layout.PutInt(to, width, pos, layout.Int(from, narrow.BitWidth()/8, pos)&mask)
-	}
-	data := array.NewData(wide, d.Len(), []*memory.Buffer{d.Buffers()[0], memory.NewBufferBytes(to)}, nil, d.NullN(), d.Offset())
-	if values := layout.Values(d); values != nil {
-		values = widenData(values, wide.ValueType)
-		defer values.Release()
-		data.SetDictionary(values)
-	}
-	return data
 }

@@ -23,6 +23,37 @@ func SameColumns(got, want *arrow.Schema) error {
 	return nil
 }
 
+// typeKeys are the keys of a field's metadata that say what its values mean. Polars reads a value
+// that is not among an Enum's categories as null.
+var typeKeys = []struct{ key, meaning string }{
+	{ExtensionNameKey, "another extension type"}, {ExtensionDataKey, "another extension type"},
+	{"_PL_ENUM_VALUES", "other Enum categories"}, {"_PL_ENUM_VALUES2", "other Enum categories"},
+	{ParquetTypeKey, "another Parquet type"},
+}
+
+// ParquetTypeKey names a Parquet type that Arrow lacks, in the metadata of a field that was read from one.
+const ParquetTypeKey = "PARQUET:logical_type"
+
+// SameAnnotations returns nil if two fields have the same metadata where that is part of a type,
+// as do the fields inside them if their types are equal. Otherwise it returns a weir.ErrSchema.
+func SameAnnotations(got, want arrow.Field, column string) error {
+	for _, t := range typeKeys {
+		g, _ := got.Metadata.GetValue(t.key)
+		if w, _ := want.Metadata.GetValue(t.key); g != w {
+			return fmt.Errorf("%w: column %q has %s (%.60q, not %.60q)", weir.ErrSchema, column, t.meaning, g, w)
+		}
+	}
+	if nested, ok := got.Type.(arrow.NestedType); ok && arrow.TypeEqual(got.Type, want.Type) {
+		wanted := want.Type.(arrow.NestedType).Fields()
+		for i, field := range nested.Fields() {
+			if err := SameAnnotations(field, wanted[i], column); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func describe(f arrow.Field) string {
 	if f.Nullable {
 		return fmt.Sprintf("%q (%s)", f.Name, f.Type)

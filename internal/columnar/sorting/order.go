@@ -64,9 +64,13 @@ func Column(schema *arrow.Schema) (int, error) {
 	return i, nil
 }
 
-// SameColumns is [layout.SameColumns] that, if timed, also wants the same time column.
+// SameColumns is [layout.SameColumns] for two producers, of which one's schema will stand for both.
+// So it also wants the same annotations and, if timed, the same time column.
 func SameColumns(got, want *arrow.Schema, timed bool) error {
 	err := layout.SameColumns(got, want)
+	for i := 0; err == nil && i < got.NumFields(); i++ {
+		err = layout.SameAnnotations(got.Field(i), want.Field(i), got.Field(i).Name)
+	}
 	if err == nil && timed && arrowblock.TimeColumn(got) != arrowblock.TimeColumn(want) {
 		return fmt.Errorf("%w: it has another time column", weir.ErrSchema)
 	}

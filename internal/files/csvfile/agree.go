@@ -3,178 +3,155 @@ package csvfile
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/apache/arrow/go/v15/arrow"
-	"github.com/apache/arrow/go/v15/arrow/array"
-	"github.com/apache/arrow/go/v15/arrow/memory"
+
+	"github.com/weir/weir/internal/files/cells"
 )
 
-// A column says how one is read, in all files of a table.
+// A column says how one is read, in all the files of a table that have it.
 type column struct {
-	kind   kind
-	format format
-	forced bool // the kind was given, and not sampled
+	name    string // as the first of them spells it
+	kind    cells.Kind
+	format  cells.Format
+	forced  bool // the kind was given, and not sampled
+	untyped bool // the kind is text for want of any value
+	places  []place
 }
 
-// Agree gives the files of one table the same schema, which suits all samples.
-// Names are spelled as in the first file.
-func Agree(readers []*Reader, options Options) error {
-	first := readers[0]
-	header := first.scanner.header
-	for _, r := range readers[1:] {
-		if err := sameHeader(r.scanner, first.scanner); err != nil {
-			return err
-		}
-	}
-	given, err := givenKinds(header, options.Types)
-	if err != nil {
-		return err
-	}
+// A place is a column of one file.
+type place struct {
+	*Reader
+	index int
+}
 
-	columns, fields := make([]column, len(header)), make([]arrow.Field, len(header))
-	for i, name := range header {
-		c := &columns[i]
-		c.kind, c.forced = given[i]
-		if err := c.settle(i, readers, options); err != nil {
+func (p place) sample() *sample { return &p.samples[p.index] }
+
+// Agree gives the columns that the files of one table share the same names and types, which
+// suit all samples. types overrules the samples.
+func Agree(readers []*Reader, types map[string]cells.Kind, options Options) error {
+	columns := match(readers)
+	for _, name := range slices.Sorted(maps.Keys(types)) {
+		force(columns, name, types[name])
+	}
+	for _, c := range columns {
+		if err := c.settle(options); err != nil {
 			return err
 		}
-		fields[i] = arrow.Field{Name: name, Type: kinds[c.kind].dtype, Nullable: true}
 	}
-	schema := arrow.NewSchema(fields, nil)
 	for _, r := range readers {
-		r.columns, r.builder = columns, array.NewRecordBuilder(memory.DefaultAllocator, schema)
+		var fields []arrow.Field
+		for _, c := range r.columns {
+			fields = append(fields, arrow.Field{Name: c.name, Type: c.kind.Type(), Nullable: true})
+		}
+		r.schema = arrow.NewSchema(fields, nil)
 	}
 	return nil
 }
 
-// settle finds what the user has not said about column i.
-func (c *column) settle(i int, readers []*Reader, options Options) error {
-	var all, withComma guess
-	var dated, declaring *scanner // the first file with such dates, or with a type in its header
-	name, byUser := readers[0].scanner.header[i], c.forced
-	exported := false // by IoTDB
+// match gives each reader its columns, and returns them all. Names may differ in letter case and
+// spaces. Where one file has several alike, the exact name wins, and then the order.
+func match(readers []*Reader) (all []*column) {
+	alike := map[string][]*column{}
 	for _, r := range readers {
-		exported = exported || r.scanner.iotdb != nil
-		all.merge(r.guesses[i])
-		withComma.merge(r.withComma[i])
-		if dated == nil && all.dates != (dateClues{}) {
-			dated = r.scanner
-		}
-		if k, ok := r.scanner.declared[i]; ok && !byUser {
-			if declaring != nil && k != c.kind {
-				return fmt.Errorf("column %q is %s in %s, and %s in %s; choose with --type %s",
-					name, kinds[c.kind].name, declaring.name, kinds[k].name, r.scanner.name, typeFlag(name, kindText))
+		r.columns = make([]*column, len(r.header))
+		for _, exactly := range []bool{true, false} {
+			for i, name := range r.header {
+				known := alike[folded(name)]
+				free := slices.IndexFunc(known, func(c *column) bool {
+					return c.places[len(c.places)-1].Reader != r && (c.name == name || !exactly)
+				})
+				switch {
+				case r.columns[i] != nil, free < 0 && exactly:
+					continue
+				case free >= 0:
+					r.columns[i] = known[free]
+				default:
+					r.columns[i] = &column{name: name}
+					all, alike[folded(name)] = append(all, r.columns[i]), append(known, r.columns[i])
+				}
+				r.columns[i].places = append(r.columns[i].places, place{r, i})
 			}
-			declaring, c.kind, c.forced = r.scanner, k, true
 		}
 	}
-	c.format.decimalComma = options.DecimalComma
+	return all
+}
+
+// folded returns a name without what may differ between files: letter case and spaces.
+func folded(name string) string { return strings.ToLower(strings.Join(strings.Fields(name), "")) }
+
+// SameName reports whether two names differ at most in letter case and spaces.
+func SameName(a, b string) bool { return folded(a) == folded(b) }
+
+// force gives a kind to the columns with a name. An exact name wins over a like one.
+func force(columns []*column, name string, k cells.Kind) {
+	exact := slices.ContainsFunc(columns, func(c *column) bool { return c.name == name })
+	for _, c := range columns {
+		if c.name == name || !exact && SameName(c.name, name) {
+			c.kind, c.forced = k, true
+		}
+	}
+}
+
+// settle finds what the user has not said about a column.
+func (c *column) settle(options Options) error {
+	var all, withComma guess
+	var dated, declaring string // the first file with such dates, or with a type in its header
+	byUser, exported := c.forced, false
+	for _, p := range c.places {
+		exported = exported || p.exported
+		all.merge(p.sample().guess)
+		withComma.merge(p.sample().withComma)
+		if dated == "" && all.dates != (dateClues{}) {
+			dated = p.name
+		}
+		if k, ok := p.declared[p.index]; ok && !byUser {
+			if declaring != "" && k != c.kind {
+				return fmt.Errorf("column %q is %s in %s, and %s in %s; choose with %s", c.name, c.kind, declaring, k, p.name, cells.Text.Flag(c.name))
+			}
+			declaring, c.kind, c.forced = p.name, k, true
+		}
+	}
+	c.format = cells.Format{DecimalComma: options.DecimalComma, BareDates: c.forced}
 	if !c.forced {
-		c.kind = all.kind()
+		c.kind, c.untyped = all.kind(), all.values == 0
 	}
 	if !c.forced && exported && all.values > 0 && all.hex == all.values {
-		c.kind = kindBytes // an export would have quoted text
+		c.kind = cells.Bytes // an export would have quoted text
 	}
-	c.format.bareDates = c.forced
-	if !c.forced && c.kind == kindText && withComma.kind() == kindFloat {
-		r := readers[slices.IndexFunc(readers, func(r *Reader) bool { return r.guesses[i].values > 0 && r.guesses[i].kind() == kindText })]
-		return fmt.Errorf("%s: column %q has commas among its digits; pass --decimal-comma if they are decimal marks, or else --type %s",
-			r.scanner.name, name, typeFlag(name, kindText))
+	if !c.forced && c.kind == cells.Text && withComma.kind() == cells.Float {
+		p := c.places[slices.IndexFunc(c.places, func(p place) bool { return p.sample().guess.values > 0 && p.sample().guess.kind() == cells.Text })]
+		return fmt.Errorf("%s: column %q has commas among its digits; pass --decimal-comma if they are decimal marks, or else %s", p.name, c.name, cells.Text.Flag(c.name))
 	}
-	if !c.forced && c.kind == kindFloat {
-		if err := checkPoints(i, readers); err != nil {
-			return err
-		}
+	if !c.forced && c.kind == cells.Float {
+		return c.checkPoints()
 	}
-	if c.kind.isTime() {
+	if c.kind.IsTime() {
 		var err error
-		if c.format.order, err = all.dates.order(options.DateOrder); err != nil {
-			return fmt.Errorf("%s: column %q %w, or else --type %s", dated.name, name, err, typeFlag(name, kindText))
+		if c.format.Order, err = all.dates.order(options.DateOrder); err != nil {
+			return fmt.Errorf("%s: column %q %w, or else %s", dated, c.name, err, cells.Text.Flag(c.name))
 		}
 	}
 	return nil
 }
 
 // checkPoints refuses a column of numbers that may be a thousand times too small.
-func checkPoints(i int, readers []*Reader) error {
-	var doubted *Reader
-	for _, r := range readers {
-		if r.points[i].decimal {
+func (c *column) checkPoints() error {
+	var doubted place
+	for _, p := range c.places {
+		if p.sample().points.decimal {
 			return nil
-		} else if doubted == nil && r.points[i].doubtful != "" && r.scanner.comma == ';' {
-			doubted = r
+		} else if doubted.Reader == nil && p.sample().points.doubtful != "" && p.comma == ';' {
+			doubted = p
 		}
 	}
 	// Another column may show how the file writes its decimals.
-	if doubted == nil || doubted.showsDecimalPoints() {
+	showsDecimals := func(s sample) bool { return s.points.decimal && s.guess.kind() == cells.Float }
+	if doubted.Reader == nil || slices.ContainsFunc(doubted.samples, showsDecimals) {
 		return nil
 	}
-	name := doubted.scanner.header[i]
-	return fmt.Errorf("%s: column %q has numbers such as %q, where the point may mark thousands; pass --type %s if it is a decimal mark, or else --type %s",
-		doubted.scanner.name, name, doubted.points[i].doubtful, typeFlag(name, kindFloat), typeFlag(name, kindText))
-}
-
-func (r *Reader) showsDecimalPoints() bool {
-	for i, p := range r.points {
-		if p.decimal && r.guesses[i].kind() == kindFloat {
-			return true
-		}
-	}
-	return false
-}
-
-// sameName reports whether two names differ at most in letter case and spaces.
-func sameName(a, b string) bool {
-	return strings.EqualFold(strings.Join(strings.Fields(a), ""), strings.Join(strings.Fields(b), ""))
-}
-
-func sameHeader(s, first *scanner) error {
-	const fix = "give files with the same columns in the same order"
-	for i := range min(len(s.header), len(first.header)) {
-		if !sameName(s.header[i], first.header[i]) {
-			return fmt.Errorf("column %d is %q in %s, and %q in %s; %s", i+1, s.header[i], s.name, first.header[i], first.name, fix)
-		}
-	}
-	if len(s.header) < len(first.header) {
-		s, first = first, s
-	}
-	if n := len(first.header); n < len(s.header) {
-		return fmt.Errorf("column %d is %q in %s, and %s has no more; %s", n+1, s.header[n], s.name, first.name, fix)
-	}
-	return nil
-}
-
-// givenKinds finds the columns of [Options.Types]. An exact name wins over a like one.
-func givenKinds(header []string, types map[string]string) (map[int]kind, error) {
-	given := map[int]kind{}
-	for _, name := range slices.Sorted(maps.Keys(types)) {
-		k, err := kindNamed(types[name])
-		if err != nil {
-			return nil, err
-		}
-		exact, found := slices.Contains(header, name), false
-		for i, column := range header {
-			if column == name || !exact && sameName(column, name) {
-				given[i], found = k, true
-			}
-		}
-		if !found {
-			return nil, fmt.Errorf("--type names the column %q; choose from %q", name, header)
-		}
-	}
-	return given, nil
-}
-
-var plainWord = regexp.MustCompile(`^[\w.-]+$`)
-
-// typeFlag returns the value of --type, quoted if a shell needs that.
-func typeFlag(column string, k kind) string {
-	value := column + "=" + kinds[k].name
-	if !plainWord.MatchString(column) {
-		return fmt.Sprintf("%q", value)
-	}
-	return value
+	return fmt.Errorf("%s: column %q has numbers such as %q, where the point may mark thousands; pass %s if it is a decimal mark, or else %s",
+		doubted.name, c.name, doubted.sample().points.doubtful, cells.Float.Flag(c.name), cells.Text.Flag(c.name))
 }

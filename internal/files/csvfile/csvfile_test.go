@@ -13,7 +13,9 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/weir/weir/internal/files/cells"
 	"github.com/weir/weir/internal/files/csvfile"
+	"github.com/weir/weir/internal/files/lines"
 	"github.com/weir/weir/internal/testkit"
 )
 
@@ -21,9 +23,21 @@ func blankRows(notice string) bool { return strings.Contains(notice, "no value")
 
 // read spells out a file's columns and rows.
 func read(content string, sample int, options csvfile.Options) (string, error) {
-	r, err := csvfile.Sample("f.csv", strings.NewReader(content), sample, options)
+	return readAs(content, sample, nil, options)
+}
+
+func source(name, content string) *lines.Source {
+	return lines.File(name, func() (io.Reader, error) { return strings.NewReader(content), nil })
+}
+
+func readAs(content string, sample int, types map[string]string, options csvfile.Options) (string, error) {
+	kinds := map[string]cells.Kind{}
+	for column, name := range types {
+		kinds[column], _ = cells.Named(name)
+	}
+	r, err := csvfile.Sample(source("f.csv", content), sample, options)
 	if err == nil {
-		err = csvfile.Agree([]*csvfile.Reader{r}, options)
+		err = csvfile.Agree([]*csvfile.Reader{r}, kinds, options)
 	}
 	if err != nil {
 		return "", err
@@ -32,7 +46,7 @@ func read(content string, sample int, options csvfile.Options) (string, error) {
 	for _, f := range r.Schema().Fields() {
 		parts = append(parts, fmt.Sprintf("%s:%s", f.Name, f.Type))
 	}
-	err = r.Each(func(rec arrow.Record) error {
+	err = r.Each(2, func(rec arrow.Record) error {
 		parts = append(parts, testkit.Rows(rec)...)
 		return nil
 	})
@@ -41,16 +55,20 @@ func read(content string, sample int, options csvfile.Options) (string, error) {
 
 func TestTypesComeFromEveryRowOfTheSample(t *testing.T) {
 	for cells, want := range map[string]string{
-		"1 2 NA":                                "int64 1 2 null",
-		"1 2 2.5 1e3":                           "float64 1 2 2.5 1000",
-		"TRUE false NA":                         "bool true false null",
-		"kg 1 2 3 4 5":                          `utf8 kg 1 2 3 4 5 f.csv: column "c" is text and not int64, because of "kg" on line 2`,
-		"ZA NA":                                 "utf8 ZA NA",
-		"1 007":                                 "utf8 1 007",
-		"+4420 +331":                            "utf8 +4420 +331",
-		"9007199254740993 -1":                   "int64 9007199254740993 -1",
-		"9007199254740993 0.5":                  "utf8 9007199254740993 0.5",
-		"99999999999999999999":                  "utf8 99999999999999999999",
+		"1 2 NA":               "int64 1 2 null",
+		"1 2 2.5 1e3":          "float64 1 2 2.5 1000",
+		"TRUE false NA":        "bool true false null",
+		"kg 1 2 3 4 5":         `utf8 kg 1 2 3 4 5 f.csv: column "c" is text and not int64, because of "kg" on line 2`,
+		"ZA NA":                "utf8 ZA NA",
+		"1 007":                "utf8 1 007",
+		"+4420 +331":           "utf8 +4420 +331",
+		"9007199254740993 -1":  "int64 9007199254740993 -1",
+		"9007199254740993 0.5": "utf8 9007199254740993 0.5",
+		"99999999999999999999": "utf8 99999999999999999999",
+		"0.10000000000000001 1.500000000000000000e+00 5e-324": "float64 0.1 1.5 5e-324",
+		"1e-400":                                `utf8 1e-400 f.csv: column "c" is text and not float64, because of "1e-400" on line 2, which has more digits than that holds; pass --type c=float64 to round it`,
+		"1.5 12345678901234567.89":              `utf8 1.5 12345678901234567.89 f.csv: column "c" is text and not float64, because of "12345678901234567.89" on line 3, which has more digits than that holds; pass --type c=float64 to round it`,
+		"2024-01-02T03:04:05.1234567891":        "utf8 2024-01-02T03:04:05.1234567891",
 		"0x10 1_000":                            "utf8 0x10 1_000",
 		"1949-01-31 2020/2/3":                   "date32 1949-01-31 2020-02-03",
 		"01/02/2024 13/02/2024":                 "date32 2024-02-01 2024-02-13",
@@ -75,6 +93,7 @@ func TestFilesAsPeopleSaveThemReadAlike(t *testing.T) {
 		"\uFEFF" + clean: {},
 		testkit.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)): {},
 		"name,n\r\né,1.5\r\nb,":             {},
+		"name,n\ré,1.5\rb,\r":               {},
 		"name;n\né;1.5\nb;\n":               {},
 		"name\tn\né\t1.5\nb\t\n":            {},
 		"sep=:\nname:n\né:1.5\nb:\n":        {},
@@ -107,8 +126,8 @@ func TestWhatCannotBeReadNamesItsCause(t *testing.T) {
 		"a\n13/02/24\n":               "two digits; pass --date-order",
 		"a\n13/2/2024\n2/13/2024":     `the day first in "13/2/2024" and the month first in "2/13/2024"`,
 		"Time,s(INT32)\n1,3000000000": `line 2: "3000000000" does not fit column "s", which is int32; pass --type s=int64`,
-		"a,b\r\"x\",2\r":              "CR alone",
-		"a,b\r1,2\r":                  "CR alone",
+		"Item;Weight, kg\nbolt;1,5":   `either "," or ";" may separate its cells; choose with --delimiter`,
+		"a;b, c, d\nx;1, 2, 3":        "--delimiter",
 	} {
 		if got, err := read(content, 1<<20, csvfile.Options{}); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%q: got %q, %v; want %q", content, got, err, want)
@@ -123,7 +142,7 @@ func TestAValueAfterTheSampleNamesTheFlagThatFits(t *testing.T) {
 		if want := fmt.Sprintf(`f.csv, line 100002: %q does not fit column "my n", which is int64; pass --type "my n=%s"`, cell, fix); fmt.Sprint(err) != want {
 			t.Errorf("got %v\nwant %s", err, want)
 		}
-		if got, err := read(content, 100000, csvfile.Options{Types: map[string]string{"my n": fix}}); !strings.HasSuffix(got, " 1 "+cell) {
+		if got, err := readAs(content, 100000, map[string]string{"my n": fix}, csvfile.Options{}); !strings.HasSuffix(got, " 1 "+cell) {
 			t.Errorf("with %s it ends in %q, %v", fix, got[max(0, len(got)-20):], err)
 		}
 	}
@@ -140,11 +159,11 @@ func TestRowsFromASlowPipeGoOnAsTheyCome(t *testing.T) {
 			}
 			in.CloseWithError(io.ErrNoProgress)
 		}()
-		start, options := time.Now(), csvfile.Options{Prompt: true}
-		r := testkit.Must(csvfile.Sample("pipe", out, 1<<20, options))
-		testkit.Check(t, csvfile.Agree([]*csvfile.Reader{r}, options))
+		start, options := time.Now(), csvfile.Options{}
+		r := testkit.Must(csvfile.Sample(lines.Pipe("pipe", out, true), 1<<20, options))
+		testkit.Check(t, csvfile.Agree([]*csvfile.Reader{r}, nil, options))
 		var got []string
-		err := r.Each(func(rec arrow.Record) error {
+		err := r.Each(2, func(rec arrow.Record) error {
 			got = append(got, fmt.Sprint(testkit.Rows(rec), time.Since(start)))
 			return nil
 		})
@@ -152,4 +171,53 @@ func TestRowsFromASlowPipeGoOnAsTheyCome(t *testing.T) {
 			t.Errorf("got %q, %v; want %q", got, err, want)
 		}
 	})
+}
+
+func TestANumberAfterTheSampleIsNotRoundedUnlessAskedFor(t *testing.T) {
+	content := "n\n" + strings.Repeat("1.5\n", 100) + "12345678901234567.89"
+	if _, err := read(content, 100, csvfile.Options{}); !strings.Contains(fmt.Sprint(err), "--type n=text to keep all its digits, or --type n=float64 to round it") {
+		t.Errorf("got %v", err)
+	}
+	if got, err := readAs(content, 100, map[string]string{"n": "float64"}, csvfile.Options{}); !strings.HasSuffix(got, " 1.2345678901234568e+16") {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestEmptyLinesAreCountedWhereTheyMayBeNulls(t *testing.T) {
+	for content, want := range map[string]string{"n\n1\n\n3\n": "1", "n\r\n\r\n1\r\n\"\"\r\n\r\n": "3", "n\n\"a\n\nb\"\n": "", "n,m\n1,2\n\n3,4\n": ""} {
+		r := testkit.Must(csvfile.Sample(source("f.csv", content), 1<<20, csvfile.Options{}))
+		testkit.Check(t, csvfile.Agree([]*csvfile.Reader{r}, nil, csvfile.Options{}))
+		testkit.Check(t, r.Each(1, func(arrow.Record) error { return nil }))
+		if got := strings.TrimPrefix(strings.Join(r.Notices(), ""), "f.csv: rows with no value in any cell were left out: "); got != want {
+			t.Errorf("%q: got %q, want %q", content, got, want)
+		}
+	}
+}
+
+func TestLineEndsInsideQuotesAreKept(t *testing.T) {
+	for _, end := range []string{"\n", "\r\n", "\r"} {
+		content := "a,b" + end + end + "\"x\r\ny\nz\",\"\r\r\n\"" + end
+		if got, err := read(content, 1<<20, csvfile.Options{}); got != "a:utf8 b:utf8 x\r\ny\nz|\r\r\n" {
+			t.Errorf("%q: got %q, %v", content, got, err)
+		}
+	}
+}
+
+func TestRowsKeepTheirOrderAndLinesOverManyChunks(t *testing.T) {
+	var content, want strings.Builder
+	content.WriteString("Title\nn,s\n")
+	want.WriteString("n:int64 s:utf8")
+	const rows = 60_000
+	for i := range rows {
+		fmt.Fprintf(&content, "%d,\"line\n\"\"%d\"\"\n,\"\n", i, i)
+		fmt.Fprintf(&want, " %d|line\n\"%d\"\n,", i, i)
+	}
+	if got, err := read(content.String(), 1000, csvfile.Options{SkipRows: 1}); got != want.String() {
+		t.Errorf("got %d other bytes, and %v", len(got), err)
+	}
+	for last, why := range map[string]string{"x,y\n": "does not fit", "1,5\" pipe\n2,b\n": "bare"} {
+		if _, err := read(content.String()+last, 1000, csvfile.Options{SkipRows: 1}); !strings.Contains(fmt.Sprint(err), fmt.Sprint("line ", 3*rows+3)) || !strings.Contains(err.Error(), why) {
+			t.Errorf("%q: got %v", last, err)
+		}
+	}
 }

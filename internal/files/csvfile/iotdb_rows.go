@@ -13,9 +13,10 @@ import (
 // row is always one line. Text has a quote at each end, and those within it are left
 // as they are. Only text that begins with "root." may lack the two quotes.
 type iotdbRows struct {
-	lines  *bufio.Reader
-	line   int // the number of the last one read; the header is 1
-	offset int64
+	lines      *bufio.Reader
+	line       int // the number of the last one read
+	offset     int64
+	pastHeader bool
 	// Of the last row: its cells as written, their values, and whether each had quotes.
 	written, cells []string
 	quoted         []bool
@@ -42,6 +43,7 @@ func (r *iotdbRows) Read() ([]string, error) {
 		}
 		r.cells, r.quoted = append(r.cells, value), append(r.quoted, quoted)
 	}
+	r.pastHeader = true
 	return r.cells, nil
 }
 
@@ -87,7 +89,7 @@ func (r *iotdbRows) unwrap(cell string) (value string, quoted bool, err error) {
 		cell = cell[1 : len(cell)-1]
 	case !strings.ContainsAny(cell, `"\`):
 		return cell, false, nil
-	case r.line > 1 && !isSeriesPath(cell): // the names of the header never have quotes around them
+	case r.pastHeader && !isSeriesPath(cell): // the names of the header never have quotes around them
 		return "", false, errNotQuoted
 	}
 	value, err = unescape(cell)

@@ -15,6 +15,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir/internal/files/csvfile"
+	"github.com/weir/weir/internal/files/lines"
 	"github.com/weir/weir/internal/testkit"
 )
 
@@ -23,7 +24,10 @@ func export(lines ...string) string { return strings.Join(lines, "\r\n") + "\r\n
 
 // readOrError gives the error's text in place of the rows.
 func readOrError(content string, sample int, options csvfile.Options) string {
-	got, err := read(content, sample, options)
+	return orError(read(content, sample, options))
+}
+
+func orError(got string, err error) string {
 	if err != nil {
 		return err.Error()
 	}
@@ -93,7 +97,7 @@ func TestEveryTypeThatIoTDBExportsIsRead(t *testing.T) {
 			want:    "Time:int64 Device:utf8 d:int64 e:date32 b:binary 1|root.a|20240229|2024-02-29|AA==",
 		},
 	} {
-		if got := readOrError(c.content, 1<<20, csvfile.Options{Types: c.types}); got != c.want {
+		if got := orError(readAs(c.content, 1<<20, c.types, csvfile.Options{})); got != c.want {
 			t.Errorf("%s:\n got %q\nwant %q", c.name, got, c.want)
 		}
 	}
@@ -105,12 +109,12 @@ func TestOtherFilesAreNotTakenForExportsOfIoTDB(t *testing.T) {
 		export("Time,root.a.t(TEXT)", `1,"a,b"`, `2,"C:\new, ""x"""`): `1|a,b 2|C:\new, "x"`,
 		export("Time,root.a.t", `1,"a""b"`, "2,plain"):                `1|a"b 2|plain`,
 		export("Time,root.a.t", `1,C:\new`):                           `1|C:\new`,
-		export("Time,root.a.t", `1,"a`, `""b""`, `c"`):                "1|a\n\"b\"\nc",
+		export("Time,root.a.t", `1,"a`, `""b""`, `c"`):                "1|a\r\n\"b\"\r\nc",
 		export(`"Time","root.a.n"`, `1,"2"`):                          "root.a.n:int64 1|2",
 		export("Time,root.a.n", `"1","2"`):                            "root.a.n:int64 1|2",
 		"Time,root.a.t\n1,\"{\"\"a\"\":1}\"\n2,\" \\n\"\n":            `1|{"a":1} 2| \n`,
 		export("Time,root.a.t,root.a.n", `1,"[""a"",""b""]",`):        `1|["a","b"]|null`,
-		export("Time,root.a.t", `1,"say ""hi""`, `twice"`):            "1|say \"hi\"\ntwice",
+		export("Time,root.a.t", `1,"say ""hi""`, `twice"`):            "1|say \"hi\"\r\ntwice",
 		export("Time, Device, n(INT32)", "1, root.a, 2"):              "1|root.a|2",
 		export("Time;root.a.t", `1;a\,b`):                             `1|a\,b f.csv, line 2: \, was read as it stands, because the file is not as IoTDB exports it`,
 		// Nothing to do with IoTDB.
@@ -196,11 +200,11 @@ func TestTellingTheQuotingOfASlowPipeTakesNoLongerThanItsSample(t *testing.T) {
 			testkit.Must(io.WriteString(in, ",c\"\r\n"))
 			testkit.Must(0, in.Close())
 		}()
-		start, options := time.Now(), csvfile.Options{Prompt: true}
-		r := testkit.Must(csvfile.Sample("pipe", out, 1<<20, options))
-		testkit.Check(t, csvfile.Agree([]*csvfile.Reader{r}, options))
+		start, options := time.Now(), csvfile.Options{}
+		r := testkit.Must(csvfile.Sample(lines.Pipe("pipe", out, true), 1<<20, options))
+		testkit.Check(t, csvfile.Agree([]*csvfile.Reader{r}, nil, options))
 		var got []string
-		testkit.Check(t, r.Each(func(rec arrow.Record) error {
+		testkit.Check(t, r.Each(2, func(rec arrow.Record) error {
 			got = append(got, fmt.Sprint(testkit.Rows(rec), time.Since(start)))
 			return nil
 		}))

@@ -1,7 +1,6 @@
 package csvfile
 
 import (
-	"cmp"
 	"errors"
 	"io"
 	"regexp"
@@ -9,6 +8,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/weir/weir/internal/files/lines"
 )
 
 // A Quoting says how a file keeps commas, quotes and line ends within a cell. It is a flag's value.
@@ -37,12 +38,9 @@ func (q *Quoting) Set(name string) error {
 // detectQuoting reads up to about size bytes of a file, to tell an export of IoTDB from
 // other CSV. The header is not enough: it stays when a spreadsheet or Weir saves the rows
 // again, and that of the table model could be anyone's.
-//
-// It returns errEnough, with the answer, if the time for the sample ran out.
-func detectQuoting(name string, r io.Reader, size int, options Options, slow *pipe) (Quoting, error) {
-	defer slow.forget()
+func detectQuoting(source *lines.Source, size int, options Options) (Quoting, error) {
 	options.Quoting = IoTDB
-	s, err := newScanner(name, r, options)
+	s, err := scanStart(source, options)
 	if err != nil || !strings.EqualFold(s.header[0], "Time") {
 		return Standard, nil // and an error that is not about quoting comes again
 	}
@@ -53,11 +51,8 @@ func detectQuoting(name string, r io.Reader, size int, options Options, slow *pi
 	clues := quotingClues{crlf: s.crlf}
 	clues.onlyIoTDB = slices.ContainsFunc(s.iotdb.written, hasEscapedComma)
 	for rows := 0; !clues.onlyIoTDB && s.iotdb.offset < int64(size); rows++ {
-		if rows == 1 {
-			slow.after(sampleFor, func() error { return errEnough })
-		}
 		_, err = s.read()
-		if errors.Is(err, io.EOF) || errors.Is(err, errEnough) {
+		if errors.Is(err, io.EOF) || errors.Is(err, lines.ErrLate) {
 			break
 		}
 		if s.failed != nil {
@@ -68,13 +63,13 @@ func detectQuoting(name string, r io.Reader, size int, options Options, slow *pi
 			return Standard, nil
 		}
 		if rows == 0 {
+			source.Hurry()
 			clues.treeHeader = s.hasTreeHeader(s.iotdb.cells)
 			clues.tableTime = s.header[0] == "time" && exportedTime.MatchString(s.iotdb.cells[0])
 		}
 		clues.add(s)
 	}
-	quoting, doubt := clues.verdict()
-	return quoting, cmp.Or(doubt, s.failed)
+	return clues.verdict()
 }
 
 // exportedTime matches the export tool's default, which always has a fraction and a zone.
@@ -133,13 +128,13 @@ func (c *quotingClues) verdict() (Quoting, error) {
 // quotingNotice speaks of a file that is like an export of IoTDB, and has been through
 // other hands. Its quoting was then a guess. The notice is empty for any other file.
 func (r *Reader) quotingNotice() string {
-	switch s := r.scanner; {
+	switch {
 	case !r.detected:
 		return ""
-	case s.iotdb != nil && !s.crlf:
-		return s.name + ": quotes and backslashes were read as IoTDB exports them; if they are not, pass --quoting standard"
-	case s.iotdb == nil && r.keptEscape != "":
-		return s.name + ", " + r.keptEscape + `: \, was read as it stands, because the file is not as IoTDB exports it`
+	case r.exported && !r.crlf:
+		return r.name + ": quotes and backslashes were read as IoTDB exports them; if they are not, pass --quoting standard"
+	case !r.exported && r.keptEscape != "":
+		return r.name + ", " + r.keptEscape + `: \, was read as it stands, because the file is not as IoTDB exports it`
 	default:
 		return ""
 	}

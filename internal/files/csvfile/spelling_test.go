@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weir/weir/internal/files/cells"
 	"github.com/weir/weir/internal/files/csvfile"
 	"github.com/weir/weir/internal/testkit"
 )
@@ -37,13 +38,13 @@ func TestTheOrderOfDayAndMonthIsNeverGuessed(t *testing.T) {
 	late := strings.Repeat("13/02/2024\n", 20000) + "02/14/2024"
 	for _, c := range []struct {
 		cells string
-		order csvfile.DateOrder
+		order cells.DateOrder
 		want  string
 	}{
-		{"01/02/2024", csvfile.DayFirst, "2024-02-01"},
-		{"01/02/2024", csvfile.MonthFirst, "2024-01-02"},
-		{"01/02/99\n3-Feb-24", csvfile.DayFirst, "1999-02-01 2024-02-03"},
-		{"13/02/2024", csvfile.MonthFirst, `"13/02/2024", which is not mdy`},
+		{"01/02/2024", cells.DayFirst, "2024-02-01"},
+		{"01/02/2024", cells.MonthFirst, "2024-01-02"},
+		{"01/02/99\n3-Feb-24", cells.DayFirst, "1999-02-01 2024-02-03"},
+		{"13/02/2024", cells.MonthFirst, `"13/02/2024", which is not mdy`},
 		{late, "", `line 20002: "02/14/2024" is not spelled like the earlier dates of column "c"; pass --date-order`},
 		{strings.Repeat("2024-02-13\n", 20000) + "01/02/2024", "", "line 20002"},
 	} {
@@ -65,7 +66,7 @@ func TestAnIoTDBHeaderGivesTheTypes(t *testing.T) {
 	if got, err := read(content, 1<<20, csvfile.Options{}); got != want {
 		t.Errorf("got %q, %v", got, err)
 	}
-	if got, err := read(content, 1<<20, csvfile.Options{Types: map[string]string{"ROOT.a.i": "text"}}); !strings.Contains(got, "root.a.i:utf8") {
+	if got, err := readAs(content, 1<<20, map[string]string{"ROOT.a.i": "text"}, csvfile.Options{}); !strings.Contains(got, "root.a.i:utf8") {
 		t.Errorf("with --type: got %q, %v", got, err)
 	}
 }
@@ -73,17 +74,17 @@ func TestAnIoTDBHeaderGivesTheTypes(t *testing.T) {
 func TestFilesAgreeOrTheErrorSaysWhereTheyDiffer(t *testing.T) {
 	for second, want := range map[string]string{
 		" TIME ;siteName;n\n13/02/2024;y;2.5":     "[Time:date32 Site name:utf8 n:float64]",
-		"Time,n,Site name\n13/02/2024,2,y":        `column 2 is "n" in 1.csv, and "Site name" in 0.csv`,
-		"Time,Site name\n13/02/2024,y":            `column 3 is "n" in 0.csv, and 1.csv has no more`,
+		"Time,n,Site name\n13/02/2024,2,y":        "[Time:date32 n:int64 Site name:utf8]",
+		"Time,Site name\n13/02/2024,y":            "[Time:date32 Site name:utf8]",
 		"Time;Site name;n\n13/02/2024;y;2,5":      `1.csv: column "n" has commas`,
 		"Time,Site name(INT32),n\n13/02/2024,1,2": `column "Site name" is text in 0.csv, and int32 in 1.csv`,
 	} {
 		var readers []*csvfile.Reader
 		for i, content := range []string{"Time,Site name(TEXT),n\n01/02/2024,x,1", second} {
-			readers = append(readers, testkit.Must(csvfile.Sample(fmt.Sprint(i, ".csv"), strings.NewReader(content), 1<<20, csvfile.Options{})))
+			readers = append(readers, testkit.Must(csvfile.Sample(source(fmt.Sprint(i, ".csv"), content), 1<<20, csvfile.Options{})))
 		}
 		var got []string
-		if err := csvfile.Agree(readers, csvfile.Options{}); err != nil {
+		if err := csvfile.Agree(readers, nil, csvfile.Options{}); err != nil {
 			got = append(got, err.Error())
 		} else {
 			for _, f := range readers[1].Schema().Fields() {
