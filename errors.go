@@ -45,10 +45,14 @@ var (
 var (
 	// ErrNotFound means that a stored exchange does not exist, or no longer does.
 	ErrNotFound = errors.New("no such stored exchange")
-	// ErrSuperseded means that another attempt of the same producer committed.
+	// ErrSuperseded means that another attempt of the same producer committed or, in a
+	// continuous exchange, that a later run of it has begun.
 	ErrSuperseded = errors.New("another attempt of this producer has committed")
 	// ErrStoreFull means that the store has no room. Nothing was evicted.
 	ErrStoreFull = errors.New("the store is full")
+	// ErrTrimmed means that a continuous exchange no longer has rows that a reader has yet
+	// to read. The error says how many.
+	ErrTrimmed = errors.New("rows were trimmed before they were read")
 )
 
 // Errors of the program or its configuration. Running it again will not help.

@@ -35,10 +35,14 @@ type Info struct {
 	// Copies is how many of the Exchange's Replicas are up and current, as far as the
 	// store can tell.
 	Copies int
-	// Rows has the committed rows of each partition.
+	// Rows has the committed rows of each partition: in a continuous exchange, those that it retains.
 	Rows []int64
 	// Pending has the producers that have not committed. With none, the exchange is complete.
 	Pending []int
+	// A continuous exchange has, in the place of Pending, each producer's last commit, and
+	// its named readers by name and partition.
+	Commits []Commit
+	Readers []NamedReader
 	// Err, in what [Node.List] returns, says why the exchange cannot be read. Only
 	// the Name of its Exchange is then set.
 	Err error
@@ -69,7 +73,7 @@ func (n *Node) Lookup(ctx context.Context, name string) (info Info, err error) {
 }
 
 // List describes all stored exchanges, by name, also those that cannot be read. Like
-// every use of the store, it deletes those that it finds expired.
+// every use of the store, it deletes those that it finds expired. Like Lookup, it trims continuous ones.
 func (n *Node) List(ctx context.Context) ([]Info, error) {
 	store, err := n.store("")
 	if err != nil {
@@ -117,9 +121,16 @@ func describe(x stored.Summary) (info Info, err error) {
 		Exchange: Exchange{
 			Query: x.Query, ID: x.ID, Producers: make([]string, x.Producers), Consumers: make([]string, x.Partitions),
 			Order: arrowblock.Order(x.Order), SortBy: x.SortBy, Open: x.Producers == 0, Stored: true, Replicas: x.Volume.Replicas,
+			Continuous: x.Continuous, RetainFor: x.RetainFor, RetainBytes: x.RetainBytes,
 		},
 		Start: sources.Cursor(start), Created: x.Created, Expires: x.Expires,
 		Bytes: x.Volume.Bytes, Copies: x.Volume.Replicas - x.Volume.Missing, Rows: x.Rows, Pending: x.Pending,
+	}
+	for _, commit := range x.Commits {
+		info.Commits = append(info.Commits, Commit(commit))
+	}
+	for _, reader := range x.Readers {
+		info.Readers = append(info.Readers, NamedReader(reader))
 	}
 	if !x.Expires.IsZero() {
 		info.Exchange.TTL = x.Expires.Sub(x.Created)

@@ -22,7 +22,7 @@ const localType = "local"
 // is open. Its blocks have the given columns. The caller closes it.
 //
 // In a stored exchange the sink is one attempt, and has finished once the store
-// has all its rows and its commit.
+// has all its rows and its commit. In a continuous one it is the producer's latest run.
 func (n *Node) Sink(ex Exchange, producer int, schema *arrow.Schema, options ...sinks.Option) (*sinks.Shuffle, error) {
 	if schema == nil {
 		return nil, ex.wrap(errors.New("a sink needs a schema"))
@@ -69,7 +69,8 @@ func (n *Node) openSink(p plan, producer int, schema *arrow.Schema, options []si
 // caller closes it.
 //
 // In a stored exchange it waits for each producer to commit, and checks what it
-// reads against the commit.
+// reads against the commit. In a continuous one it ends at what was committed when it
+// was first read, unless it is to [Follow].
 func (n *Node) Source(ex Exchange, partition int, options ...SourceOption) (*sources.Source, error) {
 	width, share := len(ex.Producers), n.config.EndShare
 	if ex.order().IsSorted() {
@@ -102,6 +103,7 @@ func (n *Node) Sources(ex Exchange, partition int, options ...SourceOption) ([]*
 
 // openSources makes the sources of a partition, each over width producers.
 func (n *Node) openSources(ex Exchange, partition, width int, share float64, options []SourceOption) ([]*sources.Source, error) {
+	ex = ex.normal()
 	id := endID{ex.Query, ex.ID, weir.RoleSource, partition, ex.Stored}
 	p, err := n.plans.check(ex)
 	if err != nil {
@@ -160,7 +162,10 @@ func (n *Node) checkEnd(ex Exchange, id endID) error {
 	case n.closed:
 		return n.errClosed()
 	case ex.Stored:
-		_, err := n.store(ex.Via)
+		store, err := n.store(ex.Via)
+		if err == nil && ex.Continuous {
+			err = store.CheckContinuous()
+		}
 		return ex.wrap(err)
 	case n.config.Name == "":
 		return ex.wrap(errors.New("a node with no name takes part only in stored exchanges"))

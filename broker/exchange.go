@@ -24,7 +24,9 @@ const MaxPartitions = 1 << 16
 
 const (
 	maxStoredPartitions = 1 << 14 // a commit lists them all, in one message
-	maxName             = 1024
+	// Each commit of a continuous exchange lists its partitions, and each cursor its producers.
+	maxContinuousPartitions, maxContinuousProducers = 1 << 12, 1 << 8
+	maxName                                         = 1024
 )
 
 // An Exchange joins every producer to every partition. It is plain data: a
@@ -88,6 +90,15 @@ type Exchange struct {
 	// Replicas is how many servers hold a stored exchange. It defaults to three in
 	// a cluster. Like TTL, it is set by the first producer to start.
 	Replicas int `json:"replicas,omitempty"`
+
+	// Continuous makes a stored exchange with no end, whether or not Stored is set. A producer calls
+	// [sinks.Shuffle.Commit] again and again, and each of its runs shuts out the one before, which
+	// gets [weir.ErrSuperseded]. It has no order, and is not Open. The first release cannot read it.
+	Continuous bool `json:"continuous,omitempty"`
+	// RetainFor and RetainBytes have it trim its oldest rows, once they are past either limit. By default
+	// it keeps all. The first producer to start sets them, and others give the same or none.
+	RetainFor   time.Duration `json:"retain_ns,omitempty"`
+	RetainBytes int64         `json:"retain_bytes,omitempty"`
 }
 
 // A Compression is one of the codecs of Arrow's IPC format.
@@ -112,13 +123,19 @@ func (ex Exchange) Name() string {
 // Validate reports what is wrong with an Exchange.
 func (ex Exchange) Validate() error {
 	var err error
-	switch {
+	switch ex = ex.normal(); {
 	case ex.ID == "":
 		err = errors.New("it needs an ID")
 	case len(ex.Name()) > maxName || !utf8.ValidString(ex.Name()):
 		return fmt.Errorf("the name of an exchange is UTF-8 text of up to %d bytes", maxName)
 	case ex.TTL < 0 || ex.Replicas < 0 || !ex.Stored && (ex.TTL != 0 || ex.Replicas != 0):
 		err = errors.New("TTL and Replicas are for a stored exchange, and cannot be negative")
+	case ex.RetainFor < 0 || ex.RetainBytes < 0 || !ex.Continuous && (ex.RetainFor != 0 || ex.RetainBytes != 0):
+		err = errors.New("RetainFor and RetainBytes are for a continuous exchange, and cannot be negative")
+	case ex.Continuous && (ex.Open || ex.order().IsSorted()):
+		err = errors.New("a continuous exchange cannot be open or sorted; each producer's rows keep their order all the same")
+	case ex.Continuous && (len(ex.Consumers) > maxContinuousPartitions || len(ex.Producers) > maxContinuousProducers):
+		err = fmt.Errorf("%w: a continuous exchange has up to %d producers and %d partitions", weir.ErrTooLarge, maxContinuousProducers, maxContinuousPartitions)
 	case ex.FlushInterval < 0:
 		err = errors.New("FlushInterval cannot be negative")
 	case ex.Stored && ex.abilities() != wiring.Abilities{}:
@@ -141,6 +158,12 @@ func (ex Exchange) Validate() error {
 		err = cmp.Or(ex.Route.Validate(len(ex.Consumers)), ex.order().Validate(), arrowipc.Codec(ex.Compression).Validate())
 	}
 	return ex.wrap(err)
+}
+
+// normal sets what other fields imply.
+func (ex Exchange) normal() Exchange {
+	ex.Stored = ex.Stored || ex.Continuous
+	return ex
 }
 
 func (ex Exchange) wrap(err error) error {

@@ -27,6 +27,7 @@ func newPlans() *plans { return &plans{recent: expiring.Map[string, plan]{TTL: t
 
 // check validates an Exchange, and adds its fingerprint.
 func (all *plans) check(ex Exchange) (p plan, err error) {
+	ex = ex.normal()
 	isWide := len(ex.Producers)+len(ex.Consumers) >= wide
 	if isWide {
 		all.mu.Lock()

@@ -3,80 +3,26 @@ package broker
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"sync"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/channel/stored"
 	"github.com/weir/weir/internal/channel/wiring"
-	"github.com/weir/weir/sources"
 )
 
 const storedType = "stored"
-
-// A SourceOption adjusts how a stored exchange is read.
-type SourceOption func(*sourceOptions)
-
-type sourceOptions struct {
-	follow bool
-	from   func() (stored.Start, error) // nil for the beginning
-}
-
-// Follow reads a producer's rows while it writes them, instead of waiting for its
-// commit. The source fails if that attempt gives up, falls silent, or loses to
-// another.
-func Follow() SourceOption { return func(o *sourceOptions) { o.follow = true } }
-
-// From resumes at a cursor. If the exchange has been deleted or replaced since,
-// the source fails with [weir.ErrNotFound].
-//
-// To resume a [sources.Gather] or a [sources.Merge], give its cursor to each of its
-// sources. They can share one option, which then reads the cursor only once.
-func From(cursor sources.Cursor) SourceOption {
-	if cursor == "" {
-		return func(o *sourceOptions) { o.from = nil }
-	}
-	from := sync.OnceValues(func() (stored.Start, error) {
-		var marks []channel.Bookmark
-		err := json.Unmarshal([]byte(cursor), &marks)
-		return stored.NewStart(marks), err
-	})
-	return func(o *sourceOptions) { o.from = from }
-}
-
-func readingOf(ex Exchange, partition int, options []SourceOption) (reading stored.Reading, err error) {
-	var o sourceOptions
-	for _, option := range options {
-		option(&o)
-	}
-	reading.Follow = o.follow
-	if o.from == nil {
-		return reading, nil
-	}
-	reading.From, err = o.from()
-	switch {
-	case !ex.Stored:
-		return reading, errors.New("only a stored exchange can be read from a cursor")
-	case err != nil:
-		return reading, fmt.Errorf("%w: that is not a cursor", weir.ErrCorrupt)
-	case !reading.From.Covers(ex.Name(), partition):
-		return reading, fmt.Errorf("the cursor is not one of partition %d of this exchange", partition)
-	default:
-		return reading, nil
-	}
-}
 
 func (ex Exchange) definition() stored.Definition {
 	route, _ := json.Marshal(ex.Route) // strings and numbers cannot fail
 	d := stored.Definition{
 		Format: 1, Name: ex.Name(), Query: ex.Query, ID: ex.ID,
 		Producers: len(ex.Producers), Partitions: len(ex.Consumers), Route: route, Order: string(ex.Order), SortBy: ex.SortBy, Open: ex.Open,
-		Created: time.Now().UTC(),
+		Continuous: ex.Continuous, RetainFor: ex.RetainFor, RetainBytes: ex.RetainBytes, Created: time.Now().UTC(),
 	}
-	if len(ex.SortBy) > 0 || ex.Open {
+	if ex.Continuous {
+		d.Format = 3
+	} else if len(ex.SortBy) > 0 || ex.Open {
 		d.Format = 2
 	}
 	if ex.TTL > 0 {
@@ -96,6 +42,9 @@ func (n *Node) wireStoredSink(w *wiring.Sink, ex Exchange) {
 			})
 		}
 		return writer.Channel(id.Partition), storedType
+	}
+	if ex.Continuous {
+		w.Committer = func() channel.Committer { return writer }
 	}
 }
 

@@ -26,7 +26,7 @@ type StoreDriver interface {
 // A method that takes a Volume acts on that generation only. If that is gone, it
 // returns ErrNotFound, or acts as on an empty volume if it writes nothing.
 //
-// A Store may also be a [LogCounter], a [RecordScanner] or a [StatusReporter].
+// A Store may also be a [CellStore], a [LogCounter], a [RecordScanner] or a [StatusReporter].
 type Store interface {
 	// Create makes a volume unless one has the name, and returns the one that then
 	// does. Of several calls at once, all return the same generation.

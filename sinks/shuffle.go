@@ -21,9 +21,10 @@ import (
 type Shuffle struct {
 	// Fixed once made.
 	route         RouteKind
-	channels      []*Channel // by partition
-	outlets       []outlet   // one for each channel or, in a broadcast, for each kind
-	markers       bool       // the exchange has them
+	channels      []*Channel        // by partition
+	outlets       []outlet          // one for each channel or, in a broadcast, for each kind
+	markers       bool              // the exchange has them
+	committer     channel.Committer // nil unless the exchange is continuous
 	flushInterval time.Duration
 	onEnd         func(weir.Stats, error)
 

@@ -8,13 +8,18 @@ type Bookmark struct {
 	Generation string `json:"generation,omitempty"` // of the exchange
 	Producer   int    `json:"producer"`
 	Partition  int    `json:"partition"`
-	Attempt    string `json:"attempt,omitempty"`
-	Position   string `json:"position,omitempty"` // in the store's own terms
-	Frames     uint64 `json:"frames,omitempty"`
-	Rows       uint64 `json:"rows,omitempty"`
-	Bytes      uint64 `json:"bytes,omitempty"`
-	// Skip is how many rows of the next block a merge has passed on.
+	// Segment is set in a continuous exchange, once the reader has a place in it. Attempt then
+	// is the ID of that segment, if any of it has been read, and the totals span all segments.
+	Segment  uint64 `json:"segment,omitempty"`
+	Attempt  string `json:"attempt,omitempty"`
+	Position string `json:"position,omitempty"` // in the store's own terms
+	Frames   uint64 `json:"frames,omitempty"`
+	Rows     uint64 `json:"rows,omitempty"`
+	Bytes    uint64 `json:"bytes,omitempty"`
+	// Skip is how many of the next rows have been read already: by a merge, or before a backup.
 	Skip int64 `json:"skip,omitempty"`
+	// Missed is how many unread rows had been trimmed before that backup.
+	Missed uint64 `json:"missed,omitempty"`
 }
 
 // Begun reports whether any of the attempt has been read.

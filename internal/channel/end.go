@@ -50,6 +50,16 @@ type StoredWriter interface {
 	Hurry()
 }
 
+// A Committer commits the channels of a sink in a continuous exchange, all together.
+type Committer interface {
+	// Commit asks for a commit of the blocks so far, and returns what is closed once the store has it.
+	Commit(position string) <-chan struct{}
+	// Begun is closed once earlier runs of the producer are shut out. From then on, Position
+	// returns that of its last commit.
+	Begun() <-chan struct{}
+	Position() string
+}
+
 // A Reader is the source's end of any channel.
 type Reader interface {
 	End

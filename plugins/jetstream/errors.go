@@ -109,15 +109,22 @@ func isUnheard(err error) bool {
 
 // errorIn returns the error in a publish ack or an answer of the API, or nil.
 func errorIn(answer []byte) error {
+	_, err := parseAck(answer)
+	return err
+}
+
+// parseAck returns the sequence under which a message was stored, or why it was not.
+func parseAck(answer []byte) (uint64, error) {
 	var ack struct {
+		Seq   uint64           `json:"seq"`
 		Error *natsjs.APIError `json:"error"`
 	}
 	if json.Unmarshal(answer, &ack) != nil {
-		return errNoResponders
+		return 0, errNoResponders
 	} else if ack.Error != nil {
-		return ack.Error
+		return 0, ack.Error
 	}
-	return nil
+	return ack.Seq, nil
 }
 
 // explain adds the cure to a failure to connect.

@@ -47,3 +47,5 @@ func (n *names) subjectOf(v plugins.Volume, rest string) string {
 func (n *names) recordSubject(v plugins.Volume, key string) string {
 	return n.subjectOf(v, "record."+key)
 }
+
+func (n *names) cellSubject(v plugins.Volume, key string) string { return n.subjectOf(v, "cell."+key) }

@@ -110,9 +110,14 @@ func (s *store) unheard(ctx context.Context, v plugins.Volume) error {
 }
 
 func (s *store) Drop(ctx context.Context, v plugins.Volume, prefix string) error {
+	return s.purge(ctx, v, s.subjectOf(v, prefix+".>"), 0)
+}
+
+// purge removes the messages of the subjects that match a filter: those before a sequence, or with 0 all.
+func (s *store) purge(ctx context.Context, v plugins.Volume, filter string, before uint64) error {
 	return s.with(ctx, v, func(stream natsjs.Stream) error {
 		return s.conn.ask(ctx, "STREAM.PURGE."+s.streamOf(v), removeTimeout, func(ctx context.Context) error {
-			return stream.Purge(ctx, natsjs.WithPurgeSubject(s.subjectOf(v, prefix+".>")))
+			return stream.Purge(ctx, natsjs.WithPurgeSubject(filter), natsjs.WithPurgeSequence(before))
 		})
 	})
 }

@@ -13,6 +13,7 @@ import (
 type mending struct{ *store }
 
 var (
+	_ plugins.CellStore      = mending{}
 	_ plugins.LogCounter     = mending{}
 	_ plugins.RecordScanner  = mending{}
 	_ plugins.StatusReporter = mending{}
@@ -72,4 +73,23 @@ func (m mending) Scan(ctx context.Context, v plugins.Volume, prefix, after strin
 func (m mending) Count(ctx context.Context, v plugins.Volume, prefix string) (map[string]uint64, error) {
 	counts, err := m.store.Count(ctx, v, prefix)
 	return counts, m.unlessRecovered(ctx, v, err)
+}
+
+func (m mending) Swap(ctx context.Context, v plugins.Volume, next plugins.Cell, frames []plugins.Frame) (plugins.Cell, error) {
+	cell, err := m.store.Swap(ctx, v, next, frames)
+	return cell, m.unlessRecovered(ctx, v, err)
+}
+
+func (m mending) Load(ctx context.Context, v plugins.Volume, key string) (plugins.Cell, error) {
+	cell, err := m.store.Load(ctx, v, key)
+	return cell, m.unlessRecovered(ctx, v, err)
+}
+
+func (m mending) Keys(ctx context.Context, v plugins.Volume, prefix string) ([]string, error) {
+	keys, err := m.store.Keys(ctx, v, prefix)
+	return keys, m.unlessRecovered(ctx, v, err)
+}
+
+func (m mending) Watch(ctx context.Context, v plugins.Volume, prefix string, changed func(plugins.Cell)) error {
+	return m.unlessRecovered(ctx, v, m.store.Watch(ctx, v, prefix, changed))
 }

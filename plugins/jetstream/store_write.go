@@ -20,7 +20,7 @@ import (
 // maxPublish is about the most that waits for its acks at once.
 const maxPublish = 16 << 20
 
-var errUndecided = errors.New("a claim is still being decided")
+var errUndecided = errors.New("a write is still being decided")
 
 func (s *store) Append(ctx context.Context, v plugins.Volume, frames []plugins.Frame) error {
 	var batch []*nats.Msg
@@ -32,7 +32,7 @@ func (s *store) Append(ctx context.Context, v plugins.Volume, frames []plugins.F
 			if err := s.growAhead(ctx, v, int64(size)); err != nil {
 				return classify(err)
 			}
-			if err := s.write(ctx, v, batch); err != nil {
+			if _, err := s.write(ctx, v, batch); err != nil {
 				return classify(err)
 			}
 			batch, size = nil, 0
@@ -41,26 +41,28 @@ func (s *store) Append(ctx context.Context, v plugins.Volume, frames []plugins.F
 	return nil
 }
 
-// write stores messages in order, and raises the stream's cap if it has to.
-func (s *store) write(ctx context.Context, v plugins.Volume, messages []*nats.Msg) error {
+// write stores messages in order, and returns the sequence of the last. It raises the stream's cap if it has to.
+func (s *store) write(ctx context.Context, v plugins.Volume, messages []*nats.Msg) (uint64, error) {
 	for {
 		stored, err := s.publish(ctx, s.subjectOf(v, ""), messages, apiTimeout)
 		switch {
+		case err == nil:
+			return stored[len(stored)-1], nil
 		case isUnheard(err):
-			return s.unheard(ctx, v)
+			return 0, s.unheard(ctx, v)
 		case errors.Is(err, errSilent) && s.cannotWrite(ctx, s.streamOf(v), s.recordSubject(v, "weir.probe")):
-			return errCannotWrite
+			return 0, errCannotWrite
 		case !isAtCap(err):
-			return err
+			return 0, err
 		}
 		// A full stream still takes smaller messages, so all from the first that it refused go again.
-		messages = messages[stored:]
+		messages = messages[len(stored):]
 		need := 0
 		for _, m := range messages {
 			need += m.Size() + headerAllowance
 		}
 		if err := s.grow(ctx, s.streamOf(v), int64(need)); err != nil {
-			return err
+			return 0, err
 		}
 	}
 }
@@ -88,9 +90,9 @@ func (s *store) cannotWrite(ctx context.Context, stream, subject string) bool {
 	return is.Created.Equal(was.Created) && is.State.LastSeq == was.State.LastSeq
 }
 
-// publish sends messages whose subjects all begin with under. It returns how many of them,
-// from the first, were stored, and why the next was not.
-func (s *store) publish(ctx context.Context, under string, messages []*nats.Msg, patience time.Duration) (stored int, err error) {
+// publish sends messages whose subjects all begin with under. It returns the sequences of those,
+// from the first, that were stored, and why the next was not.
+func (s *store) publish(ctx context.Context, under string, messages []*nats.Msg, patience time.Duration) (stored []uint64, err error) {
 	err = s.conn.watch(ctx, under, func(ctx context.Context) error {
 		prefix := s.conn.NewInbox() + "."
 		acks, err := expect(s.conn.Conn, prefix+"*", len(messages))
@@ -104,18 +106,18 @@ func (s *store) publish(ctx context.Context, under string, messages []*nats.Msg,
 				return err
 			}
 		}
-		refusals := slices.Repeat([]error{errSilent}, len(messages))
+		sequences, refusals := make([]uint64, len(messages)), slices.Repeat([]error{errSilent}, len(messages))
 		for range messages {
 			ack, err := acks.next(ctx, patience)
 			if err != nil {
 				return err
 			}
 			if i, err := strconv.Atoi(strings.TrimPrefix(ack.Subject, prefix)); err == nil && i >= 0 && i < len(messages) {
-				refusals[i] = errorIn(ack.Data)
+				sequences[i], refusals[i] = parseAck(ack.Data)
 			}
 		}
-		for stored < len(messages) && refusals[stored] == nil {
-			stored++
+		for len(stored) < len(messages) && refusals[len(stored)] == nil {
+			stored = sequences[:len(stored)+1]
 		}
 		return cmp.Or(refusals...)
 	})
@@ -128,7 +130,7 @@ func (s *store) record(v plugins.Volume, key string, value []byte) []*nats.Msg {
 }
 
 func (s *store) Claim(ctx context.Context, v plugins.Volume, key string, value []byte) ([]byte, error) {
-	err := s.write(ctx, v, s.record(v, key, value))
+	_, err := s.write(ctx, v, s.record(v, key, value))
 	if err == nil {
 		return value, nil
 	} else if code := codeOf(err); code != codeDecided && code != codeDeciding {

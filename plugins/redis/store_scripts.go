@@ -54,15 +54,21 @@ end
 redis.call('DEL', volume, sizes, records)
 return redis.call('SREM', volumes, ARGV[3])`)
 
-// appendScript takes pairs of a log and a frame.
-var appendScript = guarded(`
-for i = 3, #ARGV, 2 do
-	local log, frame = ARGV[i], ARGV[i + 1]
-	local start = tonumber(redis.call('HGET', sizes, log) or 0)
-	redis.call('XADD', logs .. log, string.format('%d-%d', start, start + #frame), '` + frameField + `', frame)
-	redis.call('HINCRBY', sizes, log, #frame)
-	redis.call('HINCRBY', volume, 'bytes', #frame)
-end
+// appendFrom defines a function that takes the arguments from one on as pairs of a log and a frame.
+const appendFrom = `
+local function append(first)
+	for i = first, #ARGV, 2 do
+		local log, frame = ARGV[i], ARGV[i + 1]
+		local start = tonumber(redis.call('HGET', sizes, log) or 0)
+		redis.call('XADD', logs .. log, string.format('%d-%d', start, start + #frame), '` + frameField + `', frame)
+		redis.call('HINCRBY', sizes, log, #frame)
+		redis.call('HINCRBY', volume, 'bytes', #frame)
+	end
+end`
+
+// appendScript takes such pairs.
+var appendScript = guarded(appendFrom + `
+append(3)
 return 0`)
 
 // dropScript takes a prefix, with its dot.

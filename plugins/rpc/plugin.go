@@ -82,6 +82,8 @@ func (p Plugin) OpenStore(ctx context.Context, options plugins.Options) (plugins
 	})
 	if err != nil {
 		return nil, err
+	} else if s.cells {
+		return cellStore{store{s}}, nil
 	}
 	return store{s}, nil
 }

@@ -36,7 +36,7 @@ type process struct {
 
 	plugin    pb.PluginClient
 	transport pb.TransportClient
-	store     pb.StoreClient
+	store     storeClient
 	idle      chan sendStream
 }
 
@@ -108,7 +108,8 @@ func (p *process) connect() error {
 		return err
 	}
 	p.conn = client.(*plugin.GRPCClient).Conn // no other protocol is allowed
-	p.plugin, p.transport, p.store = pb.NewPluginClient(p.conn), pb.NewTransportClient(p.conn), pb.NewStoreClient(p.conn)
+	p.plugin, p.transport = pb.NewPluginClient(p.conn), pb.NewTransportClient(p.conn)
+	p.store = storeClient{pb.NewStoreClient(p.conn), pb.NewCellsClient(p.conn)}
 	description, err := p.plugin.Describe(context.Background(), &pb.Empty{})
 	p.description = Description{Protocol: p.client.NegotiatedVersion(), Store: description.GetStore()}
 	return err

@@ -59,6 +59,7 @@ func (s services) GRPCServer(_ *plugin.GRPCBroker, g *grpc.Server) error {
 	pb.RegisterPluginServer(g, s.server)
 	pb.RegisterTransportServer(g, newTransportServer(&s.server.transport))
 	pb.RegisterStoreServer(g, storeServer{slot: &s.server.store})
+	pb.RegisterCellsServer(g, cellsServer{slot: &s.server.store})
 	return nil
 }
 
@@ -94,7 +95,14 @@ func (s *server) OpenStore(ctx context.Context, o *pb.Options) (*pb.Opened, erro
 	if !ok {
 		return &pb.Opened{Failure: encodeError(errNoStore)}, nil
 	}
-	return s.store.fill(func() (plugins.Store, error) { return driver.OpenStore(ctx, s.options(o)) }), nil
+	var cells bool
+	opened := s.store.fill(func() (plugins.Store, error) {
+		store, err := driver.OpenStore(ctx, s.options(o))
+		_, cells = store.(plugins.CellStore)
+		return store, err
+	})
+	opened.Cells = cells
+	return opened, nil
 }
 
 func (s *server) Close(context.Context, *pb.Empty) (*pb.Result, error) { return result(s.close()), nil }

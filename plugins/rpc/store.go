@@ -12,9 +12,15 @@ import (
 // A store is the host's side of a plugin's store.
 type store struct{ *supervisor }
 
+// A storeClient has the services of a store.
+type storeClient struct {
+	pb.StoreClient
+	pb.CellsClient
+}
+
 // ask calls a method of the current process's store.
 func ask[Q any, R reply](
-	ctx context.Context, s store, method func(pb.StoreClient, context.Context, Q, ...grpc.CallOption) (R, error), request Q,
+	ctx context.Context, s store, method func(storeClient, context.Context, Q, ...grpc.CallOption) (R, error), request Q,
 ) (r R, err error) {
 	err = s.do(ctx, func(ctx context.Context, proc *process) (err error) {
 		r, err = outcome(method(proc.store, ctx, request))
@@ -24,17 +30,17 @@ func ask[Q any, R reply](
 }
 
 func (s store) Create(ctx context.Context, volume plugins.Volume) (plugins.Volume, error) {
-	found, err := ask(ctx, s, pb.StoreClient.Create, encodeVolume(volume))
+	found, err := ask(ctx, s, storeClient.Create, encodeVolume(volume))
 	return decodeVolume(found.GetVolume()), err
 }
 
 func (s store) Find(ctx context.Context, name string) (plugins.Volume, error) {
-	found, err := ask(ctx, s, pb.StoreClient.Find, &pb.Volume{Name: name})
+	found, err := ask(ctx, s, storeClient.Find, &pb.Volume{Name: name})
 	return decodeVolume(found.GetVolume()), err
 }
 
 func (s store) List(ctx context.Context) ([]plugins.Volume, error) {
-	list, err := ask(ctx, s, pb.StoreClient.List, &pb.Empty{})
+	list, err := ask(ctx, s, storeClient.List, &pb.Empty{})
 	var volumes []plugins.Volume
 	for _, v := range list.GetVolumes() {
 		volumes = append(volumes, decodeVolume(v))
@@ -43,12 +49,12 @@ func (s store) List(ctx context.Context) ([]plugins.Volume, error) {
 }
 
 func (s store) Delete(ctx context.Context, volume plugins.Volume) error {
-	_, err := ask(ctx, s, pb.StoreClient.Delete, encodeVolume(volume))
+	_, err := ask(ctx, s, storeClient.Delete, encodeVolume(volume))
 	return err
 }
 
 func (s store) Shrink(ctx context.Context, volume plugins.Volume) error {
-	_, err := ask(ctx, s, pb.StoreClient.Shrink, encodeVolume(volume))
+	_, err := ask(ctx, s, storeClient.Shrink, encodeVolume(volume))
 	return err
 }
 
@@ -57,13 +63,13 @@ func (s store) Append(ctx context.Context, volume plugins.Volume, frames []plugi
 	if err != nil {
 		return s.named(err)
 	}
-	_, err = ask(ctx, s, pb.StoreClient.Append, &pb.Addition{Volume: encodeVolume(volume), Frames: encoded})
+	_, err = ask(ctx, s, storeClient.Append, &pb.Addition{Volume: encodeVolume(volume), Frames: encoded})
 	return err
 }
 
 func (s store) Read(ctx context.Context, volume plugins.Volume, log, after string, maxBytes int) ([]plugins.Entry, error) {
 	request := &pb.Range{Volume: encodeVolume(volume), Log: log, After: []byte(after), MaxBytes: int64(maxBytes)}
-	read, err := ask(ctx, s, pb.StoreClient.Read, request)
+	read, err := ask(ctx, s, storeClient.Read, request)
 	if err != nil {
 		return nil, err
 	}
@@ -78,17 +84,17 @@ func (s store) Read(ctx context.Context, volume plugins.Volume, log, after strin
 }
 
 func (s store) Drop(ctx context.Context, volume plugins.Volume, prefix string) error {
-	_, err := ask(ctx, s, pb.StoreClient.Drop, &pb.Prefix{Volume: encodeVolume(volume), Prefix: prefix})
+	_, err := ask(ctx, s, storeClient.Drop, &pb.Prefix{Volume: encodeVolume(volume), Prefix: prefix})
 	return err
 }
 
 func (s store) Claim(ctx context.Context, volume plugins.Volume, key string, value []byte) ([]byte, error) {
-	record, err := ask(ctx, s, pb.StoreClient.Claim, &pb.Record{Volume: encodeVolume(volume), Key: key, Value: value})
+	record, err := ask(ctx, s, storeClient.Claim, &pb.Record{Volume: encodeVolume(volume), Key: key, Value: value})
 	return record.GetValue(), err
 }
 
 func (s store) Get(ctx context.Context, volume plugins.Volume, key string) ([]byte, error) {
-	record, err := ask(ctx, s, pb.StoreClient.Get, &pb.Record{Volume: encodeVolume(volume), Key: key})
+	record, err := ask(ctx, s, storeClient.Get, &pb.Record{Volume: encodeVolume(volume), Key: key})
 	if len(record.GetValue()) == 0 {
 		return nil, err
 	}

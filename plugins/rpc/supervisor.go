@@ -27,7 +27,8 @@ type supervisor struct {
 	plugin   Plugin
 	options  *pb.Options
 	opener   opener
-	maxFrame int // as first declared
+	maxFrame int  // as first declared
+	cells    bool // likewise
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
 
@@ -45,10 +46,11 @@ func supervise(ctx context.Context, p Plugin, options plugins.Options, open open
 	if err != nil {
 		return nil, s.named(final(ctx, err))
 	}
-	if s.maxFrame, err = s.open(ctx, proc, plugins.MinFrame); err != nil {
+	opened, err := s.open(ctx, proc, plugins.MinFrame)
+	if err != nil {
 		return nil, s.named(final(ctx, abandon(proc, err)))
 	}
-	s.current = proc
+	s.current, s.maxFrame, s.cells = proc, int(min(opened.GetMaxFrame(), maxFrame)), opened.GetCells()
 	ctx, s.cancel = context.WithCancel(context.Background())
 	s.running.Go(func() { s.run(ctx, proc) })
 	return s, nil
@@ -75,8 +77,8 @@ func abandon(proc *process, err error) error {
 	return err
 }
 
-// open returns the largest frame that the plugin takes, which must reach least.
-func (s *supervisor) open(ctx context.Context, proc *process, least int) (int, error) {
+// open returns what the plugin declares. It must take frames of at least so many bytes.
+func (s *supervisor) open(ctx context.Context, proc *process, least int) (*pb.Opened, error) {
 	// A timer, since gRPC would pass a deadline on, and the driver might report it first.
 	opening, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -84,13 +86,13 @@ func (s *supervisor) open(ctx context.Context, proc *process, least int) (int, e
 	opened, err := outcome(s.opener(opening, proc, s.options))
 	switch {
 	case !timer.Stop():
-		return 0, plugins.Permanent(fmt.Errorf("it hangs: it did not open within %s", limits.Open))
+		return nil, plugins.Permanent(fmt.Errorf("it hangs: it did not open within %s", limits.Open))
 	case err != nil:
-		return 0, err
+		return nil, err
 	case opened.GetMaxFrame() < int64(least):
-		return 0, plugins.Permanent(fmt.Errorf("it takes frames of %d bytes, and Weir needs %d", opened.GetMaxFrame(), least))
+		return nil, plugins.Permanent(fmt.Errorf("it takes frames of %d bytes, and Weir needs %d", opened.GetMaxFrame(), least))
 	}
-	return int(min(opened.GetMaxFrame(), maxFrame)), nil
+	return opened, nil
 }
 
 // run replaces each process that fails, until ctx ends or the failure is permanent.

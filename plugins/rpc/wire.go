@@ -57,6 +57,14 @@ func decodeVolume(v *pb.Volume) plugins.Volume {
 	}
 }
 
+func encodeCell(c plugins.Cell) *pb.Cell {
+	return &pb.Cell{Key: c.Key, Value: c.Value, Version: []byte(c.Version)}
+}
+
+func decodeCell(c *pb.Cell) plugins.Cell {
+	return plugins.Cell{Key: c.GetKey(), Value: c.GetValue(), Version: string(c.GetVersion())}
+}
+
 // kinds has the errors that errors.Is still finds on the other side.
 var kinds = map[pb.Failure_Kind]error{
 	pb.Failure_KIND_PERMANENT:   plugins.ErrPermanent,

@@ -28,7 +28,7 @@ var sentinels = []error{
 	weir.ErrClosed, weir.ErrAborted, weir.ErrTruncated, weir.ErrUnconfirmed,
 	weir.ErrOpenTimeout, weir.ErrPeerLost, weir.ErrDeliveryTimeout, weir.ErrCorrupt,
 	weir.ErrMismatch, weir.ErrSchema, weir.ErrDuplicate, weir.ErrTooLarge, weir.ErrLeak,
-	weir.ErrNotFound, weir.ErrSuperseded, weir.ErrStoreFull, weir.ErrUnsorted,
+	weir.ErrNotFound, weir.ErrSuperseded, weir.ErrStoreFull, weir.ErrUnsorted, weir.ErrTrimmed,
 }
 
 // maxCause lets a report fit the smallest frame. A detail may take half of it.

@@ -3,14 +3,11 @@ package stored
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/channel/wire"
-	"github.com/weir/weir/internal/columnar/arrowipc"
-	"github.com/weir/weir/internal/columnar/sorting"
 	"github.com/weir/weir/plugins"
 )
 
@@ -50,17 +47,7 @@ func (a *attempt) prefix(kind string) string { return logPrefix(kind, a.producer
 
 // begin creates the exchange or checks it, and announces the attempt.
 func (a *attempt) begin(ctx context.Context, output Output) error {
-	err := a.withRoom(ctx, func() error {
-		x, err := a.client.create(ctx, output.Definition, output.Replicas)
-		if err == nil {
-			a.x = x
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if err := a.agreeOnSchema(ctx, output); err != nil {
+	if err := a.client.join(ctx, &a.x, output, a.withRoom); err != nil {
 		return err
 	}
 	if err := a.withinSeal(ctx); err != nil {
@@ -75,41 +62,6 @@ func (a *attempt) begin(ctx context.Context, output Output) error {
 		return err
 	}
 	return a.withRoom(ctx, func() error { return a.beat(ctx, beat{Ticket: true}) })
-}
-
-// agreeOnSchema stores the producer's schema if it is the first, and else compares the two.
-func (a *attempt) agreeOnSchema(ctx context.Context, output Output) error {
-	c := a.client
-	encoder, err := arrowipc.NewEncoder(output.Schema)
-	if err != nil {
-		return err
-	}
-	own := encoder.Empty().Append(nil)
-	if err := c.fits(schemaKey, own); err != nil {
-		return err
-	}
-	var stream []byte
-	err = a.withRoom(ctx, func() (err error) {
-		stream, err = fetch(ctx, c, func(ctx context.Context) ([]byte, error) { return c.store.Claim(ctx, a.x.Volume, schemaKey, own) })
-		return err
-	})
-	if errors.Is(err, weir.ErrStoreFull) {
-		// A producer that is not needed, or does not match, should hear that first.
-		if stream, _ = c.get(ctx, a.x, schemaKey); stream != nil {
-			err = nil
-		}
-	}
-	if err != nil {
-		return err
-	}
-	schema, err := new(arrowipc.Decoder).Schema(stream)
-	if err != nil {
-		return err
-	}
-	if err := sorting.SameColumns(output.Schema, schema, output.Timed); err != nil {
-		return fmt.Errorf("this producer does not match what is stored: %w", err)
-	}
-	return nil
 }
 
 // stillNeeded spares an attempt that cannot win any more its work.
@@ -137,14 +89,14 @@ func (a *attempt) append(ctx context.Context, frames ...plugins.Frame) error {
 
 // write stores the next frames of some channels.
 func (a *attempt) write(ctx context.Context, frames []plugins.Frame) error {
-	refused := false
+	wasFull := false
 	return a.withRoom(ctx, func() (err error) {
-		if refused && len(a.evicted) > 0 { // there may be no room for a second copy of those that got in
+		if wasFull && len(a.evicted) > 0 { // there may be no room for a second copy of those that got in
 			if frames, err = a.withoutStored(ctx, frames); err != nil {
 				return err
 			}
 		}
-		refused = true
+		wasFull = true
 		return a.append(ctx, frames...)
 	})
 }
@@ -154,10 +106,6 @@ func (a *attempt) stampTicket(ctx context.Context, stage uint64) error {
 	wire.AddNumber(&f, "Seq", stage)
 	wire.Seal(&f)
 	return a.withRoom(ctx, func() error { return a.append(ctx, f) })
-}
-
-func (a *attempt) beatInterval() time.Duration {
-	return max(a.client.timeouts.Peer/10, time.Millisecond)
 }
 
 func (a *attempt) beat(ctx context.Context, b beat) error {
@@ -201,14 +149,7 @@ func (a *attempt) explain(ctx context.Context, err error) error {
 
 // drop removes the logs of one kind of one of the producer's attempts.
 func (a *attempt) drop(ctx context.Context, kind, attempt string) error {
-	return a.client.retry(ctx, func(ctx context.Context) error {
-		return a.client.store.Drop(ctx, a.x.Volume, logPrefix(kind, a.producer, attempt))
-	})
-}
-
-// shrink gives back the room that the store has set aside.
-func (a *attempt) shrink(ctx context.Context) error {
-	return a.client.retry(ctx, func(ctx context.Context) error { return a.client.store.Shrink(ctx, a.x.Volume) })
+	return a.client.drop(ctx, a.x, logPrefix(kind, a.producer, attempt))
 }
 
 // dropLosers removes the producer's other attempts, which may have crashed.
@@ -219,7 +160,7 @@ func (a *attempt) dropLosers(ctx context.Context) error {
 	for loser := range losers {
 		err = errors.Join(err, a.drop(ctx, dataLogs, loser))
 	}
-	return errors.Join(err, a.shrink(ctx))
+	return errors.Join(err, a.client.shrink(ctx, a.x))
 }
 
 // withdraw tells followers why the attempt stopped, and removes its rows.
@@ -230,5 +171,5 @@ func (a *attempt) withdraw(ctx context.Context, cause error) error {
 	text := cause.Error()
 	last := beat{Failure: strings.ToValidUTF8(text[max(0, len(text)-512):], "")}
 	dropped := a.drop(ctx, dataLogs, a.id) // first, as the store may be full
-	return errors.Join(dropped, a.beat(ctx, last), a.shrink(ctx))
+	return errors.Join(dropped, a.beat(ctx, last), a.client.shrink(ctx, a.x))
 }

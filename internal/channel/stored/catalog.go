@@ -21,6 +21,9 @@ type Summary struct {
 	// Rows has the committed rows of each partition, and Pending the producers with no commit.
 	Rows    []int64
 	Pending []int
+	// A continuous exchange has these in the place of Pending. Its Rows are those that it retains.
+	Commits []Commit
+	Readers []NamedReader
 	// Err, in a list, says why the exchange cannot be read. Only the Name is then sure to be set.
 	Err error
 }
@@ -71,7 +74,9 @@ func (c *Client) summarize(ctx context.Context, v plugins.Volume) (s Summary, er
 	} else if s.Schema == nil {
 		return s, errUnborn
 	}
-	if s.Producers == 0 { // it is open, so nobody knows which commits to look for
+	if s.Continuous {
+		return c.summarizeContinuous(ctx, s)
+	} else if s.Producers == 0 { // it is open, so nobody knows which commits to look for
 		s.Rows = make([]int64, s.Partitions)
 		return s, nil
 	}

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/singleflight"
 
@@ -22,11 +23,14 @@ import (
 // passing, for up to the delivery timeout.
 type Client struct {
 	store      plugins.Store
+	cells      plugins.CellStore // the same, or nil if it has none
 	timeouts   channel.Timeouts
 	logger     *slog.Logger
 	maxPayload int
 	idle       atomic.Int64 // channels that wait for their next poll
 	ledgers    ledgers
+	watches    watches
+	reading    *line              // for the readers of continuous exchanges
 	finding    singleflight.Group // by name
 	finds      atomic.Uint64      // that have begun there
 
@@ -40,6 +44,8 @@ type Client struct {
 // NewClient takes over a store.
 func NewClient(store plugins.Store, timeouts channel.Timeouts, logger *slog.Logger) *Client {
 	c := &Client{store: store, timeouts: timeouts, logger: logger, maxPayload: max(store.MaxFrame(), plugins.MinFrame) - wire.MaxHead}
+	c.cells, _ = store.(plugins.CellStore)
+	c.reading = newLine(16)
 	c.life, c.end = context.WithCancelCause(context.Background())
 	return c
 }
@@ -181,6 +187,22 @@ func (c *Client) create(ctx context.Context, want Definition, replicas int) (x E
 func (c *Client) get(ctx context.Context, x Exchange, key string) ([]byte, error) {
 	return fetch(ctx, c, func(ctx context.Context) ([]byte, error) { return c.store.Get(ctx, x.Volume, key) })
 }
+
+func (c *Client) claim(ctx context.Context, x Exchange, key string, value []byte) ([]byte, error) {
+	return fetch(ctx, c, func(ctx context.Context) ([]byte, error) { return c.store.Claim(ctx, x.Volume, key, value) })
+}
+
+func (c *Client) drop(ctx context.Context, x Exchange, prefix string) error {
+	return c.retry(ctx, func(ctx context.Context) error { return c.store.Drop(ctx, x.Volume, prefix) })
+}
+
+// shrink gives back the room that the store has set aside.
+func (c *Client) shrink(ctx context.Context, x Exchange) error {
+	return c.retry(ctx, func(ctx context.Context) error { return c.store.Shrink(ctx, x.Volume) })
+}
+
+// beatInterval is how often a producer makes sure that it is still wanted.
+func (c *Client) beatInterval() time.Duration { return max(c.timeouts.Peer/10, time.Millisecond) }
 
 // fits refuses a record that is too large for the store.
 func (c *Client) fits(key string, value []byte) error {

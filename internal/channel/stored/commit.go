@@ -71,8 +71,8 @@ func (a *attempt) claim(ctx context.Context, key string, value []byte) ([]byte, 
 		return nil, plugins.Permanent(err)
 	}
 	record, err := a.client.store.Claim(ctx, a.x.Volume, key, value)
-	refused := errors.Is(err, plugins.ErrStoreFull) && !errors.Is(err, os.ErrDeadlineExceeded)
-	a.mayHaveWon = a.mayHaveWon || !refused
+	isRefused := errors.Is(err, plugins.ErrStoreFull) && !errors.Is(err, os.ErrDeadlineExceeded)
+	a.mayHaveWon = a.mayHaveWon || !isRefused
 	return record, err
 }
 
@@ -108,7 +108,7 @@ func (a *attempt) verify(ctx context.Context, kind string, frames []uint64) (err
 func (a *attempt) readBack(ctx context.Context, log string, most uint64) (frames uint64, err error) {
 	for position := ""; frames < most; {
 		// Reading back can take longer than followers wait for a beat.
-		if !a.mayHaveWon && time.Since(a.beatAt) > a.beatInterval() {
+		if !a.mayHaveWon && time.Since(a.beatAt) > a.client.beatInterval() {
 			if err := a.keepAlive(ctx); err != nil {
 				return frames, err
 			}

@@ -19,6 +19,7 @@ type progress struct {
 	partial   channel.Delivery
 	committed bool   // its attempt has
 	total     totals // of that commit
+	until     uint64 // the rows at which it ends at the latest
 	done      bool
 	// lastFrame is the position of the last frame that was taken, or where reading began. at.Position is
 	// beyond it after entries that were passed over. rereads counts the returns to it.
@@ -33,43 +34,47 @@ type progress struct {
 
 // run fetches until every channel is complete, or one fails.
 func (r *Reader) run(ctx context.Context) {
-	x, err := r.find(ctx)
-	if err == nil {
-		r.commits = r.client.ledgerOf(x, r.logReaders[0].at.Partition)
+	x, schema, err := r.find(ctx)
+	if err != nil {
+		r.stop(err)
+		return
+	}
+	if x.Continuous {
+		err = newTail(r, x).run(ctx, schema)
+	} else {
+		r.deliverSchema(schema)
 		err = r.fetchAll(ctx, x)
-		if errors.Is(err, weir.ErrNotFound) {
-			err = errGone
-		} else if errors.Is(err, weir.ErrCorrupt) {
-			r.commits.distrust()
-		}
+	}
+	if errors.Is(err, weir.ErrNotFound) {
+		err = errGone
 	}
 	if err != nil {
 		r.stop(err)
 	}
 }
 
-// find waits for the exchange to exist, and delivers its schema.
-func (r *Reader) find(ctx context.Context) (Exchange, error) {
+// find waits for the exchange to exist, and puts each channel at its bookmark.
+func (r *Reader) find(ctx context.Context) (_ Exchange, schema []byte, _ error) {
 	c := r.client
 	for start, wait := time.Now(), longer(0); ; wait = longer(wait) {
 		x, schema, err := c.findShared(ctx, r.want.Name)
 		switch {
 		case err != nil && !errors.Is(err, weir.ErrNotFound):
-			return x, err
+			return x, nil, err
 		case !r.reading.From.fits(wire.Token(r.want.Name), x.Volume.Generation):
-			return x, errGone
+			return x, nil, errGone
 		case schema != nil:
-			return x, r.begin(x, schema)
+			return x, schema, r.begin(x)
 		case time.Since(start) > c.timeouts.Open:
-			return x, fmt.Errorf("%w: %w after %s", weir.ErrOpenTimeout, weir.ErrNotFound, c.timeouts.Open)
+			return x, nil, fmt.Errorf("%w: %w after %s", weir.ErrOpenTimeout, weir.ErrNotFound, c.timeouts.Open)
 		}
 		if err := sleep(ctx, wait); err != nil {
-			return x, err
+			return x, nil, err
 		}
 	}
 }
 
-func (r *Reader) begin(x Exchange, schema []byte) error {
+func (r *Reader) begin(x Exchange) error {
 	if err := x.agrees(r.want); err != nil {
 		return err
 	}
@@ -80,12 +85,21 @@ func (r *Reader) begin(x Exchange, schema []byte) error {
 		}
 		in.startAt(bookmark)
 	}
-	first, size := r.logReaders[0], int64(len(schema))
-	first.deliver([]fetched{{channel.Delivery{Parts: [][]byte{schema}, Size: size}, first.at}}, size, false)
 	return nil
 }
 
-func (r *Reader) fetchAll(ctx context.Context, x Exchange) error {
+func (r *Reader) deliverSchema(schema []byte) {
+	first, size := r.logReaders[0], int64(len(schema))
+	first.deliver([]fetched{{channel.Delivery{Parts: [][]byte{schema}, Size: size}, first.at}}, size, false)
+}
+
+func (r *Reader) fetchAll(ctx context.Context, x Exchange) (err error) {
+	r.commits = r.client.ledgerOf(x, r.logReaders[0].at.Partition)
+	defer func() {
+		if errors.Is(err, weir.ErrCorrupt) {
+			r.commits.distrust()
+		}
+	}()
 	var polledAt time.Time
 	left, wait := slices.Clone(r.logReaders), time.Duration(0)
 	for len(left) > 0 {
@@ -128,30 +142,11 @@ func (in *logReader) step(ctx context.Context, x Exchange) (bool, error) {
 	if !in.committed && (!r.reading.Follow || in.at.Attempt == "") {
 		return false, nil
 	}
-	var blocks []fetched
-	var correction int64 // what was fetched, less what was reserved for it
 	if !in.hasAll() {
-		reserved, err := r.reserve(ctx)
-		if err != nil {
-			return false, err
-		}
 		log := logName(logPrefix(dataLogs, in.at.Producer, in.at.Attempt), in.at.Partition)
-		var entries []plugins.Entry
-		err = r.commits.reading.do(ctx, func() (err error) {
-			entries, err = r.client.read(ctx, x, log, in.at.Position, int(reserved))
-			return err
-		})
-		if err != nil {
+		if found, err := in.fetch(ctx, x, r.commits.reading, log); err != nil {
 			return false, err
-		}
-		before := in.at.Bytes
-		blocks = in.accept(entries)
-		correction = int64(in.at.Bytes-before) - reserved
-		if len(entries) == 0 {
-			in.deliver(nil, correction, false)
-			if in.reread(x) {
-				return true, nil
-			}
+		} else if !found {
 			return false, in.missing(ctx, x)
 		}
 	}
@@ -160,9 +155,32 @@ func (in *logReader) step(ctx context.Context, x Exchange) (bool, error) {
 		if err := in.checkTotals(); err != nil {
 			return false, err
 		}
+		in.deliver(nil, 0, true)
 	}
-	in.deliver(blocks, correction, in.done)
 	return true, nil
+}
+
+// fetch delivers the next batch of a log. It reports false if the log has nothing more.
+func (in *logReader) fetch(ctx context.Context, x Exchange, turns *line, log string) (bool, error) {
+	reserved, err := in.r.reserve(ctx)
+	if err != nil {
+		return false, err
+	}
+	size := reserved
+	if in.committed && in.total.bytes > in.at.Bytes { // what follows may be rows of a later commit
+		size = min(size, int64(in.total.bytes-in.at.Bytes))
+	}
+	var entries []plugins.Entry
+	err = turns.do(ctx, func() (err error) {
+		entries, err = in.r.client.read(ctx, x, log, in.at.Position, int(size))
+		return err
+	})
+	if err != nil {
+		return false, err
+	}
+	blocks, kept := in.accept(entries)
+	in.deliver(blocks, kept-reserved, false)
+	return len(entries) > 0 || in.reread(x), nil
 }
 
 // checkTotals compares all that was fetched with the commit.
@@ -174,7 +192,9 @@ func (in *logReader) checkTotals() error {
 	return nil
 }
 
-func (in *logReader) hasAll() bool { return in.committed && in.at.Frames >= in.total.frames }
+func (in *logReader) hasAll() bool {
+	return in.committed && in.at.Frames >= in.total.frames || in.at.Rows >= in.until
+}
 
 // maxRereads leaves a chance of 1 in 20,000 that one bad replica of three answers every time.
 const maxRereads = 8
@@ -204,22 +224,33 @@ func (in *logReader) missing(ctx context.Context, x Exchange) error {
 		weir.ErrCorrupt, in.at.Frames, in.at.Rows, in.total.rows)
 }
 
-// accept takes the frames that come next in sequence, and passes over repeats.
-func (in *logReader) accept(entries []plugins.Entry) (blocks []fetched) {
+// accept takes the frames that come next in sequence, and passes over repeats. It returns
+// the blocks that they complete, and how many more bytes the channel now holds.
+func (in *logReader) accept(entries []plugins.Entry) (blocks []fetched, kept int64) {
 	for _, entry := range entries {
+		if in.hasAll() {
+			break
+		}
 		in.at.Position = entry.Position
 		var rows uint64
 		if !isFrame(entry.Frame, in.at.Frames) || !wire.Scan(entry.Frame, "Rows", &rows) {
 			continue
 		}
-		size := len(entry.Payload)
-		in.lastFrame, in.rereads = entry.Position, 0
+		size := int64(len(entry.Payload))
+		in.lastFrame, in.rereads, kept = entry.Position, 0, kept+size
 		in.at.Frames, in.at.Rows, in.at.Bytes = in.at.Frames+1, in.at.Rows+rows, in.at.Bytes+uint64(size)
-		in.partial.Parts, in.partial.Size = append(in.partial.Parts, entry.Payload), in.partial.Size+int64(size)
-		if wire.Get(entry.Frame, "Kind") == wire.KindBlock {
-			in.partial.Rows, in.partial.Skip, in.at.Skip = int64(rows), in.at.Skip, 0
-			blocks, in.partial = append(blocks, fetched{in.partial, in.at}), channel.Delivery{}
+		in.partial.Parts, in.partial.Size = append(in.partial.Parts, entry.Payload), in.partial.Size+size
+		if wire.Get(entry.Frame, "Kind") != wire.KindBlock {
+			continue
 		}
+		block := in.partial
+		block.Rows, in.partial = int64(rows), channel.Delivery{}
+		if in.at.Skip > block.Rows {
+			in.at.Skip, kept = in.at.Skip-block.Rows, kept-block.Size
+			continue
+		}
+		block.Skip, in.at.Skip = in.at.Skip, 0
+		blocks = append(blocks, fetched{block, in.at})
 	}
-	return blocks
+	return blocks, kept
 }

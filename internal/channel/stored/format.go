@@ -1,5 +1,7 @@
 // Package stored builds stored exchanges on a [plugins.Store]: attempts, commits,
 // expiry and the checks that nothing is missing. docs/stored.md has the format.
+//
+// Continuous exchanges share its buffers and its retries. segment.go explains the rest of them.
 package stored
 
 import (
@@ -9,6 +11,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel/wire"
@@ -16,8 +20,8 @@ import (
 )
 
 // Format is the newest version of what this package stores. Version 2 adds SortBy and Open to the
-// label. An exchange with neither stays version 1, which the first release reads.
-const Format = 2
+// label, and version 3 is a continuous exchange. Any other stays version 1, which the first release reads.
+const Format = 3
 
 // maxWidth is the most producers, and the most partitions.
 const maxWidth = 1 << 16
@@ -34,10 +38,15 @@ type Definition struct {
 	Route      json.RawMessage `json:"route"`
 	Order      string          `json:"order,omitempty"`
 	// Open says that the label has no Producers. They are 0 until the exchange is sealed.
-	Open    bool                 `json:"open,omitempty"`
-	SortBy  []arrowblock.SortKey `json:"sort_by,omitempty"`
-	Created time.Time            `json:"created"`
-	Expires time.Time            `json:"expires,omitzero"`
+	Open   bool                 `json:"open,omitempty"`
+	SortBy []arrowblock.SortKey `json:"sort_by,omitempty"`
+	// A Continuous exchange keeps its rows for an age or up to a size. Zero is no limit.
+	Continuous  bool          `json:"continuous,omitempty"`
+	RetainFor   time.Duration `json:"retain_ns,omitempty"`
+	RetainBytes int64         `json:"retain_bytes,omitempty"`
+
+	Created time.Time `json:"created"`
+	Expires time.Time `json:"expires,omitzero"`
 }
 
 // An Exchange is a volume with its definition.
@@ -89,10 +98,33 @@ func (d Definition) agrees(want Definition) error {
 	switch {
 	case d.Query != want.Query || d.ID != want.ID:
 		return fmt.Errorf("%w: the name belongs to the exchange %q of the query %q", weir.ErrMismatch, d.ID, d.Query)
+	case d.Continuous && !want.Continuous:
+		return fmt.Errorf("%w: it is stored as a continuous exchange", weir.ErrMismatch)
+	case want.Continuous && !d.Continuous:
+		return fmt.Errorf("%w: it is stored, but not as a continuous exchange", weir.ErrMismatch)
 	case describe(d) != describe(want):
 		return fmt.Errorf("%w: it is stored with %s, not %s", weir.ErrMismatch, describe(d), describe(want))
+	case want.trims() && (d.RetainFor != want.RetainFor || d.RetainBytes != want.RetainBytes):
+		return fmt.Errorf("%w: it was created to retain %s, and that cannot change to %s", weir.ErrMismatch, Retention(d.RetainFor, d.RetainBytes), Retention(want.RetainFor, want.RetainBytes))
 	default:
 		return nil
+	}
+}
+
+func (d Definition) trims() bool { return d.RetainFor > 0 || d.RetainBytes > 0 }
+
+// Retention says in words which rows a continuous exchange keeps.
+func Retention(age time.Duration, bytes int64) string {
+	size := humanize.IBytes(uint64(bytes))
+	switch {
+	case age > 0 && bytes > 0:
+		return fmt.Sprintf("%s, up to %s", age, size)
+	case age > 0:
+		return age.String()
+	case bytes > 0:
+		return size
+	default:
+		return "all rows"
 	}
 }
 
@@ -152,7 +184,7 @@ func isFrame(f plugins.Frame, seq uint64) bool {
 	return wire.Scan(f, "Seq", &got) && got == seq && wire.Intact(f)
 }
 
-func encode[T Definition | commit | beat](value T) []byte {
+func encode[T Definition | commit | beat | head | segment | savedCursor](value T) []byte {
 	text, _ := json.Marshal(value) // these types cannot fail
 	return text
 }

@@ -2,6 +2,7 @@ package stored
 
 import (
 	"encoding/json"
+	"math"
 	"testing"
 
 	"github.com/weir/weir/internal/channel/wire"
@@ -28,7 +29,7 @@ func FuzzRecords(f *testing.F) {
 		if again, err := parseExchange(plugins.Volume{Label: string(encode(x.Definition))}); err != nil || again.Partitions != x.Partitions || again.Name != x.Name {
 			t.Fatalf("the label became %+v: %v", again, err)
 		}
-		var in logReader
+		in := logReader{progress: progress{until: math.MaxUint64}}
 		var b beat
 		frame, frameErr := plugins.ParseFrame(binary)
 		entry := plugins.Entry{Frame: frame}
@@ -42,7 +43,7 @@ func FuzzRecords(f *testing.F) {
 		in.hear(b)
 		wire.Seal(&entry.Frame)
 		before := in.at
-		blocks := in.accept([]plugins.Entry{entry, entry})
+		blocks, _ := in.accept([]plugins.Entry{entry, entry})
 		if in.hasAll(); len(blocks) > 1 || in.at.Bytes-before.Bytes > uint64(len(entry.Payload)) {
 			t.Errorf("a repeated frame counted twice: %+v after %+v", in.at, before)
 		}

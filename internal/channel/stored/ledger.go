@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/weir/weir/plugins"
 )
 
@@ -56,6 +54,10 @@ type committed struct {
 
 // totals are the size of one channel.
 type totals struct{ frames, rows, bytes uint64 }
+
+func (t totals) minus(u totals) totals {
+	return totals{t.frames - u.frames, t.rows - u.rows, t.bytes - u.bytes}
+}
 
 // ledgers are those that a node has used lately, the latest last.
 type ledgers struct {
@@ -147,19 +149,14 @@ func (l *ledger) look(ctx context.Context) error {
 	if scanner, ok := l.client.store.(plugins.RecordScanner); ok {
 		return l.scan(ctx, scanner)
 	}
-	asking, ctx := errgroup.WithContext(ctx)
-	asking.SetLimit(16)
 	_, pending := l.summary()
-	for _, producer := range pending {
-		asking.Go(func() error {
-			value, err := l.client.get(ctx, l.x, commitKey(producer))
-			if value == nil || err != nil {
-				return err
-			}
-			return l.enter(producer, value)
-		})
-	}
-	return asking.Wait()
+	return sideBySide(ctx, len(pending), func(ctx context.Context, i int) error {
+		value, err := l.client.get(ctx, l.x, commitKey(pending[i]))
+		if value == nil || err != nil {
+			return err
+		}
+		return l.enter(pending[i], value)
+	})
 }
 
 func (l *ledger) scan(ctx context.Context, scanner plugins.RecordScanner) error {

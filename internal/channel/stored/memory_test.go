@@ -32,12 +32,14 @@ type server struct {
 	volumes  map[string]*volume
 	serial   int // of the last entry
 	calls    map[string]int
+	swapped  chan struct{} // closed and replaced by each swap and delete
 }
 
 type volume struct {
 	plugins.Volume
 	// entries has those of all logs, and the records, in the order written.
 	entries []entry
+	cells   map[string]plugins.Cell
 }
 
 type entry struct {
@@ -49,7 +51,7 @@ type entry struct {
 
 func newServer(t *testing.T, seed uint64, capable bool) *server {
 	t.Helper()
-	return &server{t: t, capable: capable, rng: rand.New(rand.NewPCG(seed, 1)), volumes: map[string]*volume{}, calls: map[string]int{}}
+	return &server{t: t, capable: capable, rng: rand.New(rand.NewPCG(seed, 1)), volumes: map[string]*volume{}, calls: map[string]int{}, swapped: make(chan struct{})}
 }
 
 func (s *server) used() (bytes int) {
@@ -95,10 +97,11 @@ func (s *server) audit(v *volume) {
 type link struct {
 	*server
 	// These are guarded by the server's lock.
-	faults    float64 // the chance of each kind, at each call
-	stuck     string  // the method that waits for its context
-	holes     int     // so many times frame 1 is not seen, as on a replica that lacks it
-	dead      bool    // as its process was killed
+	faults    float64       // the chance of each kind, at each call
+	distance  time.Duration // what each call takes at least
+	stuck     string        // the method that waits for its context
+	holes     int           // so many times frame 1 is not seen, as on a replica that lacks it
+	dead      bool          // as its process was killed
 	committed bool
 	closed    bool
 }
@@ -141,7 +144,7 @@ func (l *link) call(ctx context.Context, method string, act func() error) error 
 	if _, bounded := ctx.Deadline(); !bounded || l.closed {
 		l.t.Errorf("%s was called with no deadline (%t), or after Close (%t)", method, !bounded, l.closed)
 	}
-	delay := time.Duration(l.rng.IntN(3)) * time.Millisecond
+	delay := l.distance + time.Duration(l.rng.IntN(3))*time.Millisecond
 	if l.happens() {
 		delay = time.Duration(l.rng.IntN(5000)) * time.Millisecond
 	}
@@ -193,7 +196,7 @@ func (l *link) add(v *volume, f plugins.Frame, record bool) error {
 
 func (l *link) Create(ctx context.Context, v plugins.Volume) (found plugins.Volume, err error) {
 	err = l.call(ctx, "Create", func() error {
-		l.volumes[v.Name] = cmp.Or(l.volumes[v.Name], &volume{Volume: v})
+		l.volumes[v.Name] = cmp.Or(l.volumes[v.Name], &volume{Volume: v, cells: map[string]plugins.Cell{}})
 		found = l.volumes[v.Name].Volume
 		return nil
 	})
@@ -224,6 +227,7 @@ func (l *link) List(ctx context.Context) (all []plugins.Volume, err error) {
 func (l *link) Delete(ctx context.Context, v plugins.Volume) error {
 	return l.on(ctx, "Delete", v, func(*volume) error {
 		delete(l.volumes, v.Name)
+		l.ring()
 		return nil
 	})
 }
@@ -263,7 +267,7 @@ func (l *link) read(ctx context.Context, method string, v plugins.Volume, after 
 
 func (l *link) Read(ctx context.Context, v plugins.Volume, log, after string, maxBytes int) ([]plugins.Entry, error) {
 	return l.read(ctx, "Read", v, after, min(maxBytes, 16<<10), func(e entry) bool {
-		if e.Channel == log && l.holes > 0 && wire.Get(e.Frame, "Seq") == "1" && strings.HasPrefix(log, "data.") {
+		if e.Channel == log && l.holes > 0 && wire.Get(e.Frame, "Seq") == "1" && (strings.HasPrefix(log, "data.") || strings.HasPrefix(log, "rows.")) {
 			l.holes--
 			return false
 		}

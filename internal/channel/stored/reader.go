@@ -3,7 +3,9 @@ package stored
 import (
 	"context"
 	"io"
+	"math"
 	"sync"
+	"time"
 
 	"github.com/gammazero/deque"
 
@@ -15,10 +17,17 @@ import (
 
 // Reading says how to read.
 type Reading struct {
-	// Follow reads attempts that have not committed yet.
+	// Follow reads attempts that have not committed yet. In a continuous exchange it waits for commits.
 	Follow bool
 	// From has where channels start. Those not in it start at the beginning.
 	From Start
+
+	// The rest are for a continuous exchange. Wait is how long a reader that does not follow waits
+	// for its first rows, and Until has, by producer, the rows at which it ends.
+	Wait  time.Duration
+	Until []int64
+	// SkipTrimmed, if set, is told of rows that were trimmed unread, and the reader goes on.
+	SkipTrimmed func(rows int64)
 }
 
 // A Reader is the stored channels of one source. From the reader's first look, one
@@ -70,7 +79,10 @@ func (c *Client) NewReader(want Definition, reading Reading, account *budget.Acc
 // Open adds a channel. All are of one partition, and are added before any is read.
 func (r *Reader) Open(id weir.ChannelID) channel.StoredReader {
 	bookmark, _ := r.reading.From.bookmarkOf(place{wire.Token(r.want.Name), id.Producer, id.Partition}, "")
-	in := &logReader{r: r, taken: bookmark, progress: progress{at: bookmark, lastFrame: bookmark.Position}, notify: func() {}}
+	in := &logReader{r: r, taken: bookmark, progress: progress{at: bookmark, lastFrame: bookmark.Position, until: math.MaxUint64}, notify: func() {}}
+	if r.reading.Until != nil {
+		in.until = uint64(r.reading.Until[id.Producer])
+	}
 	r.logReaders = append(r.logReaders, in)
 	return in
 }
@@ -132,6 +144,17 @@ func (in *logReader) startAt(bookmark channel.Bookmark) {
 	in.at, in.taken, in.lastFrame = bookmark, bookmark, bookmark.Position
 }
 
+// skipTo moves the place that comes after all blocks fetched so far.
+func (in *logReader) skipTo(bookmark channel.Bookmark) {
+	in.r.mu.Lock()
+	defer in.r.mu.Unlock()
+	if n := in.blocks.Len(); n > 0 {
+		in.blocks.Set(n-1, fetched{in.blocks.Back().Delivery, bookmark})
+	} else if !in.r.stopped { // which drops blocks unread
+		in.taken = bookmark
+	}
+}
+
 // deliver queues blocks, and corrects the charge by so many bytes.
 func (in *logReader) deliver(blocks []fetched, correction int64, complete bool) {
 	r := in.r
@@ -145,7 +168,7 @@ func (in *logReader) deliver(blocks []fetched, correction int64, complete bool) 
 		in.blocks.PushBack(block)
 	}
 	r.blocks += len(blocks)
-	in.matched, in.complete = in.at.Attempt != "", complete
+	in.matched, in.complete = in.at.Attempt != "" || r.want.Continuous, complete
 	if len(blocks) > 0 || complete {
 		in.notify()
 	}

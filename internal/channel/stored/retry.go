@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/plugins"
@@ -81,4 +83,14 @@ func fetch[T any](ctx context.Context, c *Client, call func(context.Context) (T,
 		return err
 	})
 	return result, err
+}
+
+// sideBySide makes n calls to the store, several at a time.
+func sideBySide(ctx context.Context, n int, call func(ctx context.Context, i int) error) error {
+	calls, ctx := errgroup.WithContext(ctx)
+	calls.SetLimit(16)
+	for i := range n {
+		calls.Go(func() error { return call(ctx, i) })
+	}
+	return calls.Wait()
 }

@@ -35,9 +35,14 @@ type node struct {
 	link *link
 }
 
-func (s *server) node() node {
+func (s *server) node() node { return s.nodeWith(128 << 10) }
+
+// roomyNode writes in batches of megabytes.
+func (s *server) roomyNode() node { return s.nodeWith(16 << 20) }
+
+func (s *server) nodeWith(sendMemory int64) node {
 	l := &link{server: s}
-	config := broker.Config{URL: "memory://", Drivers: map[string]plugins.Driver{"memory": l}, SendMemory: 128 << 10}
+	config := broker.Config{URL: "memory://", Drivers: map[string]plugins.Driver{"memory": l}, SendMemory: sendMemory, ReceiveMemory: sendMemory}
 	n := node{testkit.Must(broker.Open(s.t.Context(), config)), l}
 	s.t.Cleanup(func() { testkit.Check(s.t, n.Close()) })
 	return n

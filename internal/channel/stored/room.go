@@ -15,17 +15,23 @@ const roomShowsWithin = 3 * time.Second
 // withRoom runs a call that writes. It believes that the store is full only once nothing is
 // left there that should give way.
 func (a *attempt) withRoom(ctx context.Context, write func() error) error {
+	return a.client.withRoom(ctx, write, func() (bool, error) { return a.evictEarlier(ctx) })
+}
+
+// withRoom repeats a write that finds the store full, after it has deleted the exchanges that have
+// expired, and evict has removed what it can.
+func (c *Client) withRoom(ctx context.Context, write func() error, evict func() (bool, error)) error {
 	err := write()
 	if !errors.Is(err, weir.ErrStoreFull) {
 		return err
 	}
-	evicted, evictErr := a.evictEarlier(ctx)
+	evicted, evictErr := evict()
 	if errors.Is(evictErr, weir.ErrSuperseded) {
 		return evictErr
 	}
-	expired, expireErr := a.client.deleteExpired(ctx)
+	expired, expireErr := c.deleteExpired(ctx)
 	if failed := errors.Join(evictErr, expireErr); failed != nil {
-		a.client.logger.Warn("room was not made in a full store", "error", failed)
+		c.logger.Warn("room was not made in a full store", "error", failed)
 	}
 	if !evicted && !expired {
 		return write() // another producer may have been quicker to make room

@@ -40,7 +40,7 @@ func (c *Client) Seal(ctx context.Context, want Definition, replicas, producers 
 		if err := c.noCommitBeyond(ctx, x, producers); err != nil {
 			return x, err
 		}
-		record, err := fetch(ctx, c, func(ctx context.Context) ([]byte, error) { return c.store.Claim(ctx, x.Volume, sealKey, []byte(own)) })
+		record, err := c.claim(ctx, x, sealKey, []byte(own))
 		if err != nil {
 			return x, err
 		} else if string(record) != own {

@@ -1,8 +1,11 @@
 package stored
 
 import (
+	"encoding/json"
+	"fmt"
 	"slices"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/channel/wire"
 )
@@ -23,6 +26,15 @@ type Start struct {
 type place struct {
 	exchange            string
 	producer, partition int
+}
+
+// ParseCursor returns the bookmarks of a cursor, which may come from anywhere.
+func ParseCursor(text string) (bookmarks []channel.Bookmark, err error) {
+	isWrong := func(m channel.Bookmark) bool { return m.Attempt != "" && !wire.IsToken(m.Attempt) || m.Skip < 0 }
+	if json.Unmarshal([]byte(text), &bookmarks) != nil || slices.ContainsFunc(bookmarks, isWrong) {
+		return nil, fmt.Errorf("%w: that is not a cursor", weir.ErrCorrupt)
+	}
+	return bookmarks, nil
 }
 
 // NewStart indexes the bookmarks of a cursor.

@@ -2,7 +2,6 @@ package stored
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -27,7 +26,7 @@ const (
 	tidyFor = 3 * time.Second
 )
 
-// Output describes an attempt.
+// Output describes one run of a producer.
 type Output struct {
 	Definition Definition
 	Replicas   int
@@ -39,121 +38,57 @@ type Output struct {
 	Budget int64
 }
 
-// A Writer is the channels of one attempt. They stand or fall together, and keep
-// each block until the store has acknowledged it.
+// A Writer is the channels of one run of a producer. They stand or fall together, and keep each block
+// until the store has acknowledged it. An attempt or an appender takes the blocks, on a goroutine of its own.
 type Writer struct {
 	client     *Client
 	output     Output
-	attempt    *attempt
 	logWriters []*logWriter
 	kick       chan struct{}
+	begun      chan struct{} // closed once the store has accepted the run
 	cancel     context.CancelCauseFunc
 	idle       gate.Gate // shut while the store has rows to acknowledge
 
 	mu      sync.Mutex
 	state   weir.State
 	err     error
-	matched bool
 	open    int                     // logWriters not yet ended
 	waiting deque.Deque[*logWriter] // those that hold blocks, the longest waiting first
 	held    int64
 	pushed  int64 // bytes since the last tick
 	hurry   bool  // hold nothing back, until the producer picks up speed
+	// In a continuous exchange: the commits that have been asked for, and the position of the last that was made.
+	requests []commitRequest
+	position string
 }
 
 type logWriter struct {
-	w      *Writer
-	log    string
-	held   atomic.Int64
-	notify func()
-	blocks deque.Deque[channel.Message]
-	// What has been handed to the store. Only the Writer's goroutine changes these, and
-	// frames and acked under the lock.
-	frames, acked, rows, bytes uint64
+	w         *Writer
+	partition int
+	held      atomic.Int64
+	notify    func()
+	blocks    deque.Deque[channel.Message]
+	given     totals // all that it has been pushed
+	// How many of those frames have been handed to the store, and acknowledged.
+	frames, acked uint64
 }
 
-// StartWriter begins an attempt.
+// StartWriter begins an attempt or, in a continuous exchange, a run of the producer.
 func (c *Client) StartWriter(output Output) *Writer {
-	w := &Writer{client: c, output: output, attempt: newAttempt(c, output.Producer), open: output.Definition.Partitions, kick: make(chan struct{}, 1)}
+	w := &Writer{client: c, output: output, open: output.Definition.Partitions, kick: make(chan struct{}, 1), begun: make(chan struct{})}
 	for p := range w.open {
-		w.logWriters = append(w.logWriters, &logWriter{w: w, log: logName(w.attempt.prefix(dataLogs), p), notify: func() {}})
+		w.logWriters = append(w.logWriters, &logWriter{w: w, partition: p, notify: func() {}})
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	w.cancel = cancel
-	c.running.Go(func() { w.run(ctx) })
+	c.running.Go(func() {
+		if output.Definition.Continuous {
+			newAppender(w).run(ctx)
+		} else {
+			newAttempt(c, output.Producer).run(ctx, w)
+		}
+	})
 	return w
-}
-
-// run takes the attempt from its first beat to its commit, or to its clean-up.
-func (w *Writer) run(ctx context.Context) {
-	a := w.attempt
-	err := a.begin(ctx, w.output)
-	if err == nil {
-		err = w.write(ctx)
-	}
-	if err == nil {
-		err = a.commit(ctx, w.totals())
-	}
-	if err != nil {
-		err = a.explain(ctx, err)
-	}
-
-	tidying, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyFor)
-	defer cancel()
-	var untidy error
-	if err == nil {
-		untidy = a.dropLosers(tidying)
-	}
-	w.stop(err)
-	if err != nil && !errors.Is(err, weir.ErrNotFound) {
-		untidy = a.withdraw(tidying, context.Cause(ctx))
-	}
-	if untidy != nil {
-		w.client.logger.Warn("an attempt was not cleaned up", "exchange", w.output.Definition.Name, "error", untidy)
-	}
-}
-
-// write returns nil once the sink has ended and the store has every block.
-func (w *Writer) write(ctx context.Context) error {
-	w.mu.Lock()
-	w.matched = true
-	w.mu.Unlock()
-
-	ticks, beats := time.Tick(tickEvery), time.Tick(w.attempt.beatInterval())
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-w.kick:
-		case <-ticks:
-			w.tick()
-		case <-beats:
-			if err := w.attempt.keepAlive(ctx); err != nil {
-				return err
-			}
-		}
-		runs, done := w.take()
-		if done {
-			return nil
-		} else if len(runs) > 0 {
-			w.idle.Set(false)
-			err := w.attempt.write(ctx, w.framesOf(runs))
-			w.idle.Set(true)
-			w.releaseRuns(runs)
-			if err != nil {
-				return err
-			}
-			signal(w.kick)
-		}
-	}
-}
-
-func (w *Writer) totals() commit {
-	totals := commit{Attempt: w.attempt.id}
-	for _, o := range w.logWriters {
-		totals.Frames, totals.Rows, totals.Bytes = append(totals.Frames, o.frames), append(totals.Rows, o.rows), append(totals.Bytes, o.bytes)
-	}
-	return totals
 }
 
 // Channel returns the channel to a partition.
@@ -207,15 +142,24 @@ type run struct {
 	blocks    []channel.Message // their Data is retained
 }
 
+func sizeOf(runs []run) (bytes int) {
+	for _, r := range runs {
+		for _, m := range r.blocks {
+			bytes += m.Data.Len()
+		}
+	}
+	return bytes
+}
+
 // take returns what is due to be written. done says that all has been.
 func (w *Writer) take() (runs []run, done bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	done = w.state == weir.Flushing && w.waiting.Len() == 0
+	done = w.state == weir.Flushing && w.waiting.Len() == 0 && len(w.requests) == 0
 	for size := int64(0); size < 2*runBytes && w.waiting.Len() > 0; {
 		// The longest waiting goes next or, while blocks may be held back, one with a whole run.
 		i := 0
-		if holdBack := !w.hurry && w.state == weir.Running && w.held-size <= w.output.Budget/2; holdBack {
+		if holdBack := !w.hurry && len(w.requests) == 0 && w.state == weir.Running && w.held-size <= w.output.Budget/2; holdBack {
 			i = w.waiting.Index(func(o *logWriter) bool { return o.held.Load() >= runBytes })
 			if i < 0 {
 				break
@@ -229,10 +173,13 @@ func (w *Writer) take() (runs []run, done bool) {
 		}
 		runs = append(runs, r)
 	}
+	if w.output.Definition.Continuous && w.waiting.Len() == 0 { // nobody reads ahead of a commit
+		w.hurry = false
+	}
 	return runs, done
 }
 
-// releaseRuns frees the blocks of runs, which unless the attempt has stopped are now stored.
+// releaseRuns frees the blocks of runs, which unless the Writer has stopped are now stored.
 func (w *Writer) releaseRuns(runs []run) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -250,22 +197,22 @@ func (w *Writer) releaseRuns(runs []run) {
 	}
 }
 
-// framesOf numbers and seals the frames of runs.
-func (w *Writer) framesOf(runs []run) (frames []plugins.Frame) {
+// framesOf seals the frames of runs, for the logs under a prefix. The numbers of each
+// partition's frames begin at its base.
+func (w *Writer) framesOf(runs []run, prefix string, base []uint64) (frames []plugins.Frame) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, r := range runs {
-		o := r.logWriter
+		o, log := r.logWriter, logName(prefix, r.logWriter.partition)
 		for _, m := range r.blocks {
 			left, sums := m.Data.Len(), m.Sums
-			o.rows, o.bytes = o.rows+uint64(m.Rows), o.bytes+uint64(left)
 			for payload := range slices.Chunk(m.Data.Bytes(), w.client.maxPayload) {
-				f, kind, rows := plugins.Frame{Channel: o.log, Payload: payload}, wire.KindPart, int64(0)
+				f, kind, rows := plugins.Frame{Channel: log, Payload: payload}, wire.KindPart, int64(0)
 				left -= len(payload)
 				if left == 0 {
 					kind, rows = wire.KindBlock, m.Rows
 				}
-				wire.AddNumber(&f, "Seq", o.frames)
+				wire.AddNumber(&f, "Seq", base[o.partition]+o.frames)
 				wire.Add(&f, "Kind", kind)
 				wire.AddNumber(&f, "Rows", uint64(rows))
 				wire.SealSummed(&f, sums[0])
@@ -306,7 +253,7 @@ func (o *logWriter) Status() channel.Status {
 	o.w.mu.Lock()
 	defer o.w.mu.Unlock()
 	return channel.Status{
-		State: o.w.state, Err: o.w.err, Matched: o.w.matched, Held: o.held.Load(),
+		State: o.w.state, Err: o.w.err, Matched: o.w.hasBegun(), Held: o.held.Load(),
 		Sent: int64(o.frames), Acked: int64(o.acked), AwaitingAck: o.w.idle.TimeShut(),
 	}
 }
@@ -315,10 +262,12 @@ func (o *logWriter) Push(m channel.Message) {
 	w := o.w
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.state.Terminal() {
+	// A channel that ends with no rows is sent the schema. A continuous one would collect one from each run.
+	if w.state.Terminal() || m.Rows == 0 && w.output.Definition.Continuous {
 		m.Release()
 		return
 	}
+	o.given = totals{o.given.frames + uint64(len(m.Sums)), o.given.rows + uint64(m.Rows), o.given.bytes + uint64(m.Data.Len())}
 	if o.blocks.Len() == 0 {
 		w.waiting.PushBack(o)
 	}

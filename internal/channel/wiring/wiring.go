@@ -33,6 +33,8 @@ type Sink struct {
 	// Connect opens the channel to a partition, and names its type. The channel is
 	// a queue.Writer, a channel.RemoteWriter or a channel.StoredWriter.
 	Connect func(id weir.ChannelID) (end channel.Writer, kind string)
+	// Committer is set in a continuous exchange. It may be called once the channels are connected.
+	Committer func() channel.Committer
 
 	Account       *budget.Account
 	Allocator     memory.Allocator // may be nil

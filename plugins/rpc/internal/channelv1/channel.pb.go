@@ -329,7 +329,9 @@ type Opened struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Failure *Failure               `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
 	// The longest frame that the plugin takes: at least 4096 bytes.
-	MaxFrame      int64 `protobuf:"varint,2,opt,name=max_frame,json=maxFrame,proto3" json:"max_frame,omitempty"`
+	MaxFrame int64 `protobuf:"varint,2,opt,name=max_frame,json=maxFrame,proto3" json:"max_frame,omitempty"`
+	// From OpenStore: the store has cells, and so can hold continuous exchanges.
+	Cells         bool `protobuf:"varint,3,opt,name=cells,proto3" json:"cells,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -376,6 +378,13 @@ func (x *Opened) GetMaxFrame() int64 {
 		return x.MaxFrame
 	}
 	return 0
+}
+
+func (x *Opened) GetCells() bool {
+	if x != nil {
+		return x.Cells
+	}
+	return false
 }
 
 // A frame, here and below, is the binary form of a plugins.Frame. A transport
@@ -1108,6 +1117,231 @@ func (x *Value) GetValue() []byte {
 	return nil
 }
 
+type Cell struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	Version       []byte                 `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cell) Reset() {
+	*x = Cell{}
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cell) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cell) ProtoMessage() {}
+
+func (x *Cell) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cell.ProtoReflect.Descriptor instead.
+func (*Cell) Descriptor() ([]byte, []int) {
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Cell) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Cell) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+func (x *Cell) GetVersion() []byte {
+	if x != nil {
+		return x.Version
+	}
+	return nil
+}
+
+type Change struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Volume *Volume                `protobuf:"bytes,1,opt,name=volume,proto3" json:"volume,omitempty"`
+	Cell   *Cell                  `protobuf:"bytes,2,opt,name=cell,proto3" json:"cell,omitempty"`
+	// Each goes to the log that its channel names.
+	Frames        [][]byte `protobuf:"bytes,3,rep,name=frames,proto3" json:"frames,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Change) Reset() {
+	*x = Change{}
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Change) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Change) ProtoMessage() {}
+
+func (x *Change) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Change.ProtoReflect.Descriptor instead.
+func (*Change) Descriptor() ([]byte, []int) {
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Change) GetVolume() *Volume {
+	if x != nil {
+		return x.Volume
+	}
+	return nil
+}
+
+func (x *Change) GetCell() *Cell {
+	if x != nil {
+		return x.Cell
+	}
+	return nil
+}
+
+func (x *Change) GetFrames() [][]byte {
+	if x != nil {
+		return x.Frames
+	}
+	return nil
+}
+
+type Current struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Failure       *Failure               `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	Cell          *Cell                  `protobuf:"bytes,2,opt,name=cell,proto3" json:"cell,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Current) Reset() {
+	*x = Current{}
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Current) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Current) ProtoMessage() {}
+
+func (x *Current) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Current.ProtoReflect.Descriptor instead.
+func (*Current) Descriptor() ([]byte, []int) {
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Current) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *Current) GetCell() *Cell {
+	if x != nil {
+		return x.Cell
+	}
+	return nil
+}
+
+type KeyList struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Failure       *Failure               `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	Keys          []string               `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyList) Reset() {
+	*x = KeyList{}
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyList) ProtoMessage() {}
+
+func (x *KeyList) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyList.ProtoReflect.Descriptor instead.
+func (*KeyList) Descriptor() ([]byte, []int) {
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *KeyList) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *KeyList) GetKeys() []string {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
 var File_weir_channel_v1_channel_proto protoreflect.FileDescriptor
 
 const file_weir_channel_v1_channel_proto_rawDesc = "" +
@@ -1131,10 +1365,11 @@ const file_weir_channel_v1_channel_proto_rawDesc = "" +
 	"\aOptions\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\"\n" +
-	"\rmax_age_nanos\x18\x03 \x01(\x03R\vmaxAgeNanos\"Y\n" +
+	"\rmax_age_nanos\x18\x03 \x01(\x03R\vmaxAgeNanos\"o\n" +
 	"\x06Opened\x122\n" +
 	"\afailure\x18\x01 \x01(\v2\x18.weir.channel.v1.FailureR\afailure\x12\x1b\n" +
-	"\tmax_frame\x18\x02 \x01(\x03R\bmaxFrame\"P\n" +
+	"\tmax_frame\x18\x02 \x01(\x03R\bmaxFrame\x12\x14\n" +
+	"\x05cells\x18\x03 \x01(\bR\x05cells\"P\n" +
 	"\bOutgoing\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\acontrol\x18\x02 \x01(\bR\acontrol\x12\x16\n" +
@@ -1181,7 +1416,21 @@ const file_weir_channel_v1_channel_proto_rawDesc = "" +
 	"\x05value\x18\x03 \x01(\fR\x05value\"Q\n" +
 	"\x05Value\x122\n" +
 	"\afailure\x18\x01 \x01(\v2\x18.weir.channel.v1.FailureR\afailure\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value2\xff\x01\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"H\n" +
+	"\x04Cell\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\fR\aversion\"|\n" +
+	"\x06Change\x12/\n" +
+	"\x06volume\x18\x01 \x01(\v2\x17.weir.channel.v1.VolumeR\x06volume\x12)\n" +
+	"\x04cell\x18\x02 \x01(\v2\x15.weir.channel.v1.CellR\x04cell\x12\x16\n" +
+	"\x06frames\x18\x03 \x03(\fR\x06frames\"h\n" +
+	"\aCurrent\x122\n" +
+	"\afailure\x18\x01 \x01(\v2\x18.weir.channel.v1.FailureR\afailure\x12)\n" +
+	"\x04cell\x18\x02 \x01(\v2\x15.weir.channel.v1.CellR\x04cell\"Q\n" +
+	"\aKeyList\x122\n" +
+	"\afailure\x18\x01 \x01(\v2\x18.weir.channel.v1.FailureR\afailure\x12\x12\n" +
+	"\x04keys\x18\x02 \x03(\tR\x04keys2\xff\x01\n" +
 	"\x06Plugin\x12@\n" +
 	"\bDescribe\x12\x16.weir.channel.v1.Empty\x1a\x1c.weir.channel.v1.Description\x129\n" +
 	"\x04Open\x12\x18.weir.channel.v1.Options\x1a\x17.weir.channel.v1.Opened\x12>\n" +
@@ -1200,7 +1449,12 @@ const file_weir_channel_v1_channel_proto_rawDesc = "" +
 	"\x04Read\x12\x16.weir.channel.v1.Range\x1a\x18.weir.channel.v1.Entries\x128\n" +
 	"\x04Drop\x12\x17.weir.channel.v1.Prefix\x1a\x17.weir.channel.v1.Result\x128\n" +
 	"\x05Claim\x12\x17.weir.channel.v1.Record\x1a\x16.weir.channel.v1.Value\x126\n" +
-	"\x03Get\x12\x17.weir.channel.v1.Record\x1a\x16.weir.channel.v1.ValueB=Z;github.com/weir/weir/plugins/rpc/internal/channelv1b\x06proto3"
+	"\x03Get\x12\x17.weir.channel.v1.Record\x1a\x16.weir.channel.v1.Value2\xf6\x01\n" +
+	"\x05Cells\x129\n" +
+	"\x04Swap\x12\x17.weir.channel.v1.Change\x1a\x18.weir.channel.v1.Current\x129\n" +
+	"\x04Load\x12\x17.weir.channel.v1.Change\x1a\x18.weir.channel.v1.Current\x129\n" +
+	"\x04Keys\x12\x17.weir.channel.v1.Prefix\x1a\x18.weir.channel.v1.KeyList\x12<\n" +
+	"\x05Watch\x12\x17.weir.channel.v1.Prefix\x1a\x18.weir.channel.v1.Current0\x01B=Z;github.com/weir/weir/plugins/rpc/internal/channelv1b\x06proto3"
 
 var (
 	file_weir_channel_v1_channel_proto_rawDescOnce sync.Once
@@ -1215,7 +1469,7 @@ func file_weir_channel_v1_channel_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_channel_v1_channel_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_weir_channel_v1_channel_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_weir_channel_v1_channel_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_weir_channel_v1_channel_proto_goTypes = []any{
 	(Failure_Kind)(0),   // 0: weir.channel.v1.Failure.Kind
 	(*Failure)(nil),     // 1: weir.channel.v1.Failure
@@ -1237,6 +1491,10 @@ var file_weir_channel_v1_channel_proto_goTypes = []any{
 	(*Prefix)(nil),      // 17: weir.channel.v1.Prefix
 	(*Record)(nil),      // 18: weir.channel.v1.Record
 	(*Value)(nil),       // 19: weir.channel.v1.Value
+	(*Cell)(nil),        // 20: weir.channel.v1.Cell
+	(*Change)(nil),      // 21: weir.channel.v1.Change
+	(*Current)(nil),     // 22: weir.channel.v1.Current
+	(*KeyList)(nil),     // 23: weir.channel.v1.KeyList
 }
 var file_weir_channel_v1_channel_proto_depIdxs = []int32{
 	0,  // 0: weir.channel.v1.Failure.kinds:type_name -> weir.channel.v1.Failure.Kind
@@ -1254,43 +1512,56 @@ var file_weir_channel_v1_channel_proto_depIdxs = []int32{
 	10, // 12: weir.channel.v1.Prefix.volume:type_name -> weir.channel.v1.Volume
 	10, // 13: weir.channel.v1.Record.volume:type_name -> weir.channel.v1.Volume
 	1,  // 14: weir.channel.v1.Value.failure:type_name -> weir.channel.v1.Failure
-	2,  // 15: weir.channel.v1.Plugin.Describe:input_type -> weir.channel.v1.Empty
-	5,  // 16: weir.channel.v1.Plugin.Open:input_type -> weir.channel.v1.Options
-	5,  // 17: weir.channel.v1.Plugin.OpenStore:input_type -> weir.channel.v1.Options
-	2,  // 18: weir.channel.v1.Plugin.Close:input_type -> weir.channel.v1.Empty
-	7,  // 19: weir.channel.v1.Transport.Send:input_type -> weir.channel.v1.Outgoing
-	8,  // 20: weir.channel.v1.Transport.Receive:input_type -> weir.channel.v1.Inbox
-	10, // 21: weir.channel.v1.Store.Create:input_type -> weir.channel.v1.Volume
-	10, // 22: weir.channel.v1.Store.Find:input_type -> weir.channel.v1.Volume
-	2,  // 23: weir.channel.v1.Store.List:input_type -> weir.channel.v1.Empty
-	10, // 24: weir.channel.v1.Store.Delete:input_type -> weir.channel.v1.Volume
-	10, // 25: weir.channel.v1.Store.Shrink:input_type -> weir.channel.v1.Volume
-	13, // 26: weir.channel.v1.Store.Append:input_type -> weir.channel.v1.Addition
-	14, // 27: weir.channel.v1.Store.Read:input_type -> weir.channel.v1.Range
-	17, // 28: weir.channel.v1.Store.Drop:input_type -> weir.channel.v1.Prefix
-	18, // 29: weir.channel.v1.Store.Claim:input_type -> weir.channel.v1.Record
-	18, // 30: weir.channel.v1.Store.Get:input_type -> weir.channel.v1.Record
-	4,  // 31: weir.channel.v1.Plugin.Describe:output_type -> weir.channel.v1.Description
-	6,  // 32: weir.channel.v1.Plugin.Open:output_type -> weir.channel.v1.Opened
-	6,  // 33: weir.channel.v1.Plugin.OpenStore:output_type -> weir.channel.v1.Opened
-	3,  // 34: weir.channel.v1.Plugin.Close:output_type -> weir.channel.v1.Result
-	3,  // 35: weir.channel.v1.Transport.Send:output_type -> weir.channel.v1.Result
-	9,  // 36: weir.channel.v1.Transport.Receive:output_type -> weir.channel.v1.Incoming
-	11, // 37: weir.channel.v1.Store.Create:output_type -> weir.channel.v1.Found
-	11, // 38: weir.channel.v1.Store.Find:output_type -> weir.channel.v1.Found
-	12, // 39: weir.channel.v1.Store.List:output_type -> weir.channel.v1.Volumes
-	3,  // 40: weir.channel.v1.Store.Delete:output_type -> weir.channel.v1.Result
-	3,  // 41: weir.channel.v1.Store.Shrink:output_type -> weir.channel.v1.Result
-	3,  // 42: weir.channel.v1.Store.Append:output_type -> weir.channel.v1.Result
-	16, // 43: weir.channel.v1.Store.Read:output_type -> weir.channel.v1.Entries
-	3,  // 44: weir.channel.v1.Store.Drop:output_type -> weir.channel.v1.Result
-	19, // 45: weir.channel.v1.Store.Claim:output_type -> weir.channel.v1.Value
-	19, // 46: weir.channel.v1.Store.Get:output_type -> weir.channel.v1.Value
-	31, // [31:47] is the sub-list for method output_type
-	15, // [15:31] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	10, // 15: weir.channel.v1.Change.volume:type_name -> weir.channel.v1.Volume
+	20, // 16: weir.channel.v1.Change.cell:type_name -> weir.channel.v1.Cell
+	1,  // 17: weir.channel.v1.Current.failure:type_name -> weir.channel.v1.Failure
+	20, // 18: weir.channel.v1.Current.cell:type_name -> weir.channel.v1.Cell
+	1,  // 19: weir.channel.v1.KeyList.failure:type_name -> weir.channel.v1.Failure
+	2,  // 20: weir.channel.v1.Plugin.Describe:input_type -> weir.channel.v1.Empty
+	5,  // 21: weir.channel.v1.Plugin.Open:input_type -> weir.channel.v1.Options
+	5,  // 22: weir.channel.v1.Plugin.OpenStore:input_type -> weir.channel.v1.Options
+	2,  // 23: weir.channel.v1.Plugin.Close:input_type -> weir.channel.v1.Empty
+	7,  // 24: weir.channel.v1.Transport.Send:input_type -> weir.channel.v1.Outgoing
+	8,  // 25: weir.channel.v1.Transport.Receive:input_type -> weir.channel.v1.Inbox
+	10, // 26: weir.channel.v1.Store.Create:input_type -> weir.channel.v1.Volume
+	10, // 27: weir.channel.v1.Store.Find:input_type -> weir.channel.v1.Volume
+	2,  // 28: weir.channel.v1.Store.List:input_type -> weir.channel.v1.Empty
+	10, // 29: weir.channel.v1.Store.Delete:input_type -> weir.channel.v1.Volume
+	10, // 30: weir.channel.v1.Store.Shrink:input_type -> weir.channel.v1.Volume
+	13, // 31: weir.channel.v1.Store.Append:input_type -> weir.channel.v1.Addition
+	14, // 32: weir.channel.v1.Store.Read:input_type -> weir.channel.v1.Range
+	17, // 33: weir.channel.v1.Store.Drop:input_type -> weir.channel.v1.Prefix
+	18, // 34: weir.channel.v1.Store.Claim:input_type -> weir.channel.v1.Record
+	18, // 35: weir.channel.v1.Store.Get:input_type -> weir.channel.v1.Record
+	21, // 36: weir.channel.v1.Cells.Swap:input_type -> weir.channel.v1.Change
+	21, // 37: weir.channel.v1.Cells.Load:input_type -> weir.channel.v1.Change
+	17, // 38: weir.channel.v1.Cells.Keys:input_type -> weir.channel.v1.Prefix
+	17, // 39: weir.channel.v1.Cells.Watch:input_type -> weir.channel.v1.Prefix
+	4,  // 40: weir.channel.v1.Plugin.Describe:output_type -> weir.channel.v1.Description
+	6,  // 41: weir.channel.v1.Plugin.Open:output_type -> weir.channel.v1.Opened
+	6,  // 42: weir.channel.v1.Plugin.OpenStore:output_type -> weir.channel.v1.Opened
+	3,  // 43: weir.channel.v1.Plugin.Close:output_type -> weir.channel.v1.Result
+	3,  // 44: weir.channel.v1.Transport.Send:output_type -> weir.channel.v1.Result
+	9,  // 45: weir.channel.v1.Transport.Receive:output_type -> weir.channel.v1.Incoming
+	11, // 46: weir.channel.v1.Store.Create:output_type -> weir.channel.v1.Found
+	11, // 47: weir.channel.v1.Store.Find:output_type -> weir.channel.v1.Found
+	12, // 48: weir.channel.v1.Store.List:output_type -> weir.channel.v1.Volumes
+	3,  // 49: weir.channel.v1.Store.Delete:output_type -> weir.channel.v1.Result
+	3,  // 50: weir.channel.v1.Store.Shrink:output_type -> weir.channel.v1.Result
+	3,  // 51: weir.channel.v1.Store.Append:output_type -> weir.channel.v1.Result
+	16, // 52: weir.channel.v1.Store.Read:output_type -> weir.channel.v1.Entries
+	3,  // 53: weir.channel.v1.Store.Drop:output_type -> weir.channel.v1.Result
+	19, // 54: weir.channel.v1.Store.Claim:output_type -> weir.channel.v1.Value
+	19, // 55: weir.channel.v1.Store.Get:output_type -> weir.channel.v1.Value
+	22, // 56: weir.channel.v1.Cells.Swap:output_type -> weir.channel.v1.Current
+	22, // 57: weir.channel.v1.Cells.Load:output_type -> weir.channel.v1.Current
+	23, // 58: weir.channel.v1.Cells.Keys:output_type -> weir.channel.v1.KeyList
+	22, // 59: weir.channel.v1.Cells.Watch:output_type -> weir.channel.v1.Current
+	40, // [40:60] is the sub-list for method output_type
+	20, // [20:40] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_weir_channel_v1_channel_proto_init() }
@@ -1304,9 +1575,9 @@ func file_weir_channel_v1_channel_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_channel_v1_channel_proto_rawDesc), len(file_weir_channel_v1_channel_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   23,
 			NumExtensions: 0,
-			NumServices:   3,
+			NumServices:   4,
 		},
 		GoTypes:           file_weir_channel_v1_channel_proto_goTypes,
 		DependencyIndexes: file_weir_channel_v1_channel_proto_depIdxs,

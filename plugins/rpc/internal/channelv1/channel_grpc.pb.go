@@ -849,3 +849,231 @@ var Store_ServiceDesc = grpc.ServiceDesc{
 	Streams:  []grpc.StreamDesc{},
 	Metadata: "weir/channel/v1/channel.proto",
 }
+
+const (
+	Cells_Swap_FullMethodName  = "/weir.channel.v1.Cells/Swap"
+	Cells_Load_FullMethodName  = "/weir.channel.v1.Cells/Load"
+	Cells_Keys_FullMethodName  = "/weir.channel.v1.Cells/Keys"
+	Cells_Watch_FullMethodName = "/weir.channel.v1.Cells/Watch"
+)
+
+// CellsClient is the client API for Cells service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
+//
+// A plugin whose open store declares cells serves this. It mirrors plugins.CellStore.
+type CellsClient interface {
+	Swap(ctx context.Context, in *Change, opts ...grpc.CallOption) (*Current, error)
+	// Load looks at the cell's key only.
+	Load(ctx context.Context, in *Change, opts ...grpc.CallOption) (*Current, error)
+	Keys(ctx context.Context, in *Prefix, opts ...grpc.CallOption) (*KeyList, error)
+	// A failure is the last message of its stream.
+	Watch(ctx context.Context, in *Prefix, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Current], error)
+}
+
+type cellsClient struct {
+	cc grpc.ClientConnInterface
+}
+
+func NewCellsClient(cc grpc.ClientConnInterface) CellsClient {
+	return &cellsClient{cc}
+}
+
+func (c *cellsClient) Swap(ctx context.Context, in *Change, opts ...grpc.CallOption) (*Current, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Current)
+	err := c.cc.Invoke(ctx, Cells_Swap_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *cellsClient) Load(ctx context.Context, in *Change, opts ...grpc.CallOption) (*Current, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Current)
+	err := c.cc.Invoke(ctx, Cells_Load_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *cellsClient) Keys(ctx context.Context, in *Prefix, opts ...grpc.CallOption) (*KeyList, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(KeyList)
+	err := c.cc.Invoke(ctx, Cells_Keys_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *cellsClient) Watch(ctx context.Context, in *Prefix, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Current], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Cells_ServiceDesc.Streams[0], Cells_Watch_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[Prefix, Current]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Cells_WatchClient = grpc.ServerStreamingClient[Current]
+
+// CellsServer is the server API for Cells service.
+// All implementations must embed UnimplementedCellsServer
+// for forward compatibility.
+//
+// A plugin whose open store declares cells serves this. It mirrors plugins.CellStore.
+type CellsServer interface {
+	Swap(context.Context, *Change) (*Current, error)
+	// Load looks at the cell's key only.
+	Load(context.Context, *Change) (*Current, error)
+	Keys(context.Context, *Prefix) (*KeyList, error)
+	// A failure is the last message of its stream.
+	Watch(*Prefix, grpc.ServerStreamingServer[Current]) error
+	mustEmbedUnimplementedCellsServer()
+}
+
+// UnimplementedCellsServer must be embedded to have
+// forward compatible implementations.
+//
+// NOTE: this should be embedded by value instead of pointer to avoid a nil
+// pointer dereference when methods are called.
+type UnimplementedCellsServer struct{}
+
+func (UnimplementedCellsServer) Swap(context.Context, *Change) (*Current, error) {
+	return nil, status.Error(codes.Unimplemented, "method Swap not implemented")
+}
+func (UnimplementedCellsServer) Load(context.Context, *Change) (*Current, error) {
+	return nil, status.Error(codes.Unimplemented, "method Load not implemented")
+}
+func (UnimplementedCellsServer) Keys(context.Context, *Prefix) (*KeyList, error) {
+	return nil, status.Error(codes.Unimplemented, "method Keys not implemented")
+}
+func (UnimplementedCellsServer) Watch(*Prefix, grpc.ServerStreamingServer[Current]) error {
+	return status.Error(codes.Unimplemented, "method Watch not implemented")
+}
+func (UnimplementedCellsServer) mustEmbedUnimplementedCellsServer() {}
+func (UnimplementedCellsServer) testEmbeddedByValue()               {}
+
+// UnsafeCellsServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to CellsServer will
+// result in compilation errors.
+type UnsafeCellsServer interface {
+	mustEmbedUnimplementedCellsServer()
+}
+
+func RegisterCellsServer(s grpc.ServiceRegistrar, srv CellsServer) {
+	// If the following call panics, it indicates UnimplementedCellsServer was
+	// embedded by pointer and is nil.  This will cause panics if an
+	// unimplemented method is ever invoked, so we test this at initialization
+	// time to prevent it from happening at runtime later due to I/O.
+	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
+		t.testEmbeddedByValue()
+	}
+	s.RegisterService(&Cells_ServiceDesc, srv)
+}
+
+func _Cells_Swap_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Change)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CellsServer).Swap(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Cells_Swap_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CellsServer).Swap(ctx, req.(*Change))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Cells_Load_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Change)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CellsServer).Load(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Cells_Load_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CellsServer).Load(ctx, req.(*Change))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Cells_Keys_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Prefix)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CellsServer).Keys(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Cells_Keys_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CellsServer).Keys(ctx, req.(*Prefix))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Cells_Watch_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(Prefix)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(CellsServer).Watch(m, &grpc.GenericServerStream[Prefix, Current]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Cells_WatchServer = grpc.ServerStreamingServer[Current]
+
+// Cells_ServiceDesc is the grpc.ServiceDesc for Cells service.
+// It's only intended for direct use with grpc.RegisterService,
+// and not to be introspected or modified (even as a copy)
+var Cells_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "weir.channel.v1.Cells",
+	HandlerType: (*CellsServer)(nil),
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Swap",
+			Handler:    _Cells_Swap_Handler,
+		},
+		{
+			MethodName: "Load",
+			Handler:    _Cells_Load_Handler,
+		},
+		{
+			MethodName: "Keys",
+			Handler:    _Cells_Keys_Handler,
+		},
+	},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Watch",
+			Handler:       _Cells_Watch_Handler,
+			ServerStreams: true,
+		},
+	},
+	Metadata: "weir/channel/v1/channel.proto",
+}
