@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/weir/weir/plugins/internal/mesh"
 )
 
 // A config is a Driver with its URL and the defaults applied.
@@ -133,20 +135,20 @@ func (c *config) fillDefaults() error {
 	return nil
 }
 
-func (c *config) limits() limits {
-	return limits{high: c.HighWatermark, low: c.LowWatermark, silence: c.Timeout}
+func (c *config) limits() mesh.Limits {
+	return mesh.Limits{High: c.HighWatermark, Low: c.LowWatermark, Silence: c.Timeout}
 }
 
-func (c *config) directory(self *identity) directory {
+func (c *config) directory(self *mesh.Identity) directory {
 	bind := net.JoinHostPort(cmp.Or(c.host, "127.0.0.1"), cmp.Or(c.port, "0"))
 	switch {
 	case c.dir != "":
-		return &folder{node: self.name, bind: bind, dir: c.dir}
+		return &folder{node: self.Name, bind: bind, dir: c.dir}
 	case c.nodes != nil:
 		return roster{self: self, host: c.host, port: c.port, resolve: c.nodes.resolve}
 	case c.Resolve != nil:
 		return roster{self: self, host: c.host, port: c.port, resolve: c.Resolve}
 	default:
-		return process{node: self.name, bind: bind}
+		return process{node: self.Name, bind: bind}
 	}
 }

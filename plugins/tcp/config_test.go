@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/testkit"
+	"github.com/weir/weir/plugins/internal/mesh"
 )
 
 func TestABadURLIsExplainedWithoutItsToken(t *testing.T) {
@@ -43,11 +44,11 @@ func TestLimitsComeFromTheURLThenTheDriverThenTheDefaults(t *testing.T) {
 	for _, c := range []struct {
 		driver Driver
 		url    string
-		want   limits
+		want   mesh.Limits
 	}{
-		{Driver{}, "tcp://", limits{2 << 20, 1 << 20, 10 * time.Second}},
-		{Driver{LowWatermark: 4 << 20}, "tcp://", limits{8 << 20, 4 << 20, 10 * time.Second}},
-		{Driver{HighWatermark: 100, Timeout: time.Hour}, "tcp://?high=8KiB", limits{8 << 10, 4 << 10, time.Hour}},
+		{Driver{}, "tcp://", mesh.Limits{High: 2 << 20, Low: 1 << 20, Silence: 10 * time.Second}},
+		{Driver{LowWatermark: 4 << 20}, "tcp://", mesh.Limits{High: 8 << 20, Low: 4 << 20, Silence: 10 * time.Second}},
+		{Driver{HighWatermark: 100, Timeout: time.Hour}, "tcp://?high=8KiB", mesh.Limits{High: 8 << 10, Low: 4 << 10, Silence: time.Hour}},
 	} {
 		if got := testkit.Must(configure(c.driver, c.url)).limits(); got != c.want {
 			t.Errorf("%+v: got %+v", c, got)

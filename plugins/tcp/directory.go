@@ -2,10 +2,8 @@ package tcp
 
 import (
 	"context"
-	"errors"
 	"net"
 	"os"
-	"regexp"
 	"strconv"
 )
 
@@ -18,14 +16,6 @@ type directory interface {
 	// leave frees the name.
 	leave() error
 }
-
-// errAbsent is from a directory that knows that a node has not joined.
-var errAbsent = errors.New("no such node is open")
-
-// maxName is the longest node name that the seam allows.
-const maxName = 64
-
-var isName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,` + strconv.Itoa(maxName) + `}$`).MatchString
 
 func listen(ctx context.Context, address string) (net.Listener, error) {
 	return new(net.ListenConfig).Listen(ctx, "tcp", address)

@@ -13,6 +13,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/plugins/internal/mesh"
 )
 
 // A folder is a directory in which each node has two files: its address, and a
@@ -85,7 +86,7 @@ func (f *folder) publish(listener net.Listener) error {
 func (f *folder) find(_ context.Context, node string) (string, error) {
 	address, err := os.ReadFile(f.path(node, "addr"))
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("%w in %s", errAbsent, f.dir)
+		return "", fmt.Errorf("%w in %s", mesh.ErrAbsent, f.dir)
 	}
 	return string(address), err
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/plugins/internal/mesh"
 )
 
 // inProcess maps node names to addresses. It is global because zero Drivers have
@@ -39,7 +40,7 @@ func (process) find(_ context.Context, node string) (string, error) {
 	if address, ok := inProcess.Load(node); ok {
 		return address.(string), nil
 	}
-	return "", fmt.Errorf("%w in this process, and the URL has no dir or nodes by which to find others", errAbsent)
+	return "", fmt.Errorf("%w in this process, and the URL has no dir or nodes by which to find others", mesh.ErrAbsent)
 }
 
 func (p process) leave() error {

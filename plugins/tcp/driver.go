@@ -15,10 +15,12 @@ package tcp
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/plugins/internal/mesh"
 )
 
 // Driver implements [plugins.Driver]. The zero value works. Where the URL sets
@@ -51,18 +53,29 @@ type Driver struct {
 
 // Open implements [plugins.Driver].
 func (d Driver) Open(ctx context.Context, options plugins.Options) (plugins.Transport, error) {
-	if !isName(options.Node) {
+	if !mesh.IsName(options.Node) {
 		return nil, fmt.Errorf("TCP: %q is not a node name", options.Node)
 	}
 	c, err := configure(d, options.URL)
 	if err != nil {
 		return nil, fmt.Errorf("TCP: %w", err)
 	}
-	self := newIdentity(options.Node, c)
-	directory := c.directory(self)
+	self := mesh.Identity{Name: options.Node, Token: func(string) string { return c.Token }, TLS: c.TLS, Timeout: c.Timeout}
+	directory := c.directory(&self)
 	listener, err := directory.join(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("TCP: %w", err)
 	}
-	return startTransport(self, c.limits(), directory, listener, options.Logger), nil
+	find := func(ctx context.Context, node string) (mesh.Contact, error) {
+		address, err := directory.find(ctx, node)
+		return mesh.Contact{Address: address, TLS: c.TLS}, err
+	}
+	return transport{mesh.Start(mesh.Config{Self: self, Limits: c.limits(), Find: find, Listener: listener, Logger: options.Logger}), directory}, nil
 }
+
+type transport struct {
+	*mesh.Mesh
+	directory directory
+}
+
+func (t transport) Close() error { return errors.Join(t.directory.leave(), t.Mesh.Close()) }

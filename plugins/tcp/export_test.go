@@ -22,7 +22,7 @@ type Proxied struct {
 func (p *Proxied) Open(ctx context.Context, options plugins.Options) (plugins.Transport, error) {
 	tr, err := Driver{Resolve: p.addresses.resolve}.Open(ctx, options)
 	if err == nil {
-		front := startProxy(p.T, tr.(*transport).listener.Addr().String())
+		front := startProxy(p.T, tr.(transport).Addr().String())
 		p.addresses.Store(options.Node, front.address)
 		p.proxies = append(p.proxies, front)
 	}

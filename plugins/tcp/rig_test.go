@@ -1,14 +1,12 @@
 package tcp
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"os"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -44,7 +42,8 @@ func options(name, url string) plugins.Options {
 
 // A node is a transport under test.
 type node struct {
-	*transport
+	transport
+	name      string
 	t         *testing.T
 	frames    chan plugins.Frame
 	ctx       context.Context
@@ -59,13 +58,8 @@ func openDeaf(t *testing.T, d Driver, o plugins.Options) *node {
 	defer cancel()
 	tr, err := d.Open(ctx, o)
 	testkit.Check(t, err)
-	return newNode(t, tr.(*transport))
-}
-
-func newNode(t *testing.T, tr *transport) *node {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), giveUp)
-	n := &node{transport: tr, t: t, frames: make(chan plugins.Frame, 1<<12), ctx: ctx}
+	ctx, cancel = context.WithTimeout(context.Background(), giveUp)
+	n := &node{transport: tr.(transport), name: o.Node, t: t, frames: make(chan plugins.Frame, 1<<12), ctx: ctx}
 	n.close = sync.OnceFunc(func() {
 		cancel()
 		n.receiving.Wait()
@@ -86,7 +80,7 @@ func (n *node) listen() {
 	n.receiving.Go(func() { _ = n.Receive(n.ctx, func(f plugins.Frame) { n.frames <- f }) })
 }
 
-func (n *node) address() string { return n.listener.Addr().String() }
+func (n *node) address() string { return n.Addr().String() }
 
 func (n *node) send(to string, frames ...plugins.Frame) error { return n.Send(n.ctx, to, frames) }
 
@@ -94,10 +88,9 @@ func (n *node) next() plugins.Frame {
 	n.t.Helper()
 	select {
 	case f := <-n.frames:
-		f.Recycle = nil // so that frames can be compared
 		return f
 	case <-n.ctx.Done():
-		n.t.Fatalf("no frame reached %s", n.self.name)
+		n.t.Fatalf("no frame reached %s", n.name)
 		return plugins.Frame{}
 	}
 }
@@ -105,9 +98,9 @@ func (n *node) next() plugins.Frame {
 // tell checks that a single Send arrives.
 func (n *node) tell(to *node) {
 	n.t.Helper()
-	testkit.Check(n.t, n.send(to.self.name, text("from "+n.self.name)))
-	if got := string(to.next().Payload); got != "from "+n.self.name {
-		n.t.Fatalf("%s got %q", to.self.name, got)
+	testkit.Check(n.t, n.send(to.name, text("from "+n.name)))
+	if got := string(to.next().Payload); got != "from "+n.name {
+		n.t.Fatalf("%s got %q", to.name, got)
 	}
 }
 
@@ -115,7 +108,7 @@ func (n *node) tell(to *node) {
 func (n *node) reach(to *node, word string) {
 	n.t.Helper()
 	eventually(n.t, word+" arrives", func() bool {
-		_ = n.send(to.self.name, text(word))
+		_ = n.send(to.name, text(word))
 		for len(to.frames) > 0 {
 			if string(to.next().Payload) == word {
 				return true
@@ -125,21 +118,7 @@ func (n *node) reach(to *node, word string) {
 	})
 }
 
-func (n *node) connections() (all []*connection) {
-	n.each(func(c *connection) { all = append(all, c) })
-	return all
-}
-
 func text(s string) plugins.Frame { return plugins.Frame{Channel: "q.x.0.0", Payload: []byte(s)} }
-
-// numbered returns a frame whose every byte depends on i.
-func numbered(i, size int) plugins.Frame {
-	return plugins.Frame{
-		Channel: "q.x.0." + strconv.Itoa(i%11),
-		Headers: []plugins.Header{{Name: "Seq", Value: strconv.Itoa(i)}},
-		Payload: bytes.Repeat([]byte{byte(i), byte(i >> 8), 1}, size/3+1)[:size],
-	}
-}
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()

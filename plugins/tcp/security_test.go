@@ -8,7 +8,6 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
-	"io"
 	"log/slog"
 	"net"
 	"net/url"
@@ -88,7 +87,8 @@ func TestWrongCredentialsFailTheDiallerForGood(t *testing.T) {
 			if !errors.Is(err, plugins.ErrPermanent) || !strings.Contains(err.Error(), c.want) {
 				t.Fatalf("got %v, want %s", err, c.want)
 			}
-			if len(a.connections())+len(b.connections()) > 0 {
+			dialled, _ := a.Connected("b")
+			if accepted, _ := b.Connected("a"); dialled || accepted {
 				t.Error("they are connected")
 			}
 			b.close()
@@ -97,56 +97,4 @@ func TestWrongCredentialsFailTheDiallerForGood(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestAnAcceptorMustProveTheTokenToo(t *testing.T) {
-	var addresses book
-	a, l := open(t, Driver{Token: "sesame", Resolve: addresses.resolve}, "a", "tcp://"), loopback(t)
-	addresses.Store("b", l.Addr().String())
-	go func() {
-		// With no token, it welcomes the dialler and echoes its proof.
-		conn := testkit.Must(l.Accept())
-		defer func() { _ = conn.Close() }()
-		testkit.Must(readGreeting(conn))
-		testkit.Must(conn.Write(append(greeting{Verdict: welcome, From: pad("b"), To: pad("a")}.bytes(), byte(welcome))))
-		_, _ = io.Copy(conn, conn)
-	}()
-	if err := a.send("b", text("secret")); !errors.Is(err, errToken) {
-		t.Errorf("got %v", err)
-	}
-}
-
-func expectHangUp(t *testing.T, conn net.Conn, junk []byte) {
-	t.Helper()
-	defer func() { _ = conn.Close() }()
-	testkit.Check(t, conn.SetDeadline(time.Now().Add(giveUp)))
-	testkit.Must(conn.Write(junk))
-	if _, err := io.Copy(io.Discard, conn); errors.Is(err, os.ErrDeadlineExceeded) {
-		t.Errorf("the node did not hang up after %q", junk)
-	}
-}
-
-func TestJunkEndsOnlyItsOwnConnection(t *testing.T) {
-	const url = "tcp://?timeout=1h"
-	a, b := open(t, Driver{}, "a", url), open(t, Driver{}, "b", url)
-	a.tell(b)
-	for _, junk := range [][]byte{
-		[]byte("GET / HTTP/1.1\r\n\r\n"),
-		bytes.Repeat([]byte{0xff}, 1000),
-		append([]byte(magic), version+1),
-		greeting{From: pad("../a"), To: pad("b")}.bytes(),
-		append(greeting{From: pad("a"), To: pad("b")}.bytes(), make([]byte, 32)...),
-	} {
-		expectHangUp(t, testkit.Must(net.Dial("tcp", b.address())), junk)
-	}
-	stranger := &identity{name: "stranger"}
-	for _, junk := range [][]byte{{0xff, 0xff, 0xff, 0xff}, {1, 0, 0x10, 0}, {4, 0, 0, 0, 0, 0, 0xff, 0xff}} {
-		expectHangUp(t, testkit.Must(stranger.dial(t.Context(), b.address(), lane{node: "b"})).raw, junk)
-	}
-	a.tell(b)
-}
-
-func TestACallerThatSaysNothingIsDropped(t *testing.T) {
-	a := open(t, Driver{Timeout: 20 * time.Millisecond}, "a", "tcp://")
-	expectHangUp(t, testkit.Must(net.Dial("tcp", a.address())), nil)
 }

@@ -6,10 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
 	"os"
-
-	"github.com/weir/weir/plugins"
 )
 
 // tlsFiles is what a URL says about TLS.
@@ -47,34 +44,4 @@ func (f tlsFiles) apply(base *tls.Config) (*tls.Config, error) {
 		return nil, errors.New("every node accepts connections, so TLS needs a certificate and its key")
 	}
 	return config, nil
-}
-
-// clientTLS expects a certificate for the address's host, unless config names another.
-func clientTLS(raw net.Conn, config *tls.Config, address string) *tls.Conn {
-	if config.ServerName == "" {
-		config = config.Clone()
-		config.ServerName, _, _ = net.SplitHostPort(address) // it has been dialled
-	}
-	return tls.Client(raw, config)
-}
-
-// explainTLS marks the failures of a dial that come from how TLS is set up.
-func explainTLS(err error) error {
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return plugins.Permanent(fmt.Errorf("its certificate is not trusted: %w", err))
-	}
-	// This is the only form in which crypto/tls reports a peer's alert.
-	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
-		return plugins.Permanent(fmt.Errorf("it refused this node's certificate or TLS settings: %w", err))
-	}
-	if spokeInClear(err) {
-		return plugins.Permanent(errors.New("it does not use TLS, and this node does"))
-	}
-	return err
-}
-
-// spokeInClear reports whether TLS failed because the peer is a node without it.
-func spokeInClear(err error) bool {
-	record, ok := errors.AsType[tls.RecordHeaderError](err)
-	return ok && string(record.RecordHeader[:]) == magic[:len(record.RecordHeader)]
 }

@@ -1,4 +1,4 @@
-package tcp
+package mesh
 
 import (
 	"context"
@@ -18,16 +18,19 @@ const patience = 20 * time.Millisecond
 
 var errRetired = errors.New("the connection has ended")
 
-type limits struct {
-	high, low int           // the watermarks
-	silence   time.Duration // after which a connection is dead
+// Limits hold for each connection.
+type Limits struct {
+	// Once more than High bytes wait for the socket, sending blocks until they are down to Low.
+	High, Low int
+	// Silence is how long a connection may carry nothing, not even a ping, before it counts as dead.
+	Silence time.Duration
 }
 
 // A writer is the sending half of a connection. It has one sender at a time, as
 // the seam promises.
 type writer struct {
 	stream stream
-	limits limits
+	limits Limits
 	// resumable is whether a write can go on after it has timed out. Under TLS it
 	// cannot, and Windows does not say how far it got.
 	resumable bool
@@ -41,7 +44,7 @@ type writer struct {
 	drained chan struct{} // made above the high watermark; closed and nil at the low one
 }
 
-func newWriter(s stream, l limits) *writer {
+func newWriter(s stream, l Limits) *writer {
 	_, plain := s.(*net.TCPConn)
 	return &writer{
 		stream: s, limits: l, resumable: plain && runtime.GOOS != "windows",
@@ -81,7 +84,7 @@ func (w *writer) send(ctx context.Context, frames []plugins.Frame) (int, error) 
 	for _, part := range parts {
 		w.backlog.add(part)
 	}
-	if w.backlog.size > w.limits.high {
+	if w.backlog.size > w.limits.High {
 		w.drained = make(chan struct{})
 	}
 	if w.backlog.size > 0 || w.isRetired() {
@@ -93,7 +96,7 @@ func (w *writer) send(ctx context.Context, frames []plugins.Frame) (int, error) 
 func (w *writer) waitForRoom(ctx context.Context) (int, error) {
 	for ctx.Err() == nil {
 		w.mu.Lock()
-		drained, room := w.drained, w.limits.high-w.backlog.size
+		drained, room := w.drained, w.limits.High-w.backlog.size
 		w.mu.Unlock()
 		if drained == nil {
 			return max(room, 0), nil
@@ -123,7 +126,7 @@ func (w *writer) writeBriefly(parts *net.Buffers) error {
 // left and ends the stream. It needs no deadline: closing the socket ends it, which
 // the reading half does if the peer falls silent.
 func (w *writer) run() error {
-	ticker := time.NewTicker(max(time.Millisecond, min(time.Second, w.limits.silence/4)))
+	ticker := time.NewTicker(max(time.Millisecond, min(time.Second, w.limits.Silence/4)))
 	defer ticker.Stop()
 	for {
 		w.mu.Lock()
@@ -151,7 +154,7 @@ func (w *writer) written(c *chunk) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.backlog.release(c)
-	if w.drained != nil && w.backlog.size <= w.limits.low {
+	if w.drained != nil && w.backlog.size <= w.limits.Low {
 		close(w.drained)
 		w.drained = nil
 	}

@@ -1,4 +1,4 @@
-package tcp
+package mesh
 
 import (
 	"crypto/hmac"
@@ -84,22 +84,10 @@ func signed(author, other string) string {
 	return string(mac.Sum(nil))
 }
 
-// pinned opens a node whose run is known.
-func pinned(t *testing.T, name string, addresses *book) *node {
-	t.Helper()
-	c := testkit.Must(configure(Driver{Token: "secret", Resolve: addresses.resolve}, "tcp://"))
-	self := newIdentity(name, c)
-	copy(self.run[:], name+"-run!")
-	tr := startTransport(self, c.limits(), c.directory(self), testkit.Must(listen(t.Context(), "127.0.0.1:0")), options(name, "").Logger)
-	n := newNode(t, tr)
-	n.listen()
-	return n
-}
-
 func TestWhatADiallerSaysIsFixed(t *testing.T) {
-	listener, addresses := loopback(t), new(book)
-	addresses.Store("bob", listener.Addr().String())
-	ann, sent := pinned(t, "ann", addresses), make(chan error, 1)
+	listener, w := loopback(t), newWorld(t)
+	w.addresses.Store("bob", listener.Addr().String())
+	ann, sent := w.open("ann"), make(chan error, 1)
 	go func() { sent <- ann.send("bob", helloFrame) }()
 
 	bob := newScript(t, testkit.Must(listener.Accept()))
@@ -114,7 +102,7 @@ func TestWhatADiallerSaysIsFixed(t *testing.T) {
 }
 
 func TestWhatAnAcceptorSaysIsFixed(t *testing.T) {
-	bob := pinned(t, "bob", new(book))
+	bob := newWorld(t).open("bob")
 	ann, ours := newScript(t, testkit.Must(net.Dial("tcp", bob.address()))), annDials+annNonce
 	ann.say(ours)
 	ann.expect(bobAccepts)

@@ -1,4 +1,4 @@
-package tcp
+package mesh
 
 import (
 	"context"
@@ -11,19 +11,23 @@ import (
 	"time"
 )
 
-// An identity is what a node shows in a handshake, and demands in return.
-type identity struct {
-	name    string
-	run     [8]byte
-	token   string
-	tls     *tls.Config
-	timeout time.Duration
+// An Identity is what a node shows in a handshake, and demands in return.
+type Identity struct {
+	Name string
+	// Token returns the secret that both ends of a connection with a node must prove they have.
+	Token func(node string) string
+	// TLS is for accepting, or nil.
+	TLS *tls.Config
+	// Timeout bounds a dial with its handshake.
+	Timeout time.Duration
+
+	run [8]byte // set by Start
 }
 
-func newIdentity(name string, c *config) *identity {
-	id := &identity{name: name, token: c.Token, tls: c.TLS, timeout: c.Timeout}
-	rand.Read(id.run[:])
-	return id
+// A Contact is how to dial a node.
+type Contact struct {
+	Address string
+	TLS     *tls.Config // or nil
 }
 
 // A lane is one of the two connections with a node.
@@ -46,8 +50,8 @@ type stream interface {
 	CloseWrite() error
 }
 
-func (id *identity) greeting(to lane, v verdict) greeting {
-	g := greeting{Verdict: v, Control: to.control, From: pad(id.name), To: pad(to.node), Run: id.run}
+func (id *Identity) greeting(to lane, v verdict) greeting {
+	g := greeting{Verdict: v, Control: to.control, From: pad(id.Name), To: pad(to.node), Run: id.run}
 	rand.Read(g.Nonce[:])
 	return g
 }
@@ -66,15 +70,15 @@ func within(ctx context.Context, raw net.Conn, shake func() error) error {
 }
 
 // call connects to an address, and runs the dialler's side of a handshake.
-func (id *identity) call(ctx context.Context, address string, to lane, shake func(*socket) error) (*socket, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+func (id *Identity) call(ctx context.Context, at Contact, to lane, shake func(*socket) error) (*socket, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", at.Address)
 	if err != nil {
 		return nil, err
 	}
 	raw := conn.(*net.TCPConn)
 	s := &socket{lane: to, raw: raw, stream: raw, dialled: true}
-	if id.tls != nil {
-		s.stream = clientTLS(raw, id.tls, address)
+	if at.TLS != nil {
+		s.stream = clientTLS(raw, at.TLS, at.Address)
 	}
 	if err := within(ctx, raw, func() error { return shake(s) }); err != nil {
 		return nil, explainTLS(err)
@@ -83,7 +87,7 @@ func (id *identity) call(ctx context.Context, address string, to lane, shake fun
 }
 
 // greet is the first half of the dialler's side.
-func (id *identity) greet(s *socket) (ours, theirs greeting, err error) {
+func (id *Identity) greet(s *socket) (ours, theirs greeting, err error) {
 	ours = id.greeting(s.lane, 0)
 	if _, err = s.stream.Write(ours.bytes()); err != nil {
 		return ours, theirs, err
@@ -94,14 +98,15 @@ func (id *identity) greet(s *socket) (ours, theirs greeting, err error) {
 	return ours, theirs, theirs.Verdict.err()
 }
 
-func (id *identity) dial(ctx context.Context, address string, to lane) (*socket, error) {
-	return id.call(ctx, address, to, func(s *socket) error {
+func (id *Identity) dial(ctx context.Context, at Contact, to lane) (*socket, error) {
+	return id.call(ctx, at, to, func(s *socket) error {
 		ours, theirs, err := id.greet(s)
 		if err != nil {
 			return err
 		}
 		s.run = theirs.Run
-		if _, err := s.stream.Write(proof(id.token, ours, theirs)); err != nil {
+		token := id.Token(to.node)
+		if _, err := s.stream.Write(proof(token, ours, theirs)); err != nil {
 			return err
 		}
 		var answer [1]byte
@@ -111,16 +116,16 @@ func (id *identity) dial(ctx context.Context, address string, to lane) (*socket,
 		if err := verdict(answer[0]).err(); err != nil {
 			return err
 		}
-		return checkProof(s.stream, id.token, theirs, ours)
+		return checkProof(s.stream, token, theirs, ours)
 	})
 }
 
-// hasTwin reports whether a node at the address answers to this node's name. It
+// HasTwin reports whether a node at the address answers to this node's name. It
 // hangs up halfway, so the twin's connections are not disturbed.
-func (id *identity) hasTwin(ctx context.Context, address string) bool {
+func (id *Identity) HasTwin(ctx context.Context, at Contact) bool {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	_, err := id.call(ctx, address, lane{node: id.name}, func(s *socket) error {
+	_, err := id.call(ctx, at, lane{node: id.Name}, func(s *socket) error {
 		defer func() { _ = s.raw.Close() }()
 		_, _, err := id.greet(s)
 		return err
@@ -129,12 +134,12 @@ func (id *identity) hasTwin(ctx context.Context, address string) bool {
 }
 
 // admit runs the acceptor's side of a handshake.
-func (id *identity) admit(ctx context.Context, raw *net.TCPConn) (*socket, error) {
-	ctx, cancel := context.WithTimeout(ctx, id.timeout)
+func (id *Identity) admit(ctx context.Context, raw *net.TCPConn) (*socket, error) {
+	ctx, cancel := context.WithTimeout(ctx, id.Timeout)
 	defer cancel()
 	s := &socket{raw: raw, stream: raw}
-	if id.tls != nil {
-		s.stream = tls.Server(raw, id.tls)
+	if id.TLS != nil {
+		s.stream = tls.Server(raw, id.TLS)
 	}
 	return s, within(ctx, raw, func() error {
 		err := id.answer(s)
@@ -147,7 +152,7 @@ func (id *identity) admit(ctx context.Context, raw *net.TCPConn) (*socket, error
 	})
 }
 
-func (id *identity) answer(s *socket) error {
+func (id *Identity) answer(s *socket) error {
 	refuse := func(w io.Writer, v verdict, why error) error {
 		_, _ = w.Write(id.greeting(lane{}, v).bytes()) // why matters more than a failure to say it
 		return why
@@ -160,19 +165,19 @@ func (id *identity) answer(s *socket) error {
 		return refuse(s.stream, notUnderstood, err)
 	case theirs.Verdict != 0:
 		return refuse(s.stream, notUnderstood, errStranger)
-	case theirs.To != pad(id.name):
+	case theirs.To != pad(id.Name):
 		return refuse(s.stream, wrongNode, fmt.Errorf("it wants node %q", theirs.To))
 	}
 	s.lane, s.run = lane{theirs.From.String(), theirs.Control}, theirs.Run
 
-	ours := id.greeting(s.lane, welcome)
+	ours, token := id.greeting(s.lane, welcome), id.Token(s.node)
 	if _, err := s.stream.Write(ours.bytes()); err != nil {
 		return err
 	}
-	if err := checkProof(s.stream, id.token, theirs, ours); err != nil {
+	if err := checkProof(s.stream, token, theirs, ours); err != nil {
 		_, _ = s.stream.Write([]byte{byte(wrongToken)})
 		return err
 	}
-	_, err = s.stream.Write(append([]byte{byte(welcome)}, proof(id.token, ours, theirs)...))
+	_, err = s.stream.Write(append([]byte{byte(welcome)}, proof(token, ours, theirs)...))
 	return err
 }

@@ -1,4 +1,4 @@
-package tcp
+package mesh
 
 import (
 	"context"
@@ -22,7 +22,7 @@ func (p pipe) CloseWrite() error { return p.Close() }
 func TestSendBlocksAboveTheHighWatermarkUntilTheLowOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := net.Pipe()
-		w := newWriter(pipe{near}, limits{high: 4 * chunkSize, low: 2 * chunkSize, silence: time.Hour})
+		w := newWriter(pipe{near}, Limits{High: 4 * chunkSize, Low: 2 * chunkSize, Silence: time.Hour})
 		go func() { _ = w.run() }()
 		defer w.retire()
 		defer func() { _ = far.Close() }()
@@ -52,7 +52,7 @@ func TestSendBlocksAboveTheHighWatermarkUntilTheLowOne(t *testing.T) {
 func TestPingsKeepAnIdleConnectionAliveAndSilenceEndsIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := net.Pipe()
-		l := limits{high: 1, silence: 10 * time.Second}
+		l := Limits{High: 1, Silence: 10 * time.Second}
 		w := newWriter(pipe{near}, l)
 		go func() { _ = w.run() }()
 		time.AfterFunc(time.Hour, w.retire)

@@ -1,4 +1,4 @@
-package tcp
+package mesh
 
 import (
 	"crypto/hmac"
@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/weir/weir/plugins"
@@ -33,6 +35,12 @@ type greeting struct {
 	Run      [8]byte // tells a node from an earlier one of its name
 	Nonce    [16]byte
 }
+
+// maxName is the longest node name that the seam allows.
+const maxName = 64
+
+// IsName reports whether the seam allows a node to have a name.
+var IsName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,` + strconv.Itoa(maxName) + `}$`).MatchString
 
 type paddedName [maxName]byte
 
@@ -62,7 +70,7 @@ func readGreeting(r io.Reader) (g greeting, err error) {
 	if err := binary.Read(r, binary.LittleEndian, &g); err != nil {
 		return g, err
 	}
-	if !isName(g.From.String()) {
+	if !IsName(g.From.String()) {
 		return g, errStranger
 	}
 	return g, nil

@@ -1,4 +1,4 @@
-package tcp
+package mesh
 
 import (
 	"bufio"
@@ -41,7 +41,7 @@ func (c *connection) carry(deliver func(plugins.Frame)) error {
 		c.cut()
 	}
 	// A peer that has ended its stream sends no pings to show that it still reads.
-	defer time.AfterFunc(c.out.limits.silence, c.cut).Stop()
+	defer time.AfterFunc(c.out.limits.Silence, c.cut).Stop()
 	if errors.Is(err, net.ErrClosed) {
 		return cmp.Or(<-wrote, err)
 	}
@@ -49,7 +49,7 @@ func (c *connection) carry(deliver func(plugins.Frame)) error {
 }
 
 func (c *connection) read(deliver func(plugins.Frame)) error {
-	r := bufio.NewReaderSize(watchdog{c.stream, c.out.limits.silence}, readAhead)
+	r := bufio.NewReaderSize(watchdog{c.stream, c.out.limits.Silence}, readAhead)
 	for {
 		f, err := readFrame(r)
 		if errors.Is(err, io.EOF) {
