@@ -13,6 +13,11 @@ x-client: &client
       tls://weir:${WEIR_NATS_PASSWORD}@nats-3:4222?ca=/run/secrets/ca.pem"
   secrets: [ca.pem]
 
+x-direct-client: &direct-client
+  environment:
+    WEIR_URL: tls://weir:${WEIR_NATS_PASSWORD}@nats-1:4222,nats-2:4222,nats-3:4222?direct=true&prefix=direct&ca=/run/secrets/ca.pem
+  secrets: [ca.pem]
+
 services:
   nats-1: *server
   nats-2: *server
@@ -31,6 +36,12 @@ services:
   consumer-0: *client
   consumer-1: *client
   consumer-2: *client
+
+  direct-producer-0: *direct-client
+  direct-producer-1: *direct-client
+  direct-consumer-0: *direct-client
+  direct-consumer-1: *direct-client
+  direct-consumer-2: *direct-client
 
 secrets:
   ca.pem: {file: tls/ca.pem}

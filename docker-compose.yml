@@ -1,4 +1,4 @@
-# Three clustered servers and the gateway. The profiles demo and redis each add a
+# Three clustered servers and the gateway. The profiles demo, direct and redis each add a
 # shuffle job. docs/compose.md is the runbook.
 name: weir
 
@@ -60,6 +60,13 @@ x-nats-task: &nats-task
     WEIR_URL: *cluster-url
   depends_on: *cluster-is-healthy
 
+# Rows go straight from container to container. The prefix lets this job run beside the other.
+x-direct-task: &direct-task
+  <<: *nats-task
+  profiles: [direct]
+  environment:
+    WEIR_URL: nats://weir:${WEIR_NATS_PASSWORD}@nats-1:4222,nats-2:4222,nats-3:4222?direct=true&prefix=direct
+
 x-redis-task: &redis-task
   <<: *weir
   profiles: [redis]
@@ -116,6 +123,12 @@ services:
   consumer-0: {<<: *nats-task, command: [consumer-0]}
   consumer-1: {<<: *nats-task, command: [consumer-1]}
   consumer-2: {<<: *nats-task, command: [consumer-2]}
+
+  direct-producer-0: {<<: *direct-task, command: [producer-0]}
+  direct-producer-1: {<<: *direct-task, command: [producer-1]}
+  direct-consumer-0: {<<: *direct-task, command: [consumer-0]}
+  direct-consumer-1: {<<: *direct-task, command: [consumer-1]}
+  direct-consumer-2: {<<: *direct-task, command: [consumer-2]}
 
   # A live exchange outlasts a restart of Redis, so nothing is saved.
   redis:

@@ -105,6 +105,7 @@ func testRunbook(t *testing.T, c *composition) {
 	restarts := []string{"Upgrade or change a setting", "Replace a server", "Rotate secrets"}
 	if rig.Long() {
 		r.runJob("demo")
+		r.runJob("direct")
 		r.upgrade()
 		r.follow("Replace a server", "3 of 3")
 		r.wantRows()

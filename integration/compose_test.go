@@ -150,6 +150,10 @@ func testEveryService(t *testing.T, c *composition) {
 		t.Error("one server of three is healthy")
 	}
 	c.runJob("demo")
+	c.runJob("direct")
+	if said := c.running["direct-consumer-0"].stdout.String(); !strings.Contains(said, ": direct") {
+		t.Errorf("no rows came direct: %s", said)
+	}
 	for _, name := range servers {
 		c.wantNameAndTag(name)
 	}

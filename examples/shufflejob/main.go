@@ -4,7 +4,8 @@
 //	shufflejob producer-0|producer-1|consumer-0|consumer-1|consumer-2
 //
 // The rows follow a rule, so each consumer can check that it got exactly its own,
-// in the order sent. docker-compose.yml runs it over NATS and over Redis.
+// in the order sent. docker-compose.yml runs it over NATS, with and without
+// the direct path, and over Redis.
 package main
 
 import (
@@ -158,5 +159,8 @@ func consume(ctx context.Context, node *broker.Node, partition int) error {
 		}
 	}
 	fmt.Printf("checked %d rows of %d devices: each once, and in order\n", want*len(exchange.Producers), len(own))
+	for _, c := range source.Stats().Channels {
+		fmt.Printf("the way from %s: %s\n", c.Peer, c.Way())
+	}
 	return nil
 }

@@ -20,6 +20,8 @@ type proxy struct {
 	damageIn, damageOut atomic.Pointer[[]byte]
 	// The routes of the server with this name are black holes, new ones too.
 	cutOff atomic.Pointer[string]
+	// While this is set, every connection that carries anything becomes a black hole.
+	swallowing atomic.Bool
 
 	mu     sync.Mutex
 	target string // empty while the server is down
@@ -91,7 +93,7 @@ func (p *proxy) pass(l *link, to, from net.Conn, damage *atomic.Pointer[[]byte])
 				named = true
 			}
 		}
-		if l.holed.Load() || l.joins(p.cutOff.Load()) {
+		if l.holed.Load() || p.swallowing.Load() || l.joins(p.cutOff.Load()) {
 			return // both sockets stay open, and fill up
 		}
 		if text := damage.Load(); text != nil {

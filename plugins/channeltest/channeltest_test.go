@@ -31,6 +31,11 @@ func TestJetStreamPasses(t *testing.T) {
 	channeltest.Run(t, channeltest.Config{Driver: jetstream.Driver{}, URL: natsURL(t)})
 }
 
+func TestTheDirectPathPasses(t *testing.T) {
+	testkit.Slow(t, "waits on the real clock")
+	channeltest.Run(t, channeltest.Config{Driver: jetstream.Driver{}, URL: natsURL(t) + "?direct=true"})
+}
+
 func TestALossyDriverWithTheSmallestFramesPasses(t *testing.T) {
 	testkit.Slow(t, "waits on the real clock")
 	channeltest.Run(t, channeltest.Config{Driver: &testkit.Wire{Faults: 0.0005}, URL: "wire://"})

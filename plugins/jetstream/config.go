@@ -24,10 +24,14 @@ type config struct {
 	names   names
 	domain  string
 	options []nats.Option
+	direct  directConfig
 }
 
 var (
-	parameters = []string{"ca", "cert", "creds", "domain", "key", "nkey", "password-file", "prefix", "server-name", "tls-first", "token", "token-file"}
+	parameters = []string{
+		"ca", "cert", "creds", "direct", "direct-announce", "direct-listen", "domain", "key", "nkey",
+		"password-file", "prefix", "server-name", "tls-first", "token", "token-file",
+	}
 	// Anything else in the place of a parameter's name may be part of a secret.
 	quotable = regexp.MustCompile(`^[a-zA-Z_-]{1,16}$`)
 
@@ -54,7 +58,7 @@ func configure(rawURL string) (*config, error) {
 	if strings.ContainsAny(c.domain, ".*> \t\r\n") {
 		return nil, errors.New(`the NATS URL's parameter "domain" takes the name of a JetStream domain, which has no space, '.', '*' or '>'`)
 	}
-	return c, cmp.Or(c.readLogin(user, query), c.readTLS(query))
+	return c, cmp.Or(c.readLogin(user, query), c.readTLS(query), c.readDirect(query))
 }
 
 // readSeeds returns the credentials that come with the first server.

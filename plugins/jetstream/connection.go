@@ -37,6 +37,7 @@ type connection struct {
 	barrier     atomic.Pointer[string] // why it is still down
 	preferred   atomic.Pointer[string] // the URL to reconnect to
 	further     atomic.Pointer[check]  // for roam to make beside hasLeader
+	encrypted   atomic.Bool            // by TLS, as of the last handshake
 	stopRoaming context.CancelFunc
 	roaming     sync.WaitGroup
 
@@ -89,9 +90,11 @@ func (d Driver) connect(ctx context.Context, config *config, options plugins.Opt
 	if c.Conn, err = dial(ctx, c.options, config.seeds); err != nil {
 		return nil, explain(err)
 	}
+	c.noteEncryption()
 	// These come only now, so that they hear nothing of the tries that dial has left behind.
 	c.SetErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { c.hear(err) })
 	c.SetReconnectHandler(func(*nats.Conn) {
+		c.noteEncryption()
 		c.isDown.Store(false)
 		if purpose.reconnected != nil {
 			purpose.reconnected()
@@ -128,6 +131,12 @@ func (c *connection) Close() {
 	select {
 	case <-closed:
 	case <-time.After(answerWithin):
+	}
+}
+
+func (c *connection) noteEncryption() {
+	if _, err := c.TLSConnectionState(); !errors.Is(err, nats.ErrDisconnected) {
+		c.encrypted.Store(err == nil)
 	}
 }
 

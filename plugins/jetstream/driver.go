@@ -6,6 +6,9 @@
 // exchange. Control frames go over core NATS, on a second connection, so that
 // they never wait behind data. docs/protocol.md lists the subjects and headers.
 //
+// With direct=true in the URL, nodes that can reach each other send frames over TCP
+// instead, and fall back on NATS. docs/direct.md describes that.
+//
 // A stored exchange is one stream on disk. docs/stored.md describes it.
 //
 // The URL also carries credentials, TLS settings and a prefix for all names, as
@@ -62,6 +65,9 @@ func (d Driver) Open(ctx context.Context, options plugins.Options) (_ plugins.Tr
 	}
 	if err := t.openInbox(ctx); err != nil {
 		return nil, err
+	}
+	if config.direct.on {
+		return t.openDirect(ctx, config.direct)
 	}
 	return t, nil
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/weir/weir/internal/support/expiring"
 	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/plugins/internal/direct"
 )
 
 type transport struct {
@@ -26,6 +27,9 @@ type transport struct {
 	name                   *nats.Subscription
 	incoming               *nats.Subscription // of control frames
 	acks                   string             // the prefix of the subjects for publish acks
+	// direct, if the URL asks for it, wraps this transport, which carries its announcements.
+	direct    *direct.Transport
+	directTLS bool
 
 	inbox      atomic.Pointer[inbox]
 	distrust   chan error // why the inbox should be replaced
@@ -95,6 +99,9 @@ func (t *transport) Send(ctx context.Context, node string, frames []plugins.Fram
 func (t *transport) sendControl(node string, f plugins.Frame) error {
 	m := toMessage(t.controlSubject(node, t.node), f)
 	m.Header.Set(inboxHeader, t.inbox.Load().generation)
+	if t.offersDirect() {
+		m.Header.Set(directHeader, t.direct.Announce(node))
+	}
 	return t.control.PublishMsg(m)
 }
 
@@ -190,7 +197,13 @@ func (t *transport) receiveControl(ctx context.Context, deliver func(plugins.Fra
 		case err != nil:
 			return err
 		}
-		t.learn(strings.TrimPrefix(m.Subject, t.controlSubject(t.node, "")), m.Header.Get(inboxHeader))
+		from := strings.TrimPrefix(m.Subject, t.controlSubject(t.node, ""))
+		t.learn(from, m.Header.Get(inboxHeader))
+		if t.offersDirect() {
+			t.direct.Hear(from, m.Header.Get(directHeader))
+		} else if t.direct != nil {
+			t.direct.Hear(from, "") // which ends the link
+		}
 		f := toFrame(m.Header, m.Data)
 		f.Control = true
 		deliver(f)

@@ -14,7 +14,7 @@ import (
 )
 
 // Everywhere runs a test over every channel type. Under -short that leaves out
-// those with sockets and a real clock.
+// those with sockets and a real clock, and -long adds the direct path of NATS.
 func Everywhere(t *testing.T, config broker.Config, test func(*Rig)) {
 	t.Helper()
 	if !testing.Short() {
@@ -25,6 +25,13 @@ func Everywhere(t *testing.T, config broker.Config, test func(*Rig)) {
 			test(New(t, "tcp", config, nil))
 		})
 		t.Run("redis", func(t *testing.T) { test(redisRig(t, config)) })
+	}
+	if Long() {
+		t.Run("direct", func(t *testing.T) {
+			config := config
+			config.URL = StartServer(t, "127.0.0.1:0").URL() + "?direct=true"
+			test(New(t, "nats", config, nil))
+		})
 	}
 	InBubbles(t, config, test)
 }

@@ -32,7 +32,7 @@ const (
 )
 
 var (
-	// ErrAbsent, from [Config.Find], says that a node is known not to be open.
+	// ErrAbsent is from a [Config.Find] that knows that a node is not open.
 	ErrAbsent      = errors.New("no such node is open")
 	errUnconnected = errors.New("there is no connection")
 )
