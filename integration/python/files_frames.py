@@ -143,13 +143,19 @@ def parquet_encodings_and_statistics():
     )
     deltas = dict.fromkeys(["i32", "i64", "u32", "u64", "list.list.element"], "DELTA_BINARY_PACKED")
     deltas |= {"long": "DELTA_LENGTH_BYTE_ARRAY", "short": "DELTA_BYTE_ARRAY", "flag": "RLE"}
+    deltas |= {"wide": "DELTA_BYTE_ARRAY"}
     split = ["i32", "f64", "price", "list.list.element"]
     for options in (
         {"compression": "gzip", "use_deprecated_int96_timestamps": True, "row_group_size": 5000},
         {"compression": "brotli", "store_decimal_as_integer": True, "store_schema": False},
         {"compression": "zstd", "use_dictionary": False, "column_encoding": deltas},
         {"data_page_version": "2.0", "use_dictionary": False, "use_byte_stream_split": split},
-        {"data_page_version": "2.0", "data_page_size": 3000},
+        {
+            "data_page_version": "2.0",
+            "data_page_size": 3000,
+            "compression": "lz4",
+            "write_page_checksum": True,
+        },
     ):
         pq.write_table(table, "encoded.parquet", **options)
         (part,) = shuffle(["encoded.parquet"], "parquet", partitions=1)
@@ -167,16 +173,52 @@ def parquet_encodings_and_statistics():
         assert stats.null_count == table[name].null_count and not stats.has_distinct_count, (name, stats)
 
 
-def uuids_and_json_of_duckdb():
-    duckdb.sql("copy (select uuid() u, '{}'::json j, null n from range(9)) to 'duckdb.parquet'")
+def own_types_of_duckdb() -> None:
+    columns = (
+        "uuid() u, '{}'::json j, null n, '1 month 2 days 3.5 seconds'::interval i, timetz '01:02:03+00' t"
+    )
+    duckdb.sql(f"copy (select {columns} from range(9)) to 'duckdb.parquet' (field_ids 'auto')")
     want = duckdb.read_parquet("duckdb.parquet")
-    got = duckdb.read_parquet(list(map(str, shuffle(["duckdb.parquet"], "parquet"))))
+    parts = list(map(str, shuffle(["duckdb.parquet"], "parquet")))
+    got = duckdb.read_parquet(parts)
     assert got.types == want.types and sorted(got.fetchall()) == sorted(want.fetchall())
+    ids = duckdb.sql(f"select field_id from parquet_schema('{parts[0]}')").fetchall()
+    assert ids == [(None,), (0,), (1,), (2,), (3,), (4,)], ids
+    (part,) = shuffle(["duckdb.parquet"], "arrow", partitions=1)
+    assert read(part)["i"][0].as_py() == pa.MonthDayNano([1, 2, 3_500_000_000])
+
+
+def folders_of_three_writers() -> None:
+    frame = pl.DataFrame({"id": range(9), "at": datetime(2024, 3, 1), "site": ["a/b c", None, "é"] * 3})
+    frame[:3].write_parquet("lake/by=polars", partition_by="site")
+    narrow = frame[3:6].select("site", pl.col("at").cast(pl.Datetime("ms")), pl.col("id").cast(pl.Int8))
+    pq.write_to_dataset(narrow.to_arrow(), "lake/by=pyarrow", ["site"])
+    duckdb.from_arrow(frame[6:].to_arrow()).write_parquet("lake/by=duckdb", partition_by=["site"])
+    (part,) = shuffle(["lake"], "arrow", partitions=1)
+    want = frame.with_columns(by=pl.Series(["polars"] * 3 + ["pyarrow"] * 3 + ["duckdb"] * 3))
+    assert_frame_equal(pl.read_ipc(part).sort("id"), want, check_column_order=False)
+
+
+def metadata_of_one_input_is_not_given_to_others() -> None:
+    for name, levels in ("two", ["low", "high"]), ("three", ["low", "high", "peak"]):
+        pl.DataFrame({"level": pl.Series(levels, dtype=pl.Enum(levels))}).write_parquet(name)
+    try:
+        shuffle(["two", "three"], "parquet")
+    except Refused as refusal:
+        assert 'column "level" has other Enum categories' in str(refusal), refusal
+    else:
+        raise AssertionError("a category was lost")
+    for start in 1001, 2001:
+        pd.DataFrame({"n": range(4)}, pd.RangeIndex(start, start + 4)).to_parquet(f"from{start}")
+    for part in shuffle(["from1001", "from2001"], "parquet", "--route", "round-robin", partitions=2):
+        assert list(pd.read_parquet(part).index) == [0, 1, 2, 3]
 
 
 polars_files()
 pandas_files()
-uuids_and_json_of_duckdb()
+own_types_of_duckdb()
+folders_of_three_writers()
+metadata_of_one_input_is_not_given_to_others()
 narrow_dictionaries_of_three_producers()
 categories_in_conflicting_orders()
 parquet_encodings_and_statistics()

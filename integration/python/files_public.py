@@ -10,11 +10,8 @@ from files_values import FORMATS, Refused, check, read, shuffle
 
 # What the refusal has to name. A file that is not here must pass.
 UNREADABLE = {
-    "datapage_v2_empty_datapage.snappy.parquet": ['column "value"', "empty data page"],
-    "hadoop_lz4_compressed.parquet": ['column "c0"', "LZ4"],
-    "lz4_raw_compressed.parquet": ['column "c0"', "LZ4_RAW"],
     "int96_from_spark.parquet": ['column "a"', "INT96", "9999"],
-    "unknown-logical-type.parquet": ["unknown Parquet logical type"],
+    "unknown-logical-type.parquet": ['column "column with unknown type"', "unknown Parquet logical type"],
 }
 NOT_FOR_PARQUET = {
     "generated_union.stream": ['column "sparse_1"', "sparse_union"],

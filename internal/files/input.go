@@ -15,7 +15,6 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir/internal/columnar/arrowipc"
-	"github.com/weir/weir/internal/columnar/layout"
 	"github.com/weir/weir/internal/columnar/unify"
 	"github.com/weir/weir/internal/files/csvfile"
 	"github.com/weir/weir/internal/files/jsonl"
@@ -79,7 +78,7 @@ func (in *Input) open() error {
 	case arrowipc.IsFile(head):
 		return in.openBatches(func(int) (batchReader, error) { return arrowipc.NewFileReader(counter{in}, in.size()) })
 	case indexed:
-		return in.openBatches(func(int) (batchReader, error) { return parquetfile.NewReader(counter{in}, in.size()) })
+		return in.openBatches(func(workers int) (batchReader, error) { return parquetfile.NewReader(counter{in}, in.size(), workers) })
 	case arrowipc.IsStream(head) && in.isPipe():
 		stream, err := arrowipc.NewStreamReader(content)
 		return in.openBatches(func(int) (batchReader, error) { return stream, err })
@@ -119,42 +118,6 @@ func (in *Input) openText(content io.Reader, head []byte) (err error) {
 	}
 	in.csv, err = csvfile.Sample(source, in.table.sampleSize(), in.table.options.CSV)
 	return err
-}
-
-// A batchReader reads a format that has a schema.
-type batchReader interface {
-	Schema() *arrow.Schema
-	Read() (arrow.Record, error)
-}
-
-// openBatches calls open for the schema, and again for the rows.
-func (in *Input) openBatches(open func(workers int) (batchReader, error)) error {
-	first, err := open(1)
-	if err != nil {
-		return in.blame(err)
-	}
-	schema := first.Schema()
-	in.own = schema
-	in.each = func(workers int, use func(arrow.Record) error) error {
-		r, err := open(workers)
-		if err == nil && layout.SameColumns(r.Schema(), schema) != nil {
-			err = errReplaced
-		}
-		for err == nil {
-			var rec arrow.Record
-			if rec, err = r.Read(); err == nil {
-				failed := use(rec)
-				if rec.Release(); failed != nil {
-					return failed
-				}
-			}
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		return in.blame(err)
-	}
-	return nil
 }
 
 // declared returns the input's columns, where one that has shown no value suits any type.

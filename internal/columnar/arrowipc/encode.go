@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir/internal/columnar/gather"
 	"github.com/weir/weir/internal/columnar/layout"
+	"github.com/weir/weir/internal/memory/recycle"
 )
 
 // An Encoder encodes records of one schema. It is safe for concurrent use.
@@ -65,7 +66,15 @@ func (p Pieces) Append(dst []byte) []byte {
 	return dst
 }
 
+// writeTo joins the pieces first, as a write to a file costs more than a copy, unless they are large.
 func (p Pieces) writeTo(w io.Writer) error {
+	const mostJoined = 1 << 20
+	if size := p.Len(); size <= mostJoined {
+		joined := recycle.Allocator{}.Allocate(size)
+		defer recycle.Allocator{}.Free(joined)
+		_, err := w.Write(p.Append(joined[:0]))
+		return err
+	}
 	for _, piece := range p {
 		if _, err := w.Write(piece); err != nil {
 			return err

@@ -68,11 +68,23 @@ func NewFileReader(r io.ReaderAt, size int64) (f *FileReader, err error) {
 	return f, nil
 }
 
+// at supplies the bytes from an offset on. The file's size bounds what a false length can cost.
 func (f *FileReader) at(offset int64) supply {
-	if offset < 0 || offset > f.size {
-		offset = f.size
+	return func(n int) ([]byte, error) {
+		if offset < 0 || int64(n) > f.size-offset {
+			return nil, errCutOff
+		}
+		b := recycle.Fresh(n)
+		read, err := f.r.ReadAt(b, offset)
+		switch offset += int64(n); {
+		case read == n && errors.Is(err, io.EOF):
+			return b, nil
+		case errors.Is(err, io.EOF):
+			return nil, errCutOff
+		default:
+			return b, err
+		}
 	}
-	return fromReader(io.NewSectionReader(f.r, offset, f.size-offset))
 }
 
 func (f *FileReader) message(entry []byte) (message, error) {

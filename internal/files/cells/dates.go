@@ -69,8 +69,11 @@ func parseTime(k Kind, cell string, order DateOrder) (int64, bool) {
 // splitTime takes the clock to begin with the digits before the first colon.
 func splitTime(cell string) (date, clock, zone string) {
 	before, _, ok := strings.Cut(cell, ":")
+	if !ok {
+		return cell, "", ""
+	}
 	start := strings.LastIndexAny(before, " T")
-	if !ok || start < 0 {
+	if start < 0 {
 		return cell, "", ""
 	}
 	date, clock = strings.TrimRight(cell[:start], ", "), cell[start+1:]
@@ -87,15 +90,15 @@ func splitTime(cell string) (date, clock, zone string) {
 }
 
 func parseDate(date string, order DateOrder) (time.Time, bool) {
-	layouts := orderedLayouts[order]
+	if len(date) > 5 && AllDigits(date[:4]) && AllDigits(date[5:6]) {
+		return parseAny(plainLayouts, date)
+	}
 	if strings.ContainsFunc(date, func(r rune) bool { return r >= 'A' }) {
 		if t, ok := parseAny(namedLayouts, date); ok {
 			return t, true
 		}
-	} else if len(date) > 4 && AllDigits(date[:4]) {
-		layouts = plainLayouts
 	}
-	return parseAny(layouts, date)
+	return parseAny(orderedLayouts[order], date)
 }
 
 // parseClock returns the time since midnight in UTC. A fraction may follow the seconds.

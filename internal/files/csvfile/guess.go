@@ -32,8 +32,13 @@ func (g *guess) add(cell string, f cells.Format) {
 		g.hex++
 	}
 	for k := g.kind(); k < cells.Text; k++ {
-		if g.ruledOut&(1<<k) == 0 && !g.fits(k, cell, f) {
+		switch {
+		case g.ruledOut&(1<<k) != 0:
+		case !g.fits(k, cell, f):
 			g.ruledOut |= 1 << k
+		case k == cells.Int && len(cell) <= 15: // a float holds it too, and it is no date
+			g.ruledOut |= 1<<cells.Text - 1<<cells.Date
+			return
 		}
 	}
 }

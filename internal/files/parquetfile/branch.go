@@ -13,8 +13,8 @@ type branch struct {
 	field    arrow.Field
 	kind     layout.Kind
 	width    int
-	mask     int   // of a dictionary's indices
-	rep      int16 // the lists above it
+	mask     int  // of a dictionary's indices
+	rep      byte // the lists above it
 	children []*branch
 	chunk    *chunk // of a leaf
 	sawNull  bool
@@ -65,8 +65,48 @@ func (b *branch) strings() (all []string) {
 	return all
 }
 
+// shredRows writes at most writeStep rows of a column. Where its values are as Parquet has
+// them, those between two nulls are copied together.
+func (b *branch) shredRows(from, to int) {
+	verbatim := b.chunk != nil && b.chunk.encode == nil && (b.kind == layout.Binary || b.kind == layout.Fixed && b.width > 0)
+	for from < to {
+		end := to
+		if !verbatim || b.validity != nil {
+			for end = from; verbatim && end < to && !layout.IsNull(b.validity, b.offset+end); {
+				end++
+			}
+		}
+		if end == from {
+			b.shred(from, 0, 0)
+			end++
+		} else {
+			b.copyRun(b.offset+from, b.offset+end)
+		}
+		from = end
+	}
+}
+
+func (b *branch) copyRun(from, to int) {
+	switch {
+	case b.kind == layout.Fixed:
+		b.chunk.addRun(to-from, b.first[from*b.width:to*b.width])
+	case b.width == 4:
+		copyBytes(b.chunk, layout.Cast[int32](b.first)[from:to+1], layout.Bytes(b.data, 2))
+	default:
+		copyBytes(b.chunk, layout.Cast[int64](b.first)[from:to+1], layout.Bytes(b.data, 2))
+	}
+}
+
+func copyBytes[Offset int32 | int64](c *chunk, offsets []Offset, content []byte) {
+	shift := len(c.values.data) - int(offsets[0])
+	for _, end := range offsets[1:] {
+		c.values.offsets = append(c.values.offsets, offsetOf(int(end)+shift))
+	}
+	c.addRun(len(offsets)-1, content[offsets[0]:offsets[len(offsets)-1]])
+}
+
 // shred writes element i, whose parent is present at def. Its first entry takes rep.
-func (b *branch) shred(i int, def, rep int16) {
+func (b *branch) shred(i int, def, rep byte) {
 	pos := b.offset + i
 	switch {
 	case b.kind == layout.Null || layout.IsNull(b.validity, pos):
@@ -98,7 +138,7 @@ func (b *branch) shred(i int, def, rep int16) {
 	case layout.FixedList:
 		b.shredItems(pos*b.width, (pos+1)*b.width, def, rep)
 	case layout.Bool:
-		b.chunk.add(def, rep, truth[bitutil.BitIsSet(b.first, pos)])
+		b.chunk.add(def, rep, truth(bitutil.BitIsSet(b.first, pos)))
 	case layout.Fixed:
 		b.chunk.add(def, rep, b.first[pos*b.width:][:b.width])
 	default:
@@ -106,9 +146,7 @@ func (b *branch) shred(i int, def, rep int16) {
 	}
 }
 
-var truth = map[bool][]byte{false: {0}, true: {1}}
-
-func (b *branch) shredItems(from, to int, def, rep int16) {
+func (b *branch) shredItems(from, to int, def, rep byte) {
 	if from == to {
 		b.children[0].absent(def, rep, false)
 	}
@@ -120,7 +158,7 @@ func (b *branch) shredItems(from, to int, def, rep int16) {
 
 // absent gives each leaf an entry with no value. A reader makes that a null here,
 // or else no element at all, as below an empty list.
-func (b *branch) absent(def, rep int16, null bool) {
+func (b *branch) absent(def, rep byte, null bool) {
 	if b.sawNull = b.sawNull || null; b.chunk != nil {
 		b.chunk.addLevels(def, rep)
 	}

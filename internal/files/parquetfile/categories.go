@@ -1,8 +1,6 @@
 package parquetfile
 
 import (
-	"encoding/binary"
-
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir/internal/columnar/layout"
@@ -18,12 +16,10 @@ type categories struct {
 	taken   arrow.ArrayData // the entries, unless there are new ones
 }
 
-func (c *categories) begin(page []byte) {
+func (c *categories) begin(page *values) {
 	*c = categories{dtype: c.dtype, index: map[string]int{}}
-	for c.dtype.Ordered && len(page) >= 4 {
-		end := 4 + int(binary.LittleEndian.Uint32(page))
-		c.intern(page[4:end:len(page)])
-		page = page[end:]
+	for i := 0; c.dtype.Ordered && i < page.n; i++ {
+		c.intern(page.at(i))
 	}
 }
 

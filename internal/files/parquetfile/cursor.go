@@ -1,91 +1,55 @@
 package parquetfile
 
 import (
-	"sync"
-	"unsafe"
+	"bytes"
+	"io"
 
-	"github.com/apache/arrow/go/v15/arrow/memory"
-	"github.com/apache/arrow/go/v15/parquet"
-	"github.com/apache/arrow/go/v15/parquet/compress"
-	"github.com/apache/arrow/go/v15/parquet/file"
-	"github.com/apache/arrow/go/v15/parquet/metadata"
-	"github.com/apache/arrow/go/v15/parquet/schema"
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/weir/weir/internal/columnar/layout"
 )
 
-// cursorStep is how many entries a cursor decodes at a time.
-const cursorStep = 1024
-
-// checkChunk refuses a codec that the library lacks, before any row has been sent.
-func checkChunk(chunk *metadata.ColumnChunkMetaData) {
-	if _, err := compress.GetCodec(chunk.Compression()); err != nil {
-		fail(unsupported("Parquet compressed with %s; write it with Snappy, ZSTD, gzip or Brotli", chunk.Compression()))
-	}
-}
+var errMisaligned = corrupt("its levels do not make whole rows")
 
 // A cursor walks the entries of one leaf in one row group. Each has levels, and
 // those at the leaf's own definition level have a value.
 type cursor struct {
-	index  int
-	column *schema.Column
-	pages  *pages
-	reader file.ColumnChunkReader
-	values values
-
-	defs, reps       []int16
-	entry, end, next int // next is in values
+	pages
+	index        int // of the leaf
+	entry, taken int // in the page: entries and values that have been passed
 }
 
-func (c *cursor) open(group *file.RowGroupReader) {
-	c.pages = &pages{PageReader: must(group.GetColumnPageReader(c.index)), column: c.column}
-	c.reader = file.NewColumnReader(c.column, c.pages, memory.NewGoAllocator(), new(sync.Pool))
-	c.values, c.entry, c.end = valuesOf(c.reader), 0, 0
-	if c.defs == nil {
-		c.defs, c.reps = make([]int16, cursorStep), make([]int16, cursorStep)
-	}
+func (c *cursor) open(source io.ReaderAt, group *format.RowGroup) {
+	c.pages.open(source, &group.Columns[c.index].MetaData)
+	c.entry = 0
 }
 
 // more reports whether there is a current entry.
-func (c *cursor) more() bool { return c.entry < c.end || c.fill() }
-
-// fill stays within a page, so that values keep no others alive.
-func (c *cursor) fill() bool {
-	if c.pages.left == 0 && !c.reader.HasNext() {
-		if err := c.reader.Err(); err != nil {
-			fail(corrupt("%v", err))
-		}
-		return false
+func (c *cursor) more() bool {
+	if c.entry < c.entries {
+		return true
 	}
-	n := min(c.pages.left, cursorStep)
-	c.pages.left -= n
-	entries, values, err := c.values.read(int64(n), c.defs, c.reps)
-	if err != nil {
-		fail(corrupt("%v", err))
-	}
-	for _, def := range c.defs[:n] {
-		if def == c.column.MaxDefinitionLevel() {
-			values--
-		}
-	}
-	if entries != int64(n) || values != 0 {
-		fail(errShortPage)
-	}
-	c.entry, c.end, c.next = 0, n, 0
-	return true
+	c.entry, c.taken = 0, 0
+	return c.next()
 }
 
 // def returns the definition level of the current entry, which must exist.
-func (c *cursor) def() int16 {
+func (c *cursor) def() byte {
 	if !c.more() {
 		fail(corrupt("it has fewer rows than its row group declares"))
+	} else if c.at.def == 0 {
+		return 0
 	}
 	return c.defs[c.entry]
 }
 
 // repeats reports whether there is an entry that adds to a list at this level or below.
-func (c *cursor) repeats(level int16) bool { return c.more() && c.reps[c.entry] >= level }
+func (c *cursor) repeats(level byte) bool {
+	return c.at.rep > 0 && c.more() && c.reps[c.entry] >= level
+}
 
 // skip passes an entry that stands for a null or an empty list.
-func (c *cursor) skip(def int16) {
+func (c *cursor) skip(def byte) {
 	if c.def() != def {
 		fail(errMisaligned)
 	}
@@ -94,46 +58,61 @@ func (c *cursor) skip(def int16) {
 
 // value passes an entry that has a value, and returns its plain bytes.
 func (c *cursor) value() []byte {
-	c.skip(c.column.MaxDefinitionLevel())
-	c.next++
-	return c.values.at(c.next - 1)
+	c.skip(c.at.def)
+	if c.taken++; c.indexed {
+		return c.dictionary.at(int(c.indices[c.taken-1]))
+	}
+	return c.values.at(c.taken - 1)
 }
 
-var errMisaligned = corrupt("its levels do not make whole rows")
-
-// values hides a column's physical type.
-type values struct {
-	read func(n int64, defs, reps []int16) (entries int64, values int, err error)
-	at   func(i int) []byte
+// run returns how many entries in a row have a value, up to a limit and to the end of the page.
+// It is for a leaf that is a column by itself.
+func (c *cursor) run(limit int) int {
+	if c.def() != c.at.def {
+		return 0
+	}
+	n := min(limit, c.entries-c.entry)
+	if c.at.def > 0 {
+		if null := bytes.IndexByte(c.defs[c.entry:][:n], 0); null >= 0 {
+			return null
+		}
+	}
+	return n
 }
 
-func valuesOf(reader file.ColumnChunkReader) values {
-	switch r := reader.(type) {
-	case *file.BooleanColumnChunkReader:
-		return typed(r.ReadBatch, bytesOf)
-	case *file.Int32ColumnChunkReader:
-		return typed(r.ReadBatch, bytesOf)
-	case *file.Int64ColumnChunkReader:
-		return typed(r.ReadBatch, bytesOf)
-	case *file.Int96ColumnChunkReader:
-		return typed(r.ReadBatch, bytesOf)
-	case *file.Float32ColumnChunkReader:
-		return typed(r.ReadBatch, bytesOf)
-	case *file.Float64ColumnChunkReader:
-		return typed(r.ReadBatch, bytesOf)
-	case *file.FixedLenByteArrayColumnChunkReader:
-		return typed(r.ReadBatch, func(v *parquet.FixedLenByteArray) []byte { return *v })
+// copyRun passes a run, and appends it to an array whose values are as Parquet has them.
+// offsetWidth is 0 if it has no offsets.
+func (c *cursor) copyRun(to *buffers, n, offsetWidth int) {
+	from, v := c.taken, &c.values
+	c.entry, c.taken = c.entry+n, from+n
+	switch width := c.leaf.width(); {
+	case !c.indexed && width > 0:
+		to.values = append(to.values, v.data[from*width:c.taken*width]...)
+	case !c.indexed:
+		shift := len(to.values) - int(v.offsets[from])
+		to.values = append(to.values, v.data[v.offsets[from]:v.offsets[c.taken]]...)
+		for _, end := range v.offsets[from+1 : c.taken+1] {
+			to.offsets = appendOffset(to.offsets, offsetWidth, int(end)+shift)
+		}
+	case width == 4:
+		to.values = lookUp[uint32](to.values, &c.dictionary, c.indices[from:c.taken])
+	case width == 8:
+		to.values = lookUp[uint64](to.values, &c.dictionary, c.indices[from:c.taken])
 	default:
-		return typed(reader.(*file.ByteArrayColumnChunkReader).ReadBatch, func(v *parquet.ByteArray) []byte { return *v })
+		for _, index := range c.indices[from:c.taken] {
+			if to.values = append(to.values, c.dictionary.at(int(index))...); width == 0 {
+				to.offsets = appendOffset(to.offsets, offsetWidth, len(to.values))
+			}
+		}
 	}
 }
 
-func typed[T any](read func(int64, []T, []int16, []int16) (int64, int, error), plain func(*T) []byte) values {
-	buffer := make([]T, cursorStep)
-	return values{
-		read: func(n int64, defs, reps []int16) (int64, int, error) { return read(n, buffer, defs, reps) },
-		at:   func(i int) []byte { return plain(&buffer[i]) },
+func lookUp[T uint32 | uint64](dst []byte, dictionary *values, indices []int32) []byte {
+	start, entries := len(dst), layout.Cast[T](dictionary.data)[:dictionary.n]
+	dst = append(dst, make([]byte, len(indices)*dictionary.width)...)
+	out := layout.Cast[T](dst[start:])[:len(indices)]
+	for i, index := range indices {
+		out[i] = entries[index]
 	}
+	return dst
 }
-
-func bytesOf[T any](v *T) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(v)), unsafe.Sizeof(*v)) }

@@ -7,8 +7,8 @@ import (
 	"github.com/weir/weir"
 )
 
-// A fault is an error on its way up as a panic, which is how the library reports
-// damage too.
+// A fault is an error on its way up as a panic. Damage causes those too, as when a length
+// points outside its page.
 type fault struct{ error }
 
 func fail(err error) { panic(fault{err}) }
@@ -20,7 +20,15 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// guard turns a panic into an error. One of the library's is described by other.
+// valid is must for what the library says of a file's bytes.
+func valid[T any](v T, err error) T {
+	if err != nil {
+		fail(corrupt("%v", err))
+	}
+	return v
+}
+
+// guard turns a panic into an error. One that is no fault is described by other.
 func guard(err *error, other func(format string, args ...any) error) {
 	switch p := recover().(type) {
 	case nil:

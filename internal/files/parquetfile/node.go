@@ -3,12 +3,14 @@ package parquetfile
 import (
 	"encoding/binary"
 	"fmt"
+	"io"
 	"math"
 
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/array"
+	"github.com/apache/arrow/go/v15/arrow/bitutil"
 	"github.com/apache/arrow/go/v15/arrow/memory"
-	"github.com/apache/arrow/go/v15/parquet/file"
+	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/columnar/layout"
@@ -49,15 +51,15 @@ func (n *node) named(name string, nullable bool) *node {
 }
 
 // open begins a row group.
-func (n *node) open(group *file.RowGroupReader) {
+func (n *node) open(source io.ReaderAt, group *format.RowGroup) {
 	for _, child := range n.children {
-		child.open(group)
+		child.open(source, group)
 	}
 	if len(n.children) == 0 {
 		leaf := n.leaves[0]
-		if leaf.open(group); n.categories != nil {
-			leaf.more() // passes the dictionary page
-			n.categories.begin(leaf.pages.dictionary)
+		leaf.open(source, group)
+		if leaf.more(); n.categories != nil { // which has passed the dictionary page
+			n.categories.begin(&leaf.dictionary)
 		}
 	}
 }
@@ -71,7 +73,27 @@ func (n *node) finish() {
 	}
 }
 
+// readRuns is readRows for a column whose values are as Parquet has them.
+func (n *node) readRuns(rows int) {
+	for leaf := n.leaves[0]; rows > 0; {
+		run := leaf.run(rows)
+		if run == 0 {
+			n.read()
+			rows--
+			continue
+		}
+		leaf.copyRun(&n.buffers, run, n.width)
+		n.validity = append(n.validity, make([]byte, (n.n+run+7)/8-len(n.validity))...)
+		bitutil.SetBitsTo(n.validity, int64(n.n), int64(run), true)
+		n.n, rows = n.n+run, rows-run
+	}
+}
+
 func (n *node) readRows(rows int) {
+	if n.decode == nil && (n.kind == layout.Fixed || n.kind == layout.Binary) {
+		n.readRuns(rows)
+		return
+	}
 	for range rows {
 		for _, leaf := range n.leaves {
 			if leaf.repeats(1) {
@@ -116,13 +138,15 @@ func (n *node) read() {
 		n.values = appendBit(n.values, n.n, first.value()[0] != 0)
 	case layout.Dictionary:
 		n.values = binary.LittleEndian.AppendUint32(n.values, uint32(n.categories.intern(first.value())))
+	case layout.Null:
+		first.value()
 	default:
-		n.values = n.decode(n.values, first.value())
+		n.values = n.decode.apply(n.values, first.value())
 	}
 	n.end(n.kind != layout.Null)
 }
 
-func (n *node) skip(def int16) {
+func (n *node) skip(def byte) {
 	for _, leaf := range n.leaves {
 		leaf.skip(def)
 	}
@@ -176,10 +200,13 @@ func appendOffset(offsets []byte, width, end int) []byte {
 	if end > math.MaxInt32 {
 		fail(fmt.Errorf("%w: a batch is over the limit of 2 GiB", weir.ErrTooLarge))
 	}
-	if offsets == nil {
-		offsets = make([]byte, width, 64)
+	if len(offsets) == 0 {
+		offsets = append(offsets, make([]byte, width)...)
 	}
-	return binary.LittleEndian.AppendUint64(offsets, uint64(end))[:len(offsets)+width]
+	if width == 4 {
+		return binary.LittleEndian.AppendUint32(offsets, uint32(end))
+	}
+	return binary.LittleEndian.AppendUint64(offsets, uint64(end))
 }
 
 func (n *node) size() int {
@@ -196,7 +223,9 @@ func (n *node) size() int {
 // take returns the values so far, on the Go heap, and begins anew.
 func (n *node) take() *array.Data {
 	b := n.buffers
-	n.buffers = buffers{values: make([]byte, 0, min(len(b.values), batchBytes))}
+	// The next batch will be much like this one.
+	like := func(buffer []byte) []byte { return make([]byte, 0, min(len(buffer)+len(buffer)/16, batchBytes)) }
+	n.buffers = buffers{validity: like(b.validity), offsets: like(b.offsets), values: like(b.values)}
 	var children []arrow.ArrayData
 	for _, child := range n.children {
 		children = append(children, child.take())
@@ -215,7 +244,7 @@ func (b buffers) data(dt arrow.DataType, children []arrow.ArrayData) *array.Data
 		list[0] = memory.NewBufferBytes(b.validity)
 	}
 	if kind == layout.Binary || kind == layout.List {
-		if b.offsets == nil {
+		if len(b.offsets) == 0 {
 			b.offsets = make([]byte, width)
 		}
 		list = append(list, memory.NewBufferBytes(b.offsets))

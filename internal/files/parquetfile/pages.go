@@ -1,164 +1,156 @@
 package parquetfile
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/binary"
+	"hash/crc32"
+	"io"
 	"math/bits"
 	"slices"
 
-	"github.com/apache/arrow/go/v15/arrow/memory"
-	"github.com/apache/arrow/go/v15/parquet"
-	"github.com/apache/arrow/go/v15/parquet/file"
-	"github.com/apache/arrow/go/v15/parquet/schema"
+	"github.com/parquet-go/parquet-go/encoding/bitpacked"
+	"github.com/parquet-go/parquet-go/encoding/rle"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
 )
-
-// pages checks a leaf's pages on their way to the library's decoders. Those spin
-// for ever on a page with fewer entries than it declares, and allocate for any
-// count that they find.
-type pages struct {
-	file.PageReader
-	column     *schema.Column
-	page       file.Page
-	left       int    // entries that the library has been given, and not been asked for
-	dictionary []byte // plainly encoded
-}
 
 var errShortPage = corrupt("a page has fewer values than it declares")
 
-func (p *pages) Page() file.Page { return p.page }
+// pages reads the pages of one leaf in one row group. The library's own reader of them trusts their
+// counts, and so gives the stale content of its buffers for values that a damaged page lacks.
+type pages struct {
+	leaf       *element
+	at         levels // of a value that is not null
+	r          bufio.Reader
+	headers    *thrift.Decoder
+	decompress codec
+	size       int64 // of the chunk
+	left       int64 // entries in the pages to come
+	raw, plain []byte
 
-// Next passes over pages with no entries, which the library takes for the end.
-func (p *pages) Next() bool {
-	for p.decompress() {
-		p.page = p.PageReader.Page()
-		n := int(p.page.NumValues())
-		if _, ok := p.page.(*file.DictionaryPage); ok {
-			if p.dictionary = bytes.Clone(p.page.Data()); n > 8*len(p.dictionary) {
-				fail(errShortPage)
-			}
-			return true
+	dictionary values
+
+	// The current page. Levels that cannot differ are left out.
+	entries    int
+	defs, reps []byte
+	values     values
+	indices    []int32 // in place of values, if indexed
+	indexed    bool
+}
+
+func (p *pages) open(source io.ReaderAt, chunk *format.ColumnMetaData) {
+	start := chunk.DataPageOffset
+	if offset := chunk.DictionaryPageOffset; offset > 0 && (offset < start || start == 0) {
+		start = offset
+	}
+	p.r.Reset(io.NewSectionReader(source, start, chunk.TotalCompressedSize))
+	p.headers = thrift.NewDecoder(compact.NewReader(&p.r))
+	p.decompress, p.size, p.left = codecs[chunk.Codec], chunk.TotalCompressedSize, chunk.NumValues
+	p.entries, p.dictionary.n = 0, 0
+}
+
+// next decodes the next page that has entries, if there is one.
+func (p *pages) next() bool {
+	for p.entries = 0; p.left > 0 && p.entries == 0; p.left -= int64(p.entries) {
+		var header format.PageHeader
+		valid(0, p.headers.Decode(&header))
+		if int64(header.CompressedPageSize) > p.size {
+			fail(corrupt("a page is larger than its column"))
 		}
-		if p.left += n; n > 0 {
-			switch values := p.checkLevels(n); p.page.Encoding().String() {
-			case "DELTA_BINARY_PACKED", "DELTA_LENGTH_BYTE_ARRAY":
-				p.checkDeltas(values, n)
-			case "DELTA_BYTE_ARRAY": // the lengths of prefixes, and then of suffixes
-				p.checkDeltas(p.checkDeltas(values, n), n)
-			case "BYTE_STREAM_SPLIT":
-				p.joinStreams(values)
-			}
-			return true
+		p.raw = sized(p.raw, int(header.CompressedPageSize))
+		valid(io.ReadFull(&p.r, p.raw))
+		if header.CRC != 0 && uint32(header.CRC) != crc32.ChecksumIEEE(p.raw) {
+			fail(corrupt("a page does not match its checksum"))
 		}
-	}
-	return false
-}
-
-func (p *pages) decompress() bool {
-	defer func() {
-		if recover() != nil {
-			fail(unsupported("a page that does not decompress: it is damaged, or an empty data page of version 2; write the file with pages of version 1"))
-		}
-	}()
-	return p.PageReader.Next()
-}
-
-// checkLevels wants n levels of each sort, and returns the values that follow them.
-func (p *pages) checkLevels(n int) []byte {
-	data := slices.Clip(p.page.Data())
-	repWidth := bits.Len16(uint16(p.column.MaxRepetitionLevel()))
-	defWidth := bits.Len16(uint16(p.column.MaxDefinitionLevel()))
-	switch page := p.page.(type) {
-	case *file.DataPageV1:
-		data = skipLevelsV1(data, page.RepetitionLevelEncoding(), repWidth, n)
-		data = skipLevelsV1(data, page.DefinitionLevelEncoding(), defWidth, n)
-	case *file.DataPageV2:
-		data = skipRuns(data, int(page.RepetitionLevelByteLen()), repWidth, n)
-		data = skipRuns(data, int(page.DefinitionLevelByteLen()), defWidth, n)
-	}
-	return data
-}
-
-// skipLevelsV1 passes n levels of so many bits in a page of version 1. They are
-// either runs after their size, or packed with no runs.
-func skipLevelsV1(data []byte, encoding parquet.Encoding, width, n int) []byte {
-	if width == 0 || encoding != parquet.Encodings.RLE {
-		return data[(n*width+7)/8:]
-	}
-	return skipRuns(data[4:], int(binary.LittleEndian.Uint32(data)), width, n)
-}
-
-// skipRuns passes size bytes of runs, which must hold n levels of so many bits.
-func skipRuns(data []byte, size, width, n int) []byte {
-	if width > 0 && countRuns(data[:size], width) < n {
-		fail(errShortPage)
-	}
-	return data[size:]
-}
-
-// countRuns returns how many values of so many bits are in runs, packed or repeated.
-func countRuns(runs []byte, width int) (n int) {
-	for {
-		header, used := binary.Uvarint(runs)
-		if used <= 0 || used > binary.MaxVarintLen32 || header < 2 || header >= 1<<29 {
-			return n
-		}
-		count, size := int(header/2), (width+7)/8
-		if runs = runs[used:]; header%2 == 1 {
-			size = min(count*width, len(runs))
-			count = 8 * size / width
-		} else if size > len(runs) {
-			return n
-		}
-		n, runs = n+count, runs[size:]
-	}
-}
-
-// checkDeltas walks a sequence of at most n delta-encoded integers, and returns what
-// follows it.
-func (p *pages) checkDeltas(data []byte, n int) []byte {
-	next := func() uint64 {
-		v, used := binary.Uvarint(data)
-		data = data[used:]
-		return v
-	}
-	const maxBlock = 1 << 20
-	block, parts, count := next(), next(), next()
-	next() // the first value
-	if count > uint64(n) || count < uint64(n) && p.column.MaxDefinitionLevel() == 0 ||
-		block > maxBlock || parts > block || parts == 0 && count > 0 {
-		fail(corrupt("the header of a delta-encoded page does not match it"))
-	}
-	for left := int(count) - 1; left > 0; {
-		next() // the least delta of a block, and then the width of each part
-		widths, perPart := data[:parts], int(block/parts)
-		data = data[parts:]
-		for i := 0; i < len(widths) && left > 0; i++ {
-			data, left = data[min(len(data), perPart*int(widths[i])/8):], left-perPart
+		switch size := int(header.UncompressedPageSize); header.Type {
+		case format.DictionaryPage:
+			p.dictionary.decode(p.leaf, format.Plain, bytes.Clone(p.inflate(p.raw, size)), int(header.DictionaryPageHeader.V.NumValues))
+		case format.DataPage:
+			p.readV1(&header.DataPageHeader.V, size)
+		case format.DataPageV2:
+			p.readV2(&header.DataPageHeaderV2.V, size)
 		}
 	}
-	return data
+	return p.entries > 0
 }
 
-// joinStreams makes a plain page of one in BYTE_STREAM_SPLIT, which the library
-// lacks. That has the first bytes of all values, then the second, and so on.
-func (p *pages) joinStreams(values []byte) {
-	width := p.column.PhysicalType().ByteSize()
-	if p.column.PhysicalType() == parquet.Types.FixedLenByteArray {
-		width = p.column.TypeLength()
+func (p *pages) inflate(data []byte, size int) []byte {
+	if len(data) == 0 { // as Java writes the values of a page of nulls
+		return nil
 	}
-	if len(values)%width != 0 {
-		fail(errShortPage)
+	p.plain = sized(p.plain, size)
+	return slices.Clip(valid(p.decompress(p.plain, data)))
+}
+
+func (p *pages) begin(entries int32) bool {
+	if p.entries = int(entries); entries < 0 || int64(entries) > p.left {
+		fail(corrupt("its pages have more values than it declares"))
 	}
-	streams, n := bytes.Clone(values), len(values)/width
-	for i := range values {
-		values[i] = streams[i%width*n+i/width]
+	return entries > 0
+}
+
+func (p *pages) readV1(header *format.DataPageHeader, size int) {
+	if !p.begin(header.NumValues) {
+		return
 	}
-	data, plain := memory.NewBufferBytes(p.page.Data()), parquet.Encodings.Plain
-	switch page := p.page.(type) {
-	case *file.DataPageV1:
-		p.page = file.NewDataPageV1(data, page.NumValues(), plain, page.DefinitionLevelEncoding(), page.RepetitionLevelEncoding(), page.UncompressedSize())
-	case *file.DataPageV2:
-		p.page = file.NewDataPageV2(data, page.NumValues(), page.NumNulls(), page.NumRows(), plain,
-			page.DefinitionLevelByteLen(), page.RepetitionLevelByteLen(), page.UncompressedSize(), false)
+	data := p.inflate(p.raw, size)
+	// Levels are either runs after their size, or packed with no runs.
+	levels := func(dst []byte, encoding format.Encoding, most byte) []byte {
+		switch width := bits.Len8(most); {
+		case most == 0:
+		case encoding == format.BitPacked:
+			end := (p.entries*width + 7) / 8
+			dst, data = valid((&bitpacked.Encoding{BitWidth: width}).DecodeLevels(dst, data[:end]))[:p.entries], data[end:]
+		default:
+			end := 4 + int(binary.LittleEndian.Uint32(data))
+			dst, data = p.levels(dst, data[4:end], most), data[end:]
+		}
+		return dst
+	}
+	p.reps = levels(p.reps, header.RepetitionLevelEncoding, p.at.rep)
+	p.defs = levels(p.defs, header.DefinitionLevelEncoding, p.at.def)
+	p.readValues(header.Encoding, data)
+}
+
+func (p *pages) readV2(header *format.DataPageHeaderV2, size int) {
+	if !p.begin(header.NumValues) {
+		return
+	}
+	data, reps := slices.Clip(p.raw), int(header.RepetitionLevelsByteLength)
+	end := reps + int(header.DefinitionLevelsByteLength)
+	p.reps, p.defs = p.levels(p.reps, data[:reps], p.at.rep), p.levels(p.defs, data[reps:end], p.at.def)
+	if data = data[end:]; header.IsCompressed.V || !header.IsCompressed.Valid {
+		data = p.inflate(data, size-end)
+	}
+	p.readValues(header.Encoding, data)
+}
+
+func (p *pages) levels(dst, runs []byte, most byte) []byte {
+	if most == 0 {
+		return nil
+	}
+	width := bits.Len8(most)
+	return valid((&rle.Encoding{BitWidth: width}).DecodeLevels(dst, firstRuns(runs, width, p.entries)))[:p.entries]
+}
+
+func (p *pages) readValues(encoding format.Encoding, data []byte) {
+	n := p.entries
+	if p.at.def > 0 {
+		if n = bytes.Count(p.defs, []byte{p.at.def}); n < p.entries && slices.Max(p.defs) > p.at.def {
+			fail(errMisaligned)
+		}
+	}
+	p.indexed = encoding == format.PlainDictionary || encoding == format.RLEDictionary
+	switch {
+	case n == 0:
+	case !p.indexed:
+		p.values.decode(p.leaf, encoding, data, n)
+	case data[0] == 0: // indices of no bits
+		p.indices = sized(p.indices, n)
+		clear(p.indices)
+	default:
+		width := int(data[0])
+		p.indices = valid((&rle.Encoding{BitWidth: width}).DecodeInt32(p.indices, firstRuns(data[1:], width, n)))[:n]
 	}
 }

@@ -1,17 +1,14 @@
 // Package parquetfile reads and writes Parquet files, a batch at a time.
 //
-// The Arrow library does pages, encodings and compression. Types and nesting are
-// done here, because its package pqarrow loses rows without an error, takes local
-// times for UTC, and panics in goroutines where nothing can recover.
+// The library parquet-go has the encodings, the codecs and the metadata. It knows nothing of Arrow,
+// so types and nesting are done here, and pages are copied to and from arrays a run at a time.
 package parquetfile
 
 import (
 	"bytes"
-	"strings"
 	"unicode"
 
 	"github.com/apache/arrow/go/v15/arrow"
-	"github.com/apache/arrow/go/v15/parquet/schema"
 )
 
 const (
@@ -22,36 +19,16 @@ const (
 	// cannot: time zones, durations, categories and metadata.
 	hintKey = "ARROW:schema"
 
-	extensionPrefix = "ARROW:extension:"
-
 	maxDepth = 64
 )
 
-// IsFile reports whether head, of six bytes, is the start of a Parquet file.
+// IsFile reports whether head is the start of a Parquet file.
 func IsFile(head []byte) bool {
+	head = head[:min(len(head), 6)]
 	// A CSV header may begin with PAR1 or PARENT, but goes on with text.
 	binary := bytes.ContainsFunc(head, func(r rune) bool { return r < ' ' && !unicode.IsSpace(r) })
 	return string(head) == magic || binary && (bytes.HasPrefix(head, []byte(magic)) || bytes.HasPrefix(head, []byte(encryptedMagic)))
 }
-
-// retyped gives a field another type. An extension is defined on one storage type,
-// so its keys go if that changes.
-func retyped(f arrow.Field, dt arrow.DataType) arrow.Field {
-	if f.Type != nil && !arrow.TypeEqual(f.Type, dt) {
-		var keys, values []string
-		for i, key := range f.Metadata.Keys() {
-			if !strings.HasPrefix(key, extensionPrefix) {
-				keys, values = append(keys, key), append(values, f.Metadata.Values()[i])
-			}
-		}
-		f.Metadata = arrow.NewMetadata(keys, values)
-	}
-	f.Type = dt
-	return f
-}
-
-// extensions are the logical types that Arrow has as extensions of its own.
-var extensions = map[string]schema.LogicalType{"arrow.uuid": schema.UUIDLogicalType{}, "arrow.json": schema.JSONLogicalType{}}
 
 // dictionaryOf returns a dictionary like another, with room for the values of any
 // row group. Its index keeps its sign, as Polars takes only unsigned ones in a list.
@@ -61,11 +38,4 @@ func dictionaryOf(like *arrow.DictionaryType, values arrow.DataType) *arrow.Dict
 		dt.IndexType = arrow.PrimitiveTypes.Uint32
 	}
 	return dt
-}
-
-// mapOf returns the type of a map, given its entries.
-func mapOf(entries *arrow.StructType) *arrow.MapType {
-	m := arrow.MapOf(entries.Field(0).Type, entries.Field(1).Type)
-	m.SetItemNullable(entries.Field(1).Nullable)
-	return m
 }

@@ -2,20 +2,26 @@ package parquetfile_test
 
 import (
 	"bytes"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/array"
 	"github.com/apache/arrow/go/v15/arrow/memory"
+	"github.com/apache/arrow/go/v15/parquet"
 	"github.com/apache/arrow/go/v15/parquet/file"
+	"github.com/apache/arrow/go/v15/parquet/schema"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/columnar/arrowipc"
 	"github.com/weir/weir/internal/columnar/layout"
 	"github.com/weir/weir/internal/files/parquetfile"
 	"github.com/weir/weir/internal/testkit"
@@ -40,7 +46,7 @@ func write(tb testing.TB, groupBytes int, records ...arrow.Record) []byte {
 }
 
 func each(content []byte, use func(arrow.Record)) error {
-	r, err := parquetfile.NewReader(bytes.NewReader(content), int64(len(content)))
+	r, err := parquetfile.NewReader(bytes.NewReader(content), int64(len(content)), 2)
 	for err == nil {
 		var rec arrow.Record
 		if rec, err = r.Read(); err == nil {
@@ -158,9 +164,9 @@ func TestARowGroupThatDeclaresOtherRowsIsAnError(t *testing.T) {
 
 func TestAPageWithTooFewLevelsIsAnErrorNotAHang(t *testing.T) {
 	schema := arrow.NewSchema([]arrow.Field{{Name: "n", Type: arrow.PrimitiveTypes.Int64, Nullable: true}}, nil)
-	content := write(t, 1<<20, testkit.FromJSON(memory.DefaultAllocator, schema, "["+strings.Repeat(`{"n": null},`, 49)+`{"n": null}]`))
-	// Two bytes of levels: a run of fifty zeros, which Snappy leaves as they are.
-	damaged := bytes.Replace(content, []byte{2, 0, 0, 0, 2 * 50, 0}, []byte{2, 0, 0, 0, 2 * 40, 0}, 1)
+	content := write(t, 1<<20, testkit.FromJSON(memory.DefaultAllocator, schema, "["+strings.Repeat(`{"n": null},`, 47)+`{"n": null}]`))
+	// Two bytes of levels: a run of 48 zeros, which Snappy leaves as they are.
+	damaged := bytes.Replace(content, []byte{2, 0, 0, 0, 2 * 48, 0}, []byte{2, 0, 0, 0, 2 * 40, 0}, 1)
 	if _, err := read(damaged); !errors.Is(err, weir.ErrCorrupt) || !strings.Contains(err.Error(), "fewer values") {
 		t.Errorf("got %v", err)
 	}
@@ -181,5 +187,62 @@ func TestDamageIsNeverACrash(t *testing.T) {
 				t.Errorf("%s: got an error of no known kind: %v", path, err)
 			}
 		}
+	}
+}
+
+func TestAFilesOwnAnnotationsAreKept(t *testing.T) {
+	// Arrow's own library writes the file, with a hint that is of other columns.
+	open := testkit.Must(schema.NewPrimitiveNodeLogical("state", parquet.Repetitions.Required, schema.EnumLogicalType{}, parquet.Types.ByteArray, -1, 7))
+	root := testkit.Must(schema.NewGroupNode("schema", parquet.Repetitions.Required, schema.FieldList{open}, -1))
+	stale := arrow.NewSchema([]arrow.Field{{Name: "other", Type: arrow.BinaryTypes.LargeString}}, nil)
+	var out bytes.Buffer
+	w := file.NewParquetWriter(&out, root)
+	group := w.AppendRowGroup()
+	testkit.Must(testkit.Must(group.NextColumn()).(*file.ByteArrayColumnChunkWriter).WriteBatch([]parquet.ByteArray{[]byte("OPEN")}, nil, nil))
+	testkit.Check(t, errors.Join(group.Close(), w.AppendKeyValueMetadata("source", "till 4"),
+		w.AppendKeyValueMetadata("ARROW:schema", base64.StdEncoding.EncodeToString(testkit.Must(arrowipc.SchemaMessage(stale)))), w.Close()))
+
+	content := out.Bytes()
+	for range 2 {
+		var got string
+		testkit.Check(t, each(content, func(rec arrow.Record) {
+			f := rec.Schema().Field(0)
+			got, content = fmt.Sprint(testkit.Rows(rec), f.Type, f.Metadata, rec.Schema().Metadata()), write(t, 1, rec)
+		}))
+		if want := `[OPEN] utf8 ["PARQUET:field_id": "7"] ["source": "till 4"]`; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	if id := testkit.Must(file.NewParquetReader(bytes.NewReader(content))).MetaData().Schema.Root().Field(0).FieldID(); id != 7 {
+		t.Errorf("the field's ID is %d", id)
+	}
+}
+
+func TestColumnsOfSeveralPagesReadBack(t *testing.T) {
+	words := arrow.BinaryTypes.String
+	columns := arrow.NewSchema([]arrow.Field{{Name: "n", Type: arrow.PrimitiveTypes.Int64, Nullable: true}, {Name: "s", Type: words}, {Name: "l", Type: arrow.ListOf(words)}}, nil)
+	b := array.NewRecordBuilder(memory.DefaultAllocator, columns)
+	for i := range 150_000 {
+		if i%1000 == 0 {
+			b.Field(0).AppendNull()
+		} else {
+			b.Field(0).(*array.Int64Builder).Append(int64(i))
+		}
+		b.Field(1).(*array.StringBuilder).Append(strconv.Itoa(i))
+		list := b.Field(2).(*array.ListBuilder)
+		list.Append(true)
+		list.ValueBuilder().(*array.StringBuilder).AppendValues([]string{"a", "b", "c"}[:i%4], nil)
+	}
+	want, from := b.NewRecord(), int64(0)
+	testkit.Check(t, each(write(t, 1<<30, want), func(rec arrow.Record) {
+		for i, column := range rec.Columns() {
+			if !array.SliceEqual(column, 0, rec.NumRows(), want.Column(i), from, from+rec.NumRows()) {
+				t.Fatalf("column %d differs after row %d", i, from)
+			}
+		}
+		from += rec.NumRows()
+	}))
+	if from != want.NumRows() {
+		t.Errorf("got %d rows", from)
 	}
 }

@@ -1,106 +1,90 @@
 package parquetfile
 
 import (
+	"cmp"
 	"encoding/base64"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/array"
-	"github.com/apache/arrow/go/v15/arrow/memory"
-	"github.com/apache/arrow/go/v15/parquet"
-	"github.com/apache/arrow/go/v15/parquet/file"
-	"github.com/apache/arrow/go/v15/parquet/metadata"
+	"github.com/parquet-go/parquet-go/format"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/internal/columnar/arrowipc"
 )
 
 const (
-	batchRows  = 8192
+	batchRows  = 16384
 	batchBytes = 1 << 20
+	// Fewer rows than this are read sooner than goroutines are started.
+	sharedRows = 1024
 )
 
 var errEncrypted = unsupported("encrypted Parquet; decrypt it first")
 
 // A Reader reads a file. It holds one page of each column, and one batch.
 type Reader struct {
-	file    *file.Reader
+	source  io.ReaderAt
+	workers int
 	schema  *arrow.Schema
 	columns []*node
-	next    int   // row group
-	left    int64 // rows of the current one
+	groups  []format.RowGroup // that are still to come
+	left    int64             // rows of the current one
 }
 
-// NewReader reads the footer, and refuses a file that it shows to be unreadable.
-func NewReader(source io.ReaderAt, size int64) (r *Reader, err error) {
-	defer guard(&err, footerError)
-	tail := make([]byte, len(magic))
-	if size > 2*int64(len(magic)) {
-		must(source.ReadAt(tail, size-int64(len(tail))))
-	}
-	if string(tail) == encryptedMagic {
-		return nil, errEncrypted
-	} else if string(tail) != magic {
-		return nil, corrupt("it is cut off")
-	}
-	properties := parquet.NewReaderProperties(memory.NewGoAllocator())
-	properties.BufferedStreamEnabled = true // or else a column's whole row group is loaded
-	r = new(Reader)
-	if r.file, err = file.NewParquetReader(io.NewSectionReader(source, 0, size), file.WithReadProps(properties)); err != nil {
-		return nil, corrupt("%v", err)
-	}
-	footer := r.file.MetaData()
-	if footer.IsSetEncryptionAlgorithm() {
-		return nil, errEncrypted
-	}
-	hints, err := hintsOf(footer.KeyValueMetadata())
-	if err != nil {
-		return nil, err
-	}
-
-	root, plan := footer.Schema.Root(), readPlan{footer: footer}
-	fields := make([]arrow.Field, root.NumFields())
-	for i := range fields {
-		var hint arrow.Field
-		if hints.NumFields() == len(fields) {
-			hint = hints.Field(i)
-		}
-		if err := inColumn(root.Field(i).Name(), corrupt, func() {
-			r.columns = append(r.columns, plan.field(root.Field(i), hint, levels{}))
+// NewReader reads the footer, and refuses a file that it shows to be unreadable. So many
+// workers will read columns side by side.
+func NewReader(source io.ReaderAt, size int64, workers int) (r *Reader, err error) {
+	defer guard(&err, corrupt)
+	footer := readFooter(source, size)
+	r = &Reader{source: failing{source}, workers: workers, groups: footer.RowGroups}
+	hints, plan := hintsOf(footer.Pairs), readPlan{groups: footer.RowGroups}
+	var fields []arrow.Field
+	for i, column := range footer.Schema[0].children {
+		if err := inColumn(column.Name, corrupt, func() {
+			r.columns = append(r.columns, plan.field(column, hintFor(hints.Fields(), i, column.Name), levels{}))
 		}); err != nil {
 			return nil, err
 		}
-		fields[i] = r.columns[i].field
+		fields = append(fields, r.columns[i].field)
 	}
-	meta := hints.Metadata()
-	r.schema = arrow.NewSchema(fields, &meta)
+	r.schema = arrow.NewSchema(fields, new(hints.Metadata()))
 	return r, nil
 }
 
-func footerError(format string, args ...any) error {
-	err := corrupt(format, args...)
-	if strings.HasSuffix(err.Error(), "invalid logical type") {
-		return unsupported("a column has an unknown Parquet logical type, such as VARIANT or GEOMETRY; cast it to binary")
+// failing keeps an error of reading from passing for damage.
+type failing struct{ io.ReaderAt }
+
+func (f failing) ReadAt(b []byte, offset int64) (int, error) {
+	if offset < 0 {
+		return 0, io.EOF
 	}
-	return err
+	n, err := f.ReaderAt.ReadAt(b, offset)
+	if err != nil && err != io.EOF {
+		fail(err)
+	}
+	return n, err
 }
 
-// hintsOf returns the Arrow schema in a footer, or else one with only its metadata.
-func hintsOf(pairs metadata.KeyValueMetadata) (*arrow.Schema, error) {
-	text := pairs.FindValue(hintKey)
-	if text == nil {
-		var keys, values []string
-		for _, pair := range pairs {
-			keys, values = append(keys, pair.GetKey()), append(values, pair.GetValue())
+// hintsOf returns the Arrow schema in a footer, if it has one, with all the footer's metadata.
+func hintsOf(pairs []pair) *arrow.Schema {
+	hints := arrow.NewSchema(nil, nil)
+	if i := slices.IndexFunc(pairs, func(p pair) bool { return p.Key == hintKey }); i >= 0 {
+		message, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(pairs[i].Value, "="))
+		if err != nil {
+			fail(corrupt("its %s is not base64", hintKey))
 		}
-		meta := arrow.NewMetadata(keys, values)
-		return arrow.NewSchema(nil, &meta), nil
+		hints = must(new(arrowipc.Decoder).Schema(message))
 	}
-	message, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(*text, "="))
-	if err != nil {
-		return nil, corrupt("its %s is not base64", hintKey)
+	meta := hints.Metadata()
+	for _, p := range pairs {
+		if p.Key != hintKey {
+			meta = with(meta, p.Key, p.Value)
+		}
 	}
-	return new(arrowipc.Decoder).Schema(message)
+	return arrow.NewSchema(hints.Fields(), &meta)
 }
 
 // Schema returns the columns.
@@ -111,42 +95,55 @@ func (r *Reader) Schema() *arrow.Schema { return r.schema }
 func (r *Reader) Read() (_ arrow.Record, err error) {
 	defer guard(&err, corrupt)
 	for r.left == 0 {
-		if r.next == r.file.NumRowGroups() {
+		if len(r.groups) == 0 {
 			return nil, io.EOF
 		}
-		group := r.file.RowGroup(r.next)
-		r.next, r.left = r.next+1, group.NumRows()
+		group := &r.groups[0]
+		r.groups, r.left = r.groups[1:], group.NumRows
 		if r.left < 0 || r.left > 0 && len(r.columns) == 0 {
 			return nil, corrupt("a row group has %d rows in %d columns", r.left, len(r.columns))
 		} else if r.left > 0 {
-			r.each(func(column *node) { column.open(group) })
+			r.each(r.left, func(column *node) { column.open(r.source, group) })
 		}
 	}
 
 	// Steps grow, so that a batch of huge rows ends after few of them.
 	rows, size := 0, 0
 	for r.left > 0 && rows < batchRows && size < batchBytes {
-		step := int(min(r.left, int64(max(rows, 1))))
-		rows += step
-		r.left -= int64(step)
-		size = 0
-		r.each(func(column *node) {
-			column.readRows(step)
+		room := rows * (batchBytes - size) / max(size, 1)
+		step := min(r.left, int64(1+min(7*rows, room, batchRows-rows-1)))
+		r.each(step, func(column *node) { column.readRows(int(step)) })
+		rows, size, r.left = rows+int(step), 0, r.left-step
+		for _, column := range r.columns {
 			size += column.size()
-		})
+		}
 	}
 	if r.left == 0 {
-		r.each((*node).finish)
+		r.each(0, (*node).finish)
 	}
-	var arrays []arrow.Array
-	r.each(func(column *node) { arrays = append(arrays, array.MakeFromData(column.take())) })
+	arrays := make([]arrow.Array, len(r.columns))
+	for i, column := range r.columns {
+		arrays[i] = array.MakeFromData(column.take())
+	}
 	return array.NewRecord(r.schema, arrays, int64(rows)), nil
 }
 
-func (r *Reader) each(work func(column *node)) {
-	for _, column := range r.columns {
-		if err := inColumn(column.field.Name, corrupt, func() { work(column) }); err != nil {
-			fail(err)
+// each works on so many rows of every column.
+func (r *Reader) each(rows int64, work func(column *node)) {
+	var group errgroup.Group
+	group.SetLimit(r.workers)
+	errs := make([]error, len(r.columns))
+	for i, column := range r.columns {
+		task := func() error {
+			errs[i] = inColumn(column.field.Name, corrupt, func() { work(column) })
+			return errs[i]
+		}
+		if rows >= sharedRows && r.workers > 1 {
+			group.Go(task)
+		} else if task() != nil {
+			break
 		}
 	}
+	_ = group.Wait()
+	must(0, cmp.Or(errs...)) // that of the first column, whichever failed first
 }

@@ -1,82 +1,82 @@
 package parquetfile
 
 import (
+	"slices"
+
 	"github.com/apache/arrow/go/v15/arrow"
-	"github.com/apache/arrow/go/v15/parquet"
-	"github.com/apache/arrow/go/v15/parquet/metadata"
-	"github.com/apache/arrow/go/v15/parquet/schema"
+	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/weir/weir/internal/columnar/layout"
 )
 
+var errTooDeep = unsupported("types nested more than %d deep", maxDepth)
+
 // levels places a value in a row. Its definition level counts the optional and
 // repeated fields above it that are present, and its repetition level the lists.
-type levels struct {
-	def, rep int16
-	depth    int
-}
+type levels struct{ def, rep byte }
+
+func (l levels) item() levels { return levels{l.def + 1, l.rep + 1} }
 
 // A readPlan turns a file's schema into nodes.
 type readPlan struct {
-	footer *metadata.FileMetaData
+	groups []format.RowGroup
 	leaves int // so far
 }
 
 // field plans a field of any repetition. The hint is zero if there is none.
-func (p *readPlan) field(n schema.Node, hint arrow.Field, at levels) *node {
-	switch n.RepetitionType() {
-	case parquet.Repetitions.Repeated: // with no LIST around it, as protobuf has them
-		return list(at, p.value(n, hintAt(hint, 0), at.item()), hint).named(n.Name(), false)
-	case parquet.Repetitions.Optional:
+func (p *readPlan) field(e *element, hint arrow.Field, at levels) (n *node) {
+	switch e.Repetition.V {
+	case format.Repeated: // with no LIST around it, as protobuf has them
+		return list(at, p.value(e, itemHint(hint), at.item()), hint).named(e.Name, false)
+	case format.Optional:
 		at.def++
-		return p.value(n, hint, at).named(n.Name(), true)
+		return p.value(e, hint, at).named(e.Name, true)
 	default:
-		return p.value(n, hint, at)
+		return p.value(e, hint, at)
 	}
 }
 
-func (l levels) item() levels { return levels{l.def + 1, l.rep + 1, l.depth} }
-
 // value plans what a field holds when it is present.
-func (p *readPlan) value(n schema.Node, hint arrow.Field, at levels) *node {
-	if at.depth++; at.depth > maxDepth {
-		fail(unsupported("types nested more than %d deep", maxDepth))
-	}
-	group, ok := n.(*schema.GroupNode)
-	if !ok {
-		p.leaves++
-		return p.leaf(p.leaves-1, hint, at).named(n.Name(), false)
-	}
-	if group.NumFields() == 0 {
+func (p *readPlan) value(e *element, hint arrow.Field, at levels) (n *node) {
+	_, isMap := e.logical().(*format.MapType)
+	_, isList := e.logical().(*format.ListType)
+	switch {
+	case len(e.children) == 0 && e.Physical.Valid:
+		n = p.leaf(e, hint, at)
+	case len(e.children) == 0:
 		fail(unsupported("a Parquet group with no fields"))
+	case (isMap || isList) && len(e.children) == 1 && e.children[0].Repetition.V == format.Repeated:
+		n = p.collection(e, isMap, hint, at)
+	default:
+		n = p.structure(e, hint, at)
 	}
-	inner, converted := group.Field(0), group.ConvertedType()
-	isMap := converted == schema.ConvertedTypes.Map || converted == schema.ConvertedTypes.MapKeyValue
-	wraps := group.NumFields() == 1 && inner.RepetitionType() == parquet.Repetitions.Repeated
-	if wraps && (isMap || converted == schema.ConvertedTypes.List) {
-		return p.collection(group, isMap, hint, at).named(n.Name(), false)
-	}
+	e.describe(&n.field, hint.Type != nil)
+	return n.named(e.Name, false)
+}
 
+func (p *readPlan) structure(group *element, hint arrow.Field, at levels) *node {
 	var children []*node
-	var fields []arrow.Field
-	for i := range group.NumFields() {
-		child := p.field(group.Field(i), hintAt(hint, i), at)
+	var hints, fields []arrow.Field
+	if nested, ok := hint.Type.(arrow.NestedType); ok {
+		hints = nested.Fields()
+	}
+	for i, e := range group.children {
+		child := p.field(e, hintFor(hints, i, e.Name), at)
 		children, fields = append(children, child), append(fields, child.field)
 	}
-	return newNode(retyped(hint, arrow.StructOf(fields...)), at, children...).named(n.Name(), false)
+	return newNode(retyped(hint, arrow.StructOf(fields...)), at, children...)
 }
 
 // collection plans a LIST or a MAP, by the format's rules for those of old writers.
-func (p *readPlan) collection(group *schema.GroupNode, isMap bool, hint arrow.Field, at levels) *node {
-	repeated := group.Field(0)
-	inner, _ := repeated.(*schema.GroupNode)
-	if inner != nil && inner.NumFields() == 1 && inner.Field(0).RepetitionType() != parquet.Repetitions.Repeated &&
-		inner.Name() != "array" && inner.Name() != group.Name()+"_tuple" {
-		return list(at, p.field(inner.Field(0), hintAt(hint, 0), at.item()), hint)
+func (p *readPlan) collection(group *element, isMap bool, hint arrow.Field, at levels) *node {
+	repeated := group.children[0]
+	if len(repeated.children) == 1 && repeated.children[0].Repetition.V != format.Repeated &&
+		repeated.Name != "array" && repeated.Name != group.Name+"_tuple" {
+		return list(at, p.field(repeated.children[0], itemHint(hint), at.item()), hint)
 	}
-	item := p.value(repeated, hintAt(hint, 0), at.item())
+	item := p.value(repeated, itemHint(hint), at.item())
 	if entries, ok := item.field.Type.(*arrow.StructType); ok && isMap && entries.NumFields() == 2 && !entries.Field(0).Nullable {
-		dt := mapOf(entries)
+		dt := layout.MapOf(entries, false)
 		item.field = dt.ElemField()
 		return newNode(retyped(hint, dt), at, item)
 	}
@@ -96,28 +96,38 @@ func list(at levels, item *node, hint arrow.Field) *node {
 	return newNode(retyped(hint, dt), at, item)
 }
 
-func hintAt(hint arrow.Field, i int) arrow.Field {
-	if nested, ok := hint.Type.(arrow.NestedType); ok && i < nested.NumFields() {
-		return nested.Fields()[i]
+func itemHint(hint arrow.Field) arrow.Field {
+	if list, ok := hint.Type.(arrow.ListLikeType); ok {
+		return list.ElemField()
 	}
 	return arrow.Field{}
 }
 
-func (p *readPlan) leaf(index int, hint arrow.Field, at levels) *node {
-	for group := range p.footer.RowGroups {
-		checkChunk(must(p.footer.RowGroup(group).ColumnChunk(index)))
-	}
-	column := p.footer.Schema.Column(index)
-	dt, decode := arrowType(column, hint.Type)
-	for name, logical := range extensions {
-		if hint.Type == nil && logical.Equals(column.LogicalType()) {
-			hint.Metadata = arrow.NewMetadata([]string{extensionPrefix + "name", extensionPrefix + "metadata"}, []string{name, ""})
+// hintFor goes by name, as a program that rewrites a file may copy its hint and change its columns.
+func hintFor(hints []arrow.Field, i int, name string) arrow.Field {
+	if i >= len(hints) || hints[i].Name != name {
+		if i = slices.IndexFunc(hints, func(f arrow.Field) bool { return f.Name == name }); i < 0 {
+			return arrow.Field{}
 		}
 	}
+	return hints[i]
+}
+
+func (p *readPlan) leaf(e *element, hint arrow.Field, at levels) *node {
+	for i := range p.groups {
+		switch chunk := &p.groups[i].Columns[p.leaves]; {
+		case chunk.FilePath != "":
+			fail(unsupported("a Parquet summary, whose rows are in %s; name the folder", chunk.FilePath))
+		case codecs[chunk.MetaData.Codec] == nil:
+			fail(unsupported("Parquet compressed with %s; write it with Snappy, ZSTD, gzip, LZ4 or Brotli", chunk.MetaData.Codec))
+		}
+	}
+	dt, decode := arrowType(e, hint.Type)
 	n := newNode(retyped(hint, dt), at)
-	n.leaves, n.decode = []*cursor{{index: index, column: column}}, decode
+	n.leaves, n.decode = []*cursor{{index: p.leaves, pages: pages{leaf: e, at: at}}}, decode
 	if n.kind == layout.Dictionary {
 		n.categories = &categories{dtype: dt.(*arrow.DictionaryType)}
 	}
+	p.leaves++
 	return n
 }

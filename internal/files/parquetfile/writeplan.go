@@ -1,62 +1,71 @@
 package parquetfile
 
 import (
+	"slices"
+
 	"github.com/apache/arrow/go/v15/arrow"
-	"github.com/apache/arrow/go/v15/parquet"
-	"github.com/apache/arrow/go/v15/parquet/schema"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/weir/weir/internal/columnar/layout"
 )
 
-// plan returns the branch that writes a field, and its place in the file's schema.
-func (w *Writer) plan(field arrow.Field, name string, at levels) (*branch, schema.Node) {
-	dt := layout.Storage(field.Type)
-	b := &branch{field: field, rep: at.rep}
+func group(name string, repetition format.FieldRepetitionType, children ...*element) *element {
+	return &element{Name: name, Repetition: thrift.New(repetition), NumChildren: thrift.New(int32(len(children))), children: children}
+}
+
+// plan returns the branch that writes a field, and the element at its path in the file's schema.
+func (w *Writer) plan(field arrow.Field, path []string, above levels) (*branch, *element) {
+	if len(path) > 2*maxDepth {
+		fail(errTooDeep)
+	}
+	dt, name := layout.Storage(field.Type), path[len(path)-1]
+	b := &branch{field: field, rep: above.rep}
 	b.kind, b.width = layout.Of(dt)
 	b.field.Nullable = field.Nullable || b.kind == layout.Null
-	repetition := parquet.Repetitions.Required
+	repetition, at := format.Required, above
 	if b.field.Nullable {
-		repetition = parquet.Repetitions.Optional
+		repetition, at.def = format.Optional, at.def+1
 	}
-	child := func(field arrow.Field, name string, at levels) schema.Node {
-		branch, node := w.plan(field, name, at)
+	child := func(field arrow.Field, at levels, names ...string) *element {
+		branch, e := w.plan(field, slices.Concat(path, names), at)
 		b.children = append(b.children, branch)
-		return node
+		return e
 	}
 
+	var e *element
 	switch dt := dt.(type) {
 	case *arrow.DictionaryType:
 		b.mask = layout.IndexMask(dt)
-		return b, child(arrow.Field{Type: dt.ValueType, Nullable: field.Nullable}, name, at)
+		e = child(arrow.Field{Type: dt.ValueType, Nullable: field.Nullable}, above)
 	case *arrow.RunEndEncodedType:
-		return b, child(arrow.Field{Type: dt.Encoded(), Nullable: true}, name, at)
+		e = child(arrow.Field{Type: dt.Encoded(), Nullable: true}, above)
 	case *arrow.StructType:
-		var nodes schema.FieldList
+		var fields []*element
 		for _, f := range dt.Fields() {
-			nodes = append(nodes, child(f, f.Name, at))
+			fields = append(fields, child(f, at, f.Name))
 		}
-		if len(nodes) == 0 {
+		if e = group(name, repetition, fields...); len(fields) == 0 {
 			fail(cannotHold("a struct with no fields"))
 		}
-		return b, must(schema.NewGroupNode(name, repetition, nodes, -1))
 	case *arrow.MapType:
 		key, item := dt.KeyField(), dt.ItemField()
 		key.Name, key.Nullable, item.Name = "key", false, "value"
-		entries := child(arrow.Field{Type: arrow.StructOf(key, item)}, "key_value", at.item()).(*schema.GroupNode)
-		repeated := must(schema.NewGroupNode("key_value", parquet.Repetitions.Repeated, schema.FieldList{entries.Field(0), entries.Field(1)}, -1))
-		return b, must(schema.NewGroupNodeLogical(name, repetition, schema.FieldList{repeated}, schema.MapLogicalType{}, -1))
+		entries := child(arrow.Field{Type: arrow.StructOf(key, item)}, at.item(), "key_value")
+		entries.Repetition.V = format.Repeated
+		e = group(name, repetition, entries).annotate(new(format.MapType))
 	case arrow.ListLikeType:
-		repeated := must(schema.NewGroupNode("list", parquet.Repetitions.Repeated, schema.FieldList{child(dt.ElemField(), "element", at.item())}, -1))
-		return b, must(schema.NewGroupNodeLogical(name, repetition, schema.FieldList{repeated}, schema.NewListLogicalType(), -1))
+		e = group(name, repetition, group("list", format.Repeated, child(dt.ElemField(), at.item(), "list", "element"))).annotate(new(format.ListType))
 	default:
-		b.chunk = &chunk{leafType: parquetType(dt), repeated: at.rep > 0}
-		extension, _ := field.Metadata.GetValue(extensionPrefix + "name")
-		if logical, ok := extensions[extension]; ok && logical.IsApplicable(b.chunk.physical, int32(b.chunk.length)) {
-			b.chunk.logical = logical
+		if mark, _ := field.Metadata.GetValue(layout.ParquetTypeKey); mark == markInterval && dt.ID() == arrow.INTERVAL_MONTH_DAY_NANO {
+			b.chunk = newChunk(intervalLeaf(), path, at)
+		} else {
+			b.chunk = newChunk(parquetType(dt), path, at)
 		}
-		w.chunks = append(w.chunks, b.chunk)
-		return b, must(schema.NewPrimitiveNodeLogical(name, repetition, b.chunk.logical, b.chunk.physical, b.chunk.length, -1))
+		e, w.chunks = b.chunk.element, append(w.chunks, b.chunk)
+		e.Name, e.Repetition = name, thrift.New(repetition)
 	}
+	return b, e.adopt(field)
 }
 
 // hint returns the field as readers should restore it, once all rows are written.
@@ -77,7 +86,7 @@ func (b *branch) hint() arrow.Field {
 	case *arrow.StructType:
 		return retyped(b.field, arrow.StructOf(fields...))
 	case *arrow.MapType:
-		return retyped(b.field, mapOf(fields[0].Type.(*arrow.StructType)))
+		return retyped(b.field, layout.MapOf(fields[0].Type.(*arrow.StructType), false))
 	case *arrow.LargeListType, *arrow.LargeListViewType:
 		return retyped(b.field, arrow.LargeListOfField(fields[0]))
 	case arrow.ListLikeType:

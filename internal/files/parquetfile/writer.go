@@ -1,21 +1,18 @@
 package parquetfile
 
 import (
-	"bufio"
-	"bytes"
 	"encoding/base64"
 	"encoding/binary"
-	"errors"
 	"io"
+	"math"
+	"runtime/debug"
+	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/apache/arrow/go/v15/arrow"
-	"github.com/apache/arrow/go/v15/arrow/memory"
-	"github.com/apache/arrow/go/v15/parquet"
-	"github.com/apache/arrow/go/v15/parquet/compress"
-	"github.com/apache/arrow/go/v15/parquet/file"
-	"github.com/apache/arrow/go/v15/parquet/metadata"
-	"github.com/apache/arrow/go/v15/parquet/schema"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/weir/weir/internal/columnar/arrowipc"
 )
@@ -29,12 +26,10 @@ const (
 
 // A Writer writes a file, with Snappy. It keeps no reference to records.
 type Writer struct {
-	// The library drops some errors of writing, and would close what it writes to.
-	// A bufio.Writer repeats its first error at Flush, and has no Close.
-	out        *bufio.Writer
-	sink       io.Writer // under out
-	file       *file.Writer
+	out        io.Writer
+	offset     int64 // of what is written next
 	schema     *arrow.Schema
+	footer     footer[encodedGroup]
 	columns    []*branch
 	chunks     []*chunk
 	rows       int // in chunks
@@ -43,39 +38,39 @@ type Writer struct {
 
 // NewWriter begins a file, or names a column that Parquet cannot hold. Rows wait
 // in memory until they take groupBytes, and then become a row group.
-func NewWriter(out io.Writer, arrowSchema *arrow.Schema, groupBytes int) (w *Writer, err error) {
+func NewWriter(out io.Writer, schema *arrow.Schema, groupBytes int) (w *Writer, err error) {
 	defer guard(&err, unwritable)
-	if arrowSchema.NumFields() == 0 {
+	if schema.NumFields() == 0 {
 		return nil, cannotHold("a table with no columns")
 	}
-	w = &Writer{out: bufio.NewWriter(out), sink: out, schema: arrowSchema, groupBytes: groupBytes}
-	var nodes schema.FieldList
-	for _, field := range arrowSchema.Fields() {
+	w = &Writer{out: out, schema: schema, groupBytes: groupBytes}
+	var elements []*element
+	for _, field := range schema.Fields() {
 		if err := inColumn(field.Name, unwritable, func() {
-			column, node := w.plan(field, field.Name, levels{})
-			w.columns, nodes = append(w.columns, column), append(nodes, node)
+			column, e := w.plan(field, []string{field.Name}, levels{})
+			w.columns, elements = append(w.columns, column), append(elements, e)
 		}); err != nil {
 			return nil, err
 		}
 	}
-	root := must(schema.NewGroupNode("schema", parquet.Repetitions.Required, nodes, -1))
-	w.file = file.NewParquetWriter(w.out, root, file.WithWriterProps(properties(schema.NewSchema(root))))
+	w.footer = footer[encodedGroup]{
+		Version: 2, Schema: group("schema", format.Required, elements...).flatten(nil), RowGroups: []encodedGroup{}, CreatedBy: createdBy(),
+		ColumnOrders: slices.Repeat([]format.ColumnOrder{{Value: new(format.TypeDefinedOrder)}}, len(w.chunks)),
+	}
+	w.write([]byte(magic))
 	return w, nil
 }
 
-func properties(columns *schema.Schema) *parquet.WriterProperties {
-	options := []parquet.WriterProperty{
-		parquet.WithAllocator(memory.NewGoAllocator()),
-		parquet.WithCompression(compress.Codecs.Snappy),
-		parquet.WithDictionaryDefault(false),
+// createdBy has the form that Java's reader must find, to trust the statistics.
+func createdBy() string {
+	version := "unknown"
+	if build, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(build.Main.Version, "v") {
+		version = build.Main.Version[1:]
 	}
-	for i := range columns.NumColumns() {
-		if column := columns.Column(i); column.PhysicalType() == parquet.Types.ByteArray {
-			options = append(options, parquet.WithDictionaryFor(column.Path(), true))
-		}
-	}
-	return parquet.NewWriterProperties(options...)
+	return "weir version " + version
 }
+
+func (w *Writer) write(b []byte) { w.offset += int64(must(w.out.Write(b))) }
 
 // Write adds rows.
 func (w *Writer) Write(rec arrow.Record) (err error) {
@@ -88,19 +83,13 @@ func (w *Writer) Write(rec arrow.Record) (err error) {
 		column.bind(rec.Column(i).Data())
 		defer column.unbind()
 	}
-	for _, c := range w.chunks {
-		if c.reordered() {
-			w.flush()
-		}
+	if slices.ContainsFunc(w.chunks, (*chunk).reordered) {
+		w.flush()
 	}
 	for from := 0; from < rows; from += writeStep {
 		to := min(from+writeStep, rows)
 		for _, column := range w.columns {
-			if err := inColumn(column.field.Name, unwritable, func() {
-				for row := from; row < to; row++ {
-					column.shred(row, 0, 0)
-				}
-			}); err != nil {
+			if err := inColumn(column.field.Name, unwritable, func() { column.shredRows(from, to) }); err != nil {
 				return err
 			}
 		}
@@ -120,13 +109,20 @@ func (w *Writer) flush() {
 	if w.rows == 0 {
 		return
 	}
-	group := w.file.AppendRowGroup()
+	e := encoders.Get().(*encoder)
+	defer encoders.Put(e)
+	e.out.Reset()
+	group := format.RowGroup{NumRows: int64(w.rows), FileOffset: w.offset, Ordinal: int16(min(len(w.footer.RowGroups), math.MaxInt16))}
 	for _, c := range w.chunks {
-		c.writeTo(must(group.NextColumn()))
+		meta := e.encode(c, w.offset)
+		group.Columns = append(group.Columns, format.ColumnChunk{MetaData: meta})
+		group.TotalByteSize += meta.TotalUncompressedSize
+		c.reset()
 	}
-	w.rows = 0
-	must(0, group.Close())
-	must(0, w.out.Flush())
+	group.TotalCompressedSize = int64(e.out.Len())
+	w.write(e.out.Bytes())
+	w.footer.RowGroups = append(w.footer.RowGroups, slices.Clone(must(thrift.Marshal(compact, &group))))
+	w.footer.NumRows, w.rows = w.footer.NumRows+group.NumRows, 0
 }
 
 // Close completes the file. It does not close the underlying writer.
@@ -140,32 +136,12 @@ func (w *Writer) Close() (err error) {
 	for i, key := range meta.Keys() {
 		// A footer takes only text. The hint has all pairs.
 		if value := meta.Values()[i]; key != hintKey && utf8.ValidString(key) && utf8.ValidString(value) {
-			must(0, w.file.AppendKeyValueMetadata(key, value))
+			w.footer.Pairs = append(w.footer.Pairs, pair{key, value})
 		}
 	}
 	hint := must(arrowipc.SchemaMessage(arrow.NewSchema(fields, &meta)))
-	must(0, w.file.AppendKeyValueMetadata(hintKey, base64.StdEncoding.EncodeToString(hint)))
-	return w.writeFooter()
-}
-
-// writeFooter writes the library's footer, less its claim that every column has no
-// distinct values, which query planners would believe.
-func (w *Writer) writeFooter() error {
-	const trailerSize = 4 + len(magic)
-	must(0, w.out.Flush())
-	var draft bytes.Buffer
-	w.out.Reset(&draft)
-	must(0, errors.Join(w.file.Close(), w.out.Flush()))
-	footer := must(metadata.NewFileMetaData(draft.Bytes()[:draft.Len()-trailerSize], nil))
-	for _, group := range footer.RowGroups {
-		for _, column := range group.Columns {
-			if stats := column.MetaData.Statistics; stats != nil {
-				stats.DistinctCount = nil
-			}
-		}
-	}
-	draft.Reset()
-	must(footer.WriteTo(&draft, nil))
-	_, err := w.sink.Write(append(binary.LittleEndian.AppendUint32(draft.Bytes(), uint32(draft.Len())), magic...))
-	return err
+	w.footer.Pairs = append(w.footer.Pairs, pair{hintKey, base64.StdEncoding.EncodeToString(hint)})
+	raw := must(thrift.Marshal(compact, &w.footer))
+	w.write(append(binary.LittleEndian.AppendUint32(raw, uint32(len(raw))), magic...))
+	return nil
 }

@@ -6,80 +6,82 @@ import (
 	"slices"
 
 	"github.com/apache/arrow/go/v15/arrow"
-	"github.com/apache/arrow/go/v15/parquet"
-	"github.com/apache/arrow/go/v15/parquet/schema"
+	"github.com/parquet-go/parquet-go/deprecated"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/weir/weir/internal/columnar/layout"
 )
 
 // A leafType says how an Arrow type that is not nested is stored.
 type leafType struct {
-	physical parquet.Type
-	length   int // of a fixed-length byte array
-	logical  schema.LogicalType
-	encode   conversion
-	hint     arrow.DataType // what is left of the Arrow type
+	*element
+	encode conversion
+	hint   arrow.DataType // what is left of the Arrow type
 }
 
-var parquetUnits = map[arrow.TimeUnit]schema.TimeUnitType{
-	arrow.Second: schema.TimeUnitMillis, arrow.Millisecond: schema.TimeUnitMillis,
-	arrow.Microsecond: schema.TimeUnitMicros, arrow.Nanosecond: schema.TimeUnitNanos,
+var parquetUnits = map[arrow.TimeUnit]format.TimeUnit{arrow.Second: millis, arrow.Millisecond: millis, arrow.Microsecond: micros, arrow.Nanosecond: nanos}
+
+func fixedBytes(length int) *element {
+	return &element{Physical: thrift.New(format.FixedLenByteArray), Length: thrift.New(int32(length))}
 }
 
 func parquetType(dt arrow.DataType) leafType {
 	_, width := layout.Of(dt)
-	t := leafType{physical: parquet.Types.Int32, length: -1, logical: schema.NoLogicalType{}, encode: verbatim, hint: dt}
+	t := leafType{element: &element{Physical: thrift.New(format.Int32)}, hint: dt}
 	if width == 8 {
-		t.physical = parquet.Types.Int64
+		t.Physical.V = format.Int64
 	}
 	switch dt := dt.(type) {
 	case *arrow.NullType:
-		t.logical = schema.NullLogicalType{}
+		t.annotate(new(format.NullType))
 	case *arrow.BooleanType:
-		t.physical = parquet.Types.Boolean
+		t.Physical.V = format.Boolean
 	case *arrow.Int32Type, *arrow.Int64Type, *arrow.DurationType:
 	case *arrow.Int8Type, *arrow.Int16Type:
-		t.logical = schema.NewIntLogicalType(int8(8*width), true)
+		t.annotate(&format.IntType{BitWidth: int8(8 * width), IsSigned: true})
 		t.encode = func(dst, value []byte) []byte {
 			return binary.LittleEndian.AppendUint32(dst, uint32(layout.Int(value, width, 0)))
 		}
 	case *arrow.Uint8Type, *arrow.Uint16Type, *arrow.Uint32Type, *arrow.Uint64Type:
-		t.logical = schema.NewIntLogicalType(int8(8*width), false)
-		t.encode = func(dst, value []byte) []byte { return append(append(dst, value...), make([]byte, max(0, 4-width))...) }
+		if t.annotate(&format.IntType{BitWidth: int8(8 * width)}); width < 4 {
+			t.encode = func(dst, value []byte) []byte { return append(append(dst, value...), make([]byte, 4-width)...) }
+		}
 	case *arrow.Float16Type:
-		t.physical, t.length, t.logical = parquet.Types.FixedLenByteArray, width, schema.Float16LogicalType{}
+		t.element = fixedBytes(width).annotate(new(format.Float16Type))
 	case *arrow.Float32Type:
-		t.physical = parquet.Types.Float
+		t.Physical.V = format.Float
 	case *arrow.Float64Type:
-		t.physical = parquet.Types.Double
+		t.Physical.V = format.Double
 	case *arrow.Date32Type:
-		t.logical = schema.DateLogicalType{}
+		t.annotate(new(format.DateType))
 	case *arrow.Date64Type:
-		t.physical, t.logical, t.encode, t.hint = parquet.Types.Int32, schema.DateLogicalType{}, toDays, arrow.FixedWidthTypes.Date32
+		t = parquetType(arrow.FixedWidthTypes.Date32)
+		t.encode = toDays
 	case *arrow.Time32Type:
-		if t.logical = schema.NewTimeLogicalType(false, schema.TimeUnitMillis); dt.Unit == arrow.Second {
+		if t.annotate(&format.TimeType{Unit: millis}); dt.Unit == arrow.Second {
 			t.encode, t.hint = toMilliseconds, arrow.FixedWidthTypes.Time32ms
 		}
 	case *arrow.Time64Type:
-		t.logical = schema.NewTimeLogicalType(false, parquetUnits[dt.Unit])
+		t.annotate(&format.TimeType{Unit: parquetUnits[dt.Unit]})
 	case *arrow.TimestampType:
-		if t.logical = schema.NewTimestampLogicalType(dt.TimeZone != "", parquetUnits[dt.Unit]); dt.Unit == arrow.Second {
+		if t.annotate(&format.TimestampType{IsAdjustedToUTC: dt.TimeZone != "", Unit: parquetUnits[dt.Unit]}); dt.Unit == arrow.Second {
 			t.encode, t.hint = toMilliseconds, &arrow.TimestampType{Unit: arrow.Millisecond, TimeZone: dt.TimeZone}
 		}
 	case arrow.DecimalType:
 		return decimalLeaf(dt)
 	case *arrow.FixedSizeBinaryType:
-		if t.physical, t.length = parquet.Types.FixedLenByteArray, width; width == 0 {
-			t.physical, t.length, t.hint = parquet.Types.ByteArray, -1, arrow.BinaryTypes.Binary
+		if t.element = fixedBytes(width); width == 0 {
+			return parquetType(arrow.BinaryTypes.Binary)
 		}
 	case *arrow.StringViewType:
 		return parquetType(arrow.BinaryTypes.String)
 	case *arrow.BinaryViewType:
 		return parquetType(arrow.BinaryTypes.Binary)
 	case *arrow.StringType, *arrow.LargeStringType:
-		t.physical, t.logical = parquet.Types.ByteArray, schema.StringLogicalType{}
+		t.annotate(new(format.StringType)).Physical.V = format.ByteArray
 	case *arrow.BinaryType, *arrow.LargeBinaryType:
-		t.physical = parquet.Types.ByteArray
+		t.Physical.V = format.ByteArray
 	default:
 		fail(cannotHold("the type %s", dt.Name()))
 	}
@@ -101,10 +103,21 @@ func decimalLeaf(dt arrow.DecimalType) leafType {
 		slices.Reverse(dst[start:])
 		return dst
 	}
-	return leafType{
-		physical: parquet.Types.FixedLenByteArray, length: length,
-		logical: schema.NewDecimalLogicalType(precision, scale), encode: encode, hint: dt,
+	return leafType{fixedBytes(length).annotate(&format.DecimalType{Precision: precision, Scale: scale}), encode, dt}
+}
+
+// intervalLeaf is for a column that was read from Parquet's INTERVAL, and so is known to have whole milliseconds.
+func intervalLeaf() leafType {
+	e := fixedBytes(12)
+	e.Converted.Set(deprecated.Interval)
+	encode := func(dst, value []byte) []byte {
+		ns := binary.LittleEndian.Uint64(value[8:])
+		if uint64(uint32(ns/1e6))*1e6 != ns {
+			fail(cannotHold("an interval with %d nanoseconds", int64(ns)))
+		}
+		return binary.LittleEndian.AppendUint32(append(dst, value[:8]...), uint32(ns/1e6))
 	}
+	return leafType{e, encode, &arrow.FixedSizeBinaryType{ByteWidth: 12}}
 }
 
 func toDays(dst, value []byte) []byte {
