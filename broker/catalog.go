@@ -116,7 +116,7 @@ func describe(x stored.Summary) (info Info, err error) {
 	if x.Err != nil {
 		return info, x.Err
 	}
-	start, _ := json.Marshal([]channel.Bookmark{{Generation: x.Volume.Generation, Partition: stored.AnyPartition}}) // cannot fail
+	start := channel.Cursor([]channel.Bookmark{{Generation: x.Volume.Generation, Partition: stored.AnyPartition}})
 	info = Info{
 		Exchange: Exchange{
 			Query: x.Query, ID: x.ID, Producers: make([]string, x.Producers), Consumers: make([]string, x.Partitions),

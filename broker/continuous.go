@@ -2,11 +2,11 @@ package broker
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 	"unicode/utf8"
 
+	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/channel/stored"
 	"github.com/weir/weir/sources"
 )
@@ -63,10 +63,7 @@ func (n *Node) withReader(name, reader string, call func(*stored.Client) error) 
 func (n *Node) LoadCursor(ctx context.Context, name, reader string, partition int) (cursor sources.Cursor, err error) {
 	err = n.withReader(name, reader, func(store *stored.Client) error {
 		bookmarks, err := store.LoadCursor(ctx, name, reader, partition)
-		if err == nil {
-			text, _ := json.Marshal(bookmarks) // strings and numbers cannot fail
-			cursor = sources.Cursor(text)
-		}
+		cursor = sources.Cursor(channel.Cursor(bookmarks))
 		return err
 	})
 	return cursor, err

@@ -1,8 +1,6 @@
 package sources
 
 import (
-	"encoding/json"
-
 	"github.com/weir/weir/internal/channel"
 )
 
@@ -15,9 +13,5 @@ type Cursor string
 func (s *Source) Cursor() Cursor {
 	var bookmarks []channel.Bookmark
 	nested{s}.bookmarks(&bookmarks)
-	if bookmarks == nil {
-		return ""
-	}
-	text, _ := json.Marshal(bookmarks) // strings and numbers cannot fail
-	return Cursor(text)
+	return Cursor(channel.Cursor(bookmarks))
 }

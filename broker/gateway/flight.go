@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/spf13/pflag"
@@ -15,6 +16,8 @@ import (
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/broker/gateway/internal/flightpb"
 	"github.com/weir/weir/internal/columnar/arrowipc"
+	"github.com/weir/weir/internal/transfer/receiving"
+	"github.com/weir/weir/sources"
 )
 
 type flightService struct{ *gateway }
@@ -45,17 +48,12 @@ func parseDescriptor(d *flightpb.FlightDescriptor, flags *pflag.FlagSet) (name s
 		return "", fmt.Errorf("%w: give a path descriptor that begins with the exchange's name", errBadRequest)
 	}
 	for _, option := range path[1:] {
-		if err := flags.Parse([]string{"--" + option}); err != nil {
-			return "", fmt.Errorf("%w: in the descriptor, %q: %w", errBadRequest, option, err)
+		name, value, _ := strings.Cut(option, "=")
+		if err := setOption(flags, name, value); err != nil {
+			return "", err
 		}
 	}
 	return path[0], nil
-}
-
-func newFlags() *pflag.FlagSet {
-	flags := pflag.NewFlagSet("descriptor", pflag.ContinueOnError)
-	flags.Usage = func() {}
-	return flags
 }
 
 func (s *flightService) ListFlights(_ *flightpb.Criteria, stream flightpb.ListStream) error {
@@ -72,7 +70,7 @@ func (s *flightService) ListFlights(_ *flightpb.Criteria, stream flightpb.ListSt
 		case info.Err != nil:
 			described, err = describeUnreadable(info)
 		default:
-			described, err = describe(info, false)
+			described, err = describe(info, request{Partition: receiving.All})
 		}
 		if err == nil {
 			err = s.orDrop(stream.Context(), func() error { return stream.Send(described) })
@@ -86,18 +84,32 @@ func (s *flightService) ListFlights(_ *flightpb.Criteria, stream flightpb.ListSt
 
 func (s *flightService) GetFlightInfo(ctx context.Context, d *flightpb.FlightDescriptor) (*flightpb.FlightInfo, error) {
 	arrived(ctx)
-	flags := newFlags()
-	follow := flags.Bool("follow", false, "")
-	name, err := parseDescriptor(d, flags)
-	if err != nil {
-		return nil, statusOf(err)
-	}
-	info, err := s.node.Lookup(ctx, name)
-	if err != nil {
-		return nil, statusOf(err)
-	}
-	described, err := describe(info, *follow)
+	described, err := s.flightInfo(ctx, d)
 	return described, statusOf(err)
+}
+
+func (s *flightService) flightInfo(ctx context.Context, d *flightpb.FlightDescriptor) (_ *flightpb.FlightInfo, err error) {
+	var r request
+	flags := r.flags()
+	flags.IntVar(&r.Partition, "partition", receiving.All, "")
+	if r.Name, err = parseDescriptor(d, flags); err != nil {
+		return nil, err
+	} else if flags.Changed("partition") && r.Partition < 0 {
+		return nil, badRequest(errors.New("a partition is a number, from 0"))
+	} else if err := r.check(); err != nil {
+		return nil, err
+	}
+	if r.Live { // of which nothing is known until its producer is met
+		return newFlightInfo(r.Name, arrow.NewSchema(nil, nil), r)
+	}
+	info, err := s.lookup(ctx, r)
+	if err == nil && r.Wait > 0 { // DoGet would wait as long again
+		err = checkComplete(info, r)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return describe(info, r)
 }
 
 func (s *flightService) GetSchema(ctx context.Context, d *flightpb.FlightDescriptor) (*flightpb.SchemaResult, error) {
@@ -111,36 +123,57 @@ func (s *flightService) GetSchema(ctx context.Context, d *flightpb.FlightDescrip
 // describeUnreadable has no columns, and the cause as its metadata. Its one endpoint
 // fails when it is read: with none, a client would take it for an empty table.
 func describeUnreadable(info broker.Info) (*flightpb.FlightInfo, error) {
-	described, err := describe(broker.Info{
-		Exchange: broker.Exchange{ID: info.Exchange.Name()}, Schema: arrow.NewSchema(nil, nil),
-	}, false)
-	if err != nil {
-		return nil, err
+	name := info.Exchange.Name()
+	described, err := newFlightInfo(name, arrow.NewSchema(nil, nil), request{Name: name, Unreadable: true})
+	if err == nil {
+		described.AppMetadata, _ = json.Marshal(map[string]string{"error": info.Err.Error()}) // strings cannot fail
 	}
-	ticket, _ := json.Marshal(request{Name: info.Exchange.Name(), Unreadable: true}) // strings cannot fail
-	described.Endpoint = []*flightpb.FlightEndpoint{{Ticket: &flightpb.Ticket{Ticket: ticket}}}
-	described.AppMetadata, _ = json.Marshal(map[string]string{"error": info.Err.Error()})
-	described.TotalRecords, described.TotalBytes = -1, -1
-	return described, nil
+	return described, err
 }
 
-// describe gives each partition an endpoint with no location, which means here.
-func describe(info broker.Info, follow bool) (*flightpb.FlightInfo, error) {
-	encoder, err := arrowipc.NewEncoder(info.Schema)
+// describe gives each partition that a request asks for an endpoint.
+func describe(info broker.Info, r request) (*flightpb.FlightInfo, error) {
+	from, to, err := receiving.Partitions(info.Exchange, r.Partition)
+	if err != nil {
+		return nil, badRequest(err)
+	}
+	selection, err := receiving.Select(info.Schema, r.Columns)
+	if err != nil {
+		return nil, badRequest(err)
+	}
+	// A ticket that resumes or waits is good for newer rows each time. Any other is for those of now.
+	isFixed := !r.resumes() && !(info.Exchange.Continuous && (r.Follow || r.Wait > 0))
+	var tickets []request
+	var rows int64
+	for r.Partition = from; r.Partition < to; r.Partition++ {
+		if r.Name, r.Start = info.Exchange.Name(), info.Start; isFixed {
+			r.Until = info.End(r.Partition)
+		}
+		tickets, rows = append(tickets, r), rows+info.Rows[r.Partition]
+	}
+	described, err := newFlightInfo(r.Name, selection.Schema, tickets...)
+	if err == nil && isFixed && len(info.Pending) == 0 && !info.Exchange.Open {
+		described.TotalRecords = rows
+		if to-from == len(info.Rows) && r.Columns == nil {
+			described.TotalBytes = info.Bytes
+		}
+	}
+	return described, err
+}
+
+// newFlightInfo has an endpoint for each ticket, with no location, which means here.
+func newFlightInfo(name string, schema *arrow.Schema, tickets ...request) (*flightpb.FlightInfo, error) {
+	encoder, err := arrowipc.NewEncoder(schema)
 	if err != nil {
 		return nil, err
 	}
-	name := info.Exchange.Name()
 	described := &flightpb.FlightInfo{
 		Schema:           encoder.FramedSchema(),
 		FlightDescriptor: &flightpb.FlightDescriptor{Type: flightpb.FlightDescriptor_PATH, Path: []string{name}},
 		TotalRecords:     -1, TotalBytes: -1, // Flight's word for unknown
 	}
-	if len(info.Pending) == 0 && !info.Exchange.Open {
-		described.TotalRecords, described.TotalBytes = info.TotalRows(), info.Bytes
-	}
-	for partition := range info.Exchange.Consumers {
-		ticket, _ := json.Marshal(request{Name: name, Partition: partition, Follow: follow, Start: info.Start}) // strings and numbers cannot fail
+	for _, r := range tickets {
+		ticket, _ := json.Marshal(r) // strings and numbers cannot fail
 		described.Endpoint = append(described.Endpoint, &flightpb.FlightEndpoint{Ticket: &flightpb.Ticket{Ticket: ticket}})
 	}
 	return described, nil
@@ -159,37 +192,27 @@ func (s *flightService) get(ticket *flightpb.Ticket, stream flightpb.GetStream) 
 	if json.Unmarshal(ticket.GetTicket(), &wanted) != nil {
 		return fmt.Errorf("%w: take the ticket from an endpoint of GetFlightInfo", errBadRequest)
 	}
-	if err := s.downloads.take(stream.Context()); err != nil {
-		return err
-	}
-	defer s.downloads.leave()
-	source, schema, err := s.open(stream.Context(), wanted)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	encoder, err := arrowipc.NewEncoder(schema)
-	if err != nil {
-		return err
-	}
-	send := func(parts ...arrowipc.Part) error {
-		for _, part := range parts {
-			if err := s.orDrop(stream.Context(), func() error { return sendPart(stream, part) }); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	if err := send(encoder.SchemaPart()); err != nil {
-		return err
-	}
-	for block, err := range source.All(stream.Context()) {
-		if block.Len() > 0 {
-			err = send(encoder.Parts(block.Record())...)
-		}
+	ctx := stream.Context()
+	return s.serveDownload(ctx, wanted, func(d *download) error {
+		encoder, err := arrowipc.NewEncoder(d.Schema)
 		if err != nil {
 			return err
 		}
-	}
-	return nil
+		if err := s.orDrop(ctx, func() error { return sendPart(stream, encoder.SchemaPart(), "") }); err != nil {
+			return err
+		}
+		return d.each(ctx, func(rec arrow.Record, cursor sources.Cursor) error {
+			parts := encoder.Parts(rec)
+			for i, part := range parts {
+				var metadata string
+				if i == len(parts)-1 { // those before it are dictionaries
+					metadata = string(cursor)
+				}
+				if err := s.orDrop(ctx, func() error { return sendPart(stream, part, metadata) }); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
 }

@@ -11,12 +11,15 @@ import (
 )
 
 // The numbers of FlightData's fields.
-const headerField, bodyField protowire.Number = 2, 1000
+const headerField, metadataField, bodyField protowire.Number = 2, 3, 1000
 
 // sendPart returns once a message has left this process. gRPC's own Send returns when
 // it is queued, which would let a download give up its turn and keep its memory.
-func sendPart(stream flightpb.GetStream, part arrowipc.Part) error {
+func sendPart(stream flightpb.GetStream, part arrowipc.Part, metadata string) error {
 	head := protowire.AppendBytes(protowire.AppendTag(nil, headerField, protowire.BytesType), part.Header)
+	if metadata != "" {
+		head = protowire.AppendString(protowire.AppendTag(head, metadataField, protowire.BytesType), metadata)
+	}
 	head = protowire.AppendVarint(protowire.AppendTag(head, bodyField, protowire.BytesType), uint64(len(part.Body)))
 	written := make(receipt)
 	if mem.IsBelowBufferPoolingThreshold(cap(part.Body)) {

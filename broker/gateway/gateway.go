@@ -1,4 +1,4 @@
-// Package gateway serves stored exchanges over Arrow Flight and HTTP, to programs
+// Package gateway serves exchanges over Arrow Flight and HTTP, to programs
 // that know Arrow and nothing of Weir. docs/consumers.md shows their side. It also
 // serves the status page and the metrics of docs/monitoring.md.
 //
@@ -46,11 +46,17 @@ const (
 // Config says where to serve. A nil listener leaves its protocol out.
 type Config struct {
 	Flight, HTTP net.Listener
-	// Token is the bearer token that every call must carry, except GET /healthz.
+	// Token is what every call must carry, as a bearer token or a password, except GET /healthz.
 	// Without one, whoever reaches a listener may read and replace every exchange.
 	Token string
 	// TLS, if set, applies to both listeners.
 	TLS *tls.Config
+	// CORSOrigins are the origins, such as https://app.example.com, whose pages a browser lets
+	// call HTTP. "*" is any. By default there is none.
+	CORSOrigins []string
+	// Live, if it has a URL, lets clients produce and read live exchanges. Each gets nodes of its
+	// own, opened with this and with a name and a budget of the gateway's choosing.
+	Live broker.Config
 	// Ready, if set, is a further condition for /healthz, such as an embedded
 	// server's Ready. It is called from any goroutine, and its error is shown to anybody.
 	Ready func() error
@@ -70,7 +76,7 @@ type Config struct {
 
 // Serve serves the stored exchanges that node can reach, within node's budgets,
 // until ctx ends or a listener fails. Meanwhile it deletes exchanges that have
-// expired, and logs the loss and return of the store's servers.
+// expired, trims continuous ones, and logs the loss and return of the store's servers.
 //
 // Requests under way then get 2 s to finish. Serve closes the listeners, and leaves
 // node open. The end of ctx is not an error.
@@ -170,7 +176,7 @@ func (g *gateway) flightServer() *grpc.Server {
 func (g *gateway) httpServer() *http.Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", g.serveHealth)
-	mux.Handle("/", g.guardHTTP(g.routes()))
+	mux.Handle("/", g.allowOrigins(g.guardHTTP(g.routes())))
 	return &http.Server{
 		Handler: g.dropStalled(mux), TLSConfig: g.TLS.Clone(), MaxHeaderBytes: maxRequest, ReadTimeout: greetWithin, IdleTimeout: idleFor,
 		HTTP2:    &http.HTTP2Config{WriteByteTimeout: g.stall},

@@ -1,80 +1,62 @@
 package gateway
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
-	"strconv"
+	"strings"
 
-	"github.com/weir/weir/internal/columnar/arrowipc"
+	"github.com/weir/weir/sources"
 )
 
 // routes are all behind the token.
 func (g *gateway) routes() http.Handler {
 	mux := http.NewServeMux()
+	mux.Handle("GET /exchanges", g.acting((*gateway).listExchanges))
+	mux.Handle("GET /exchanges/{$}", g.acting((*gateway).listExchanges))
+	mux.Handle("GET /exchanges/{name}", g.acting((*gateway).describeExchange))
+	mux.HandleFunc("PUT /exchanges/{name}", g.servePut)
 	mux.HandleFunc("GET /exchanges/{name}/partitions/{partition}", g.servePartition)
+	mux.Handle("PUT /exchanges/{name}/readers/{reader}", g.acting((*gateway).saveCursor))
+	mux.Handle("DELETE /exchanges/{name}/readers/{reader}", g.acting((*gateway).deleteReader))
 	g.addStatus(mux)
 	return mux
 }
 
-func parseRequest(r *http.Request) (request, error) {
-	partition, err := strconv.Atoi(r.PathValue("partition"))
-	if err != nil {
-		return request{}, fmt.Errorf("%w: a partition is a number, from 0", errBadRequest)
-	}
-	follow := r.URL.Query().Has("follow")
-	if value := r.URL.Query().Get("follow"); value != "" {
-		if follow, err = strconv.ParseBool(value); err != nil {
-			return request{}, fmt.Errorf("%w: follow is true or false", errBadRequest)
+// acting serves an action. A cursor is the request's body.
+func (g *gateway) acting(do func(*gateway, context.Context, order) ([]byte, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequest))
+		if err != nil {
+			refuse(w, fmt.Errorf("%w: reading its body of up to %d KiB: %w", errBadRequest, maxRequest>>10, err))
+			return
 		}
+		result, err := do(g, r.Context(), order{r.PathValue("name"), r.PathValue("reader"), sources.Cursor(strings.TrimSpace(string(body)))})
+		answer(w, result, err)
 	}
-	return request{Name: r.PathValue("name"), Partition: partition, Follow: follow}, nil
 }
 
-func (g *gateway) servePartition(w http.ResponseWriter, r *http.Request) {
-	refuse := func(err error) {
-		if errors.Is(err, errBusy) {
-			w.Header().Set("Retry-After", "5")
-			w.Header().Set("Connection", "close") // an idle one holds memory too
-		}
-		_, status := classify(err)
-		http.Error(w, "weir: "+err.Error(), status)
+// answer sends JSON, nothing, or an error.
+func answer(w http.ResponseWriter, result []byte, err error) {
+	switch {
+	case err != nil:
+		refuse(w, err)
+	case result == nil:
+		w.WriteHeader(http.StatusNoContent)
+	default:
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Cache-Control", "no-store")
+		_, _ = w.Write(append(result, '\n')) // fails only if the client has gone
 	}
-	wanted, err := parseRequest(r)
-	if err == nil {
-		err = g.downloads.take(r.Context())
-	}
-	if err != nil {
-		refuse(err)
-		return
-	}
-	defer g.downloads.leave()
-	source, schema, err := g.open(r.Context(), wanted)
-	if err != nil {
-		refuse(err)
-		return
-	}
-	defer source.Close()
-	w.Header().Set("Content-Type", "application/vnd.apache.arrow.stream")
-	if r.Method == http.MethodHead {
-		return
-	}
+}
 
-	// Once the status has gone, all that is left is to break the connection. The
-	// stream is then broken too, for a reader at the far end of a pipe.
-	flusher := http.NewResponseController(w)
-	send := func(err error) {
-		if err != nil || flusher.Flush() != nil {
-			panic(http.ErrAbortHandler)
-		}
+func refuse(w http.ResponseWriter, err error) {
+	if errors.Is(err, errBusy) {
+		w.Header().Set("Retry-After", "5")
+		w.Header().Set("Connection", "close") // an idle one holds memory too
 	}
-	stream, err := arrowipc.NewPipeWriter(w, schema)
-	send(err)
-	for block, err := range source.All(r.Context()) {
-		if block.Len() > 0 {
-			err = stream.Write(block.Record())
-		}
-		send(err)
-	}
-	send(stream.Close())
+	_, status := classify(err)
+	http.Error(w, "weir: "+err.Error(), status)
 }

@@ -2,82 +2,94 @@ package gateway
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"net/http"
+	"strings"
+	"time"
 
-	"github.com/apache/arrow/go/v15/arrow"
-	"google.golang.org/grpc/codes"
+	"github.com/spf13/pflag"
 
-	"github.com/weir/weir"
-	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/channel/stored"
 	"github.com/weir/weir/sources"
 )
 
-// A request names a partition. As JSON it is a Flight ticket.
+// A request asks for the rows of a partition. As JSON it is a Flight ticket.
 type request struct {
-	Name      string `json:"name"`
-	Partition int    `json:"partition"`
-	Follow    bool   `json:"follow,omitempty"`
-	// Start keeps the tickets of one exchange from reading another of that name.
+	Name string `json:"name"`
+	// Partition is receiving.All only for a live exchange, or before there is a ticket.
+	Partition  int            `json:"partition"`
+	Follow     bool           `json:"follow,omitempty"`
+	Live       bool           `json:"live,omitempty"`
+	From       sources.Cursor `json:"from,omitempty"`
+	Reader     string         `json:"reader,omitempty"`
+	SkipMissed bool           `json:"skip_missed,omitempty"`
+	Wait       time.Duration  `json:"wait_ns,omitempty"`
+	Columns    []string       `json:"columns,omitempty"`
+
+	// Start keeps the tickets of one exchange from reading another of that name, and Until
+	// has those of a continuous one read the same commits.
 	Start sources.Cursor `json:"start,omitempty"`
+	Until []int64        `json:"until,omitempty"`
 	// Unreadable marks the ticket of an exchange that could not be described. If that has
 	// recovered since, its first partition must not pass for all of it.
 	Unreadable bool `json:"unreadable,omitempty"`
 }
 
-var (
-	errIncomplete = errors.New("incomplete")
-	errBadRequest = errors.New("bad request")
-)
-
-// open returns a partition's source, which the caller closes.
-func (g *gateway) open(ctx context.Context, r request) (*sources.Source, *arrow.Schema, error) {
-	info, err := g.node.Lookup(ctx, r.Name)
-	if err != nil {
-		return nil, nil, err
-	}
-	options := []broker.SourceOption{broker.From(cmp.Or(r.Start, info.Start))}
-	switch n := len(info.Exchange.Consumers); {
-	case r.Unreadable:
-		return nil, nil, fmt.Errorf("%w: exchange %q could not be read when it was listed; ask for it again with GetFlightInfo", errBadRequest, r.Name)
-	case r.Partition < 0 || r.Partition >= n:
-		return nil, nil, fmt.Errorf("%w: exchange %q has no partition %d; they run from 0 to %d", errBadRequest, r.Name, r.Partition, n-1)
-	case r.Follow:
-		options = append(options, broker.Follow())
-	case info.Exchange.Open:
-		return nil, nil, fmt.Errorf("exchange %q is %w: it is open, and has not been sealed; try later", r.Name, errIncomplete)
-	case len(info.Pending) > 0:
-		return nil, nil, fmt.Errorf("exchange %q is %w: producer %d has not committed; try later, or ask to follow it", r.Name, errIncomplete, info.Pending[0])
-	}
-	source, err := g.node.Source(info.Exchange, r.Partition, options...)
-	return source, info.Schema, err
+// newFlags returns a set for the options of a Flight path or an HTTP query, which are flags without their dashes.
+func newFlags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("options", pflag.ContinueOnError)
+	flags.Usage = func() {}
+	return flags
 }
 
-// classify returns the gRPC code and the HTTP status of an error.
-func classify(err error) (codes.Code, int) {
-	for _, class := range []struct {
-		err    error
-		code   codes.Code
-		status int
-	}{
-		{weir.ErrNotFound, codes.NotFound, http.StatusNotFound},
-		{errBadRequest, codes.InvalidArgument, http.StatusBadRequest},
-		{errIncomplete, codes.FailedPrecondition, http.StatusConflict},
-		{weir.ErrMismatch, codes.FailedPrecondition, http.StatusConflict},
-		{weir.ErrSchema, codes.FailedPrecondition, http.StatusConflict},
-		{weir.ErrSuperseded, codes.AlreadyExists, http.StatusConflict},
-		{weir.ErrStoreFull, codes.ResourceExhausted, http.StatusInsufficientStorage},
-		{errBusy, codes.ResourceExhausted, http.StatusServiceUnavailable},
-		{errStalled, codes.DeadlineExceeded, http.StatusRequestTimeout},
-		{weir.ErrCorrupt, codes.DataLoss, http.StatusInternalServerError},
-		{weir.ErrDeliveryTimeout, codes.Unavailable, http.StatusServiceUnavailable},
-		{errors.ErrUnsupported, codes.Unimplemented, http.StatusNotImplemented},
-	} {
-		if errors.Is(err, class.err) {
-			return class.code, class.status
-		}
+// setOption sets a flag. One that is true or false needs no value.
+func setOption(flags *pflag.FlagSet, name, value string) error {
+	flag := flags.Lookup(name)
+	if flag == nil {
+		var names []string
+		flags.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+		return fmt.Errorf("%w: there is no option %.64q; choose from %s", errBadRequest, name, strings.Join(names, ", "))
 	}
-	return codes.Aborted, http.StatusInternalServerError
+	if err := flags.Set(name, cmp.Or(value, flag.NoOptDefVal)); err != nil {
+		return fmt.Errorf("%w: the option %s cannot be %.64q: %w", errBadRequest, name, value, errors.Unwrap(err))
+	}
+	return nil
+}
+
+// flags returns the options that a reader may give.
+func (r *request) flags() *pflag.FlagSet {
+	flags := newFlags()
+	flags.BoolVar(&r.Follow, "follow", false, "")
+	flags.BoolVar(&r.Live, "live", false, "")
+	flags.StringVar((*string)(&r.From), "from", "", "")
+	flags.StringVar(&r.Reader, "reader", "", "")
+	flags.BoolVar(&r.SkipMissed, "skip-missed", false, "")
+	flags.DurationVar(&r.Wait, "wait", 0, "")
+	flags.StringSliceVar(&r.Columns, "columns", nil, "")
+	return flags
+}
+
+// resumes reports whether the request goes on from an earlier one, or may be repeated for newer rows.
+func (r *request) resumes() bool { return r.From != "" || r.Reader != "" }
+
+func (r *request) check() error {
+	switch {
+	case r.Wait < 0:
+		return badRequest(errors.New("wait cannot be negative"))
+	case r.From != "" && r.Reader != "":
+		return badRequest(errors.New("choose from or reader, not both"))
+	case r.Live && (r.Follow || r.resumes() || r.SkipMissed):
+		return badRequest(errors.New("follow, from, reader and skip-missed are for stored exchanges, not live"))
+	case r.From != "":
+		return checkCursor(r.From)
+	default:
+		return nil
+	}
+}
+
+func checkCursor(cursor sources.Cursor) error {
+	if _, err := stored.ParseCursor(string(cursor)); err != nil {
+		return fmt.Errorf("%w: %.40q is not a cursor; give the one that came with a batch, unchanged", errBadRequest, cursor)
+	}
+	return nil
 }

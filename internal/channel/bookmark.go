@@ -1,5 +1,7 @@
 package channel
 
+import "encoding/json"
+
 // A Bookmark is how far a stored channel has been read. A cursor is a list of them, as JSON.
 type Bookmark struct {
 	// Exchange is the token of its name, which tells the bookmarks of several exchanges in
@@ -24,3 +26,12 @@ type Bookmark struct {
 
 // Begun reports whether any of the attempt has been read.
 func (m Bookmark) Begun() bool { return m.Frames > 0 || m.Skip > 0 }
+
+// Cursor returns the text of some bookmarks, which for none is empty.
+func Cursor(bookmarks []Bookmark) string {
+	if len(bookmarks) == 0 {
+		return ""
+	}
+	text, _ := json.Marshal(bookmarks) // strings and numbers cannot fail
+	return string(text)
+}

@@ -16,70 +16,32 @@ import (
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/support/english"
-	"github.com/weir/weir/sinks"
+	"github.com/weir/weir/internal/transfer/describing"
 )
 
-// storedReport is a stored exchange in JSON.
-type storedReport struct {
-	Name string `json:"name"`
-	// State is complete, incomplete, open or unreadable.
-	State         string               `json:"state"`
-	Error         string               `json:"error,omitempty"`
-	Producers     int                  `json:"producers"`
-	Pending       []int                `json:"pending"`
-	Partitions    int                  `json:"partitions"`
-	Route         sinks.Route          `json:"route"`
-	Seed          *uint64              `json:"seed,omitempty,string"` // of a hash route, also if it is the default
-	Order         arrowblock.Order     `json:"order,omitempty"`
-	SortBy        []arrowblock.SortKey `json:"sort_by,omitempty"`
-	Rows          int64                `json:"rows"`
-	PartitionRows []int64              `json:"partition_rows"`
-	Bytes         int64                `json:"bytes"`
-	Replicas      int                  `json:"replicas"`
-	Copies        int                  `json:"copies"` // of the replicas, those that are current
-	Created       time.Time            `json:"created,omitzero"`
-	Expires       time.Time            `json:"expires,omitzero"`
-	Columns       []columnReport       `json:"columns"`
-}
+// A storedReport is one that can also be shown to a person.
+type storedReport struct{ describing.Report }
 
-type columnReport struct {
-	Name string `json:"name"`
-	Type string `json:"type"`
-}
+func newStoredReport(info broker.Info) storedReport { return storedReport{describing.New(info)} }
 
-func newStoredReport(info broker.Info) storedReport {
-	ex := info.Exchange
-	r := storedReport{
-		Name: ex.Name(), State: "complete", Producers: len(ex.Producers), Pending: append([]int{}, info.Pending...),
-		Partitions: len(ex.Consumers), Route: ex.Route, Order: ex.Order, SortBy: ex.SortBy,
-		Rows: info.TotalRows(), PartitionRows: append([]int64{}, info.Rows...),
-		Bytes: info.Bytes, Replicas: ex.Replicas, Copies: info.Copies, Created: info.Created, Expires: info.Expires, Columns: []columnReport{},
+// committed returns how many producers have.
+func (r storedReport) committed() int {
+	pending := len(r.Pending)
+	for _, commit := range r.Commits {
+		if commit.Time.IsZero() {
+			pending++
+		}
 	}
-	if ex.Route.Kind == sinks.KindHash {
-		r.Seed = cmp.Or(ex.Route.Seed, new(uint64(r.Partitions)))
-	}
-	if info.Err != nil {
-		r.State, r.Error = "unreadable", info.Err.Error()
-		return r
-	}
-	if ex.Open {
-		r.State = "open"
-	} else if len(info.Pending) > 0 {
-		r.State = "incomplete"
-	}
-	for _, f := range info.Schema.Fields() {
-		r.Columns = append(r.Columns, columnReport{f.Name, f.Type.String()})
-	}
-	return r
+	return r.Producers - pending
 }
 
 func (r storedReport) copies() string { return fmt.Sprintf("%d of %d", r.Copies, r.Replicas) }
 
-func (r storedReport) expiry() string {
-	if r.Expires.IsZero() {
+func localTime(t time.Time) string {
+	if t.IsZero() {
 		return "never"
 	}
-	return r.Expires.Local().Format(time.DateTime)
+	return t.Local().Format(time.DateTime)
 }
 
 // catalogCommand makes a command that looks after stored exchanges.
@@ -110,8 +72,8 @@ func lsCommand(s Streams) *cobra.Command {
 		for _, info := range all {
 			r := newStoredReport(info)
 			reports, table = append(reports, r), append(table, []string{
-				r.Name, r.State, fmt.Sprintf("%d of %d", r.Producers-len(r.Pending), r.Producers), strconv.Itoa(r.Partitions),
-				humanize.Comma(r.Rows), humanize.IBytes(uint64(r.Bytes)), r.copies(), r.expiry(),
+				r.Name, r.State, fmt.Sprintf("%d of %d", r.committed(), r.Producers), strconv.Itoa(r.Partitions),
+				humanize.Comma(r.Rows), humanize.IBytes(uint64(r.Bytes)), r.copies(), localTime(r.Expires),
 			})
 			if r.Error != "" && !*json {
 				defer s.notice("exchange %q: %s", r.Name, r.Error) // below the table
@@ -147,6 +109,9 @@ func (r storedReport) details() [][]string {
 	if len(r.Pending) > 0 {
 		state += ": no commit from " + english.Numbered("producer", r.Pending)
 	}
+	if r.Commits != nil {
+		state += ": it retains " + english.Retention(time.Duration(r.RetainSeconds*float64(time.Second)), r.RetainBytes)
+	}
 	if len(r.Route.Columns) > 0 {
 		route += " by " + strings.Join(r.Route.Columns, ", ")
 	}
@@ -169,7 +134,7 @@ func (r storedReport) details() [][]string {
 	table := [][]string{
 		{"name", r.Name}, {"state", state}, {"producers", strconv.Itoa(r.Producers)}, {"route", route},
 		{"rows", humanize.Comma(r.Rows)}, {"bytes", humanize.IBytes(uint64(r.Bytes))}, {"copies", r.copies()},
-		{"created", r.Created.Local().Format(time.DateTime)}, {"expires", r.expiry()}, {}, {"COLUMN", "TYPE"},
+		{"created", localTime(r.Created)}, {"expires", localTime(r.Expires)}, {}, {"COLUMN", "TYPE"},
 	}
 	for _, c := range r.Columns {
 		table = append(table, []string{c.Name, c.Type})
@@ -178,16 +143,46 @@ func (r storedReport) details() [][]string {
 	for partition, rows := range r.PartitionRows {
 		table = append(table, []string{strconv.Itoa(partition), humanize.Comma(rows)})
 	}
+	if len(r.Commits) > 0 {
+		table = append(table, nil, []string{"PRODUCER", "ROWS SENT", "LAST COMMIT", "POSITION"})
+	}
+	for _, c := range r.Commits {
+		table = append(table, []string{strconv.Itoa(c.Producer), humanize.Comma(c.Rows), localTime(c.Time), c.Position})
+	}
+	if len(r.Readers) > 0 {
+		table = append(table, nil, []string{"READER", "LAG", "LAST MOVED", "READS"})
+	}
+	for _, reader := range r.Readers {
+		lag, reads := count(reader.Lag, "row"), "all partitions"
+		if reader.Missed > 0 {
+			lag += ", and missed " + humanize.Comma(reader.Missed)
+		}
+		if len(reader.Partitions) < r.Partitions {
+			reads = english.Numbered("partition", reader.Partitions)
+		}
+		table = append(table, []string{reader.Name, lag, localTime(reader.Saved), reads})
+	}
 	return table
 }
 
 func rmCommand(s Streams) *cobra.Command {
 	cmd := &cobra.Command{Use: "rm NAME...", Short: "Delete stored exchanges", Example: "  weir rm weather logs --force", Args: named(0)}
 	force := cmd.Flags().Bool("force", false, "succeed also where there is no such exchange")
+	reader := cmd.Flags().String("reader", "", "delete only the cursor of the reader with this `name`, which then begins again at the oldest row")
 	return catalogCommand(s, cmd, func(ctx context.Context, node *broker.Node, names []string) (failures error) {
+		remove := node.Delete
+		if cmd.Flags().Changed("reader") {
+			remove = func(ctx context.Context, name string) error {
+				found, err := node.DeleteReader(ctx, name, *reader)
+				if err == nil && !found && !*force {
+					return fmt.Errorf("exchange %q has no reader %q; 'weir info' lists its readers", name, *reader)
+				}
+				return err
+			}
+		}
 		for _, name := range names {
 			quiet := s.sayIfSlow(fmt.Sprintf("%s to delete exchange %q", theStore, name))
-			err := node.Delete(ctx, name)
+			err := remove(ctx, name)
 			quiet()
 			if !*force || !errors.Is(err, weir.ErrNotFound) {
 				failures = errors.Join(failures, err)

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/columnar/arrowipc"
 	"github.com/weir/weir/internal/files"
 	"github.com/weir/weir/internal/transfer/receiving"
@@ -31,10 +32,14 @@ type recv struct {
 	limit               int64
 	out, format         string
 	follow, live, force bool
+	columns             []string
+	reader              string
+	skipMissed          bool
 
+	file        *files.Output // nil for standard output
 	destination io.Writer
-	staged      bool         // nobody reads the destination until it is complete
 	writer      files.Writer // nil until the schema is known
+	selection   receiving.Selection
 	rows        atomic.Int64
 	bytes       atomic.Int64
 }
@@ -50,10 +55,14 @@ func recvCommand(streams Streams) *cobra.Command {
 
 It prints a table on a terminal, and an Arrow stream into a pipe. If it fails, that
 stream is left broken, so that no reader takes it for a whole table. It waits for a
-stored exchange to exist and for all its producers to commit.`,
+stored exchange to exist and for all its producers to commit.
+
+Of a continuous exchange it reads what is committed, and with --follow each further
+commit until it is interrupted. With --reader it goes on where that reader stopped.`,
 		Example: `  weir recv weather --limit 10
   weir recv weather --partition 2 --out part.parquet
-  weir recv sensors --live | python consume.py`,
+  weir recv sensors --live | python consume.py
+  weir recv feed --reader archive --follow --format csv >> feed.csv`,
 		Args: named(1),
 		RunE: running(r.run),
 	}
@@ -63,8 +72,11 @@ stored exchange to exist and for all its producers to commit.`,
 	r.flags.StringVar(&r.out, "out", "", "write this `file`, in the format of its extension")
 	r.flags.StringVar(&r.format, "format", "", "`format`: arrow (IPC file), arrows (IPC stream), parquet, csv or table")
 	r.flags.BoolVar(&r.force, "force", false, "replace the file if it exists")
+	r.flags.StringSliceVar(&r.columns, "columns", nil, "write only these `columns`, in this order, with commas between them")
 	r.flags.Int64Var(&r.limit, "limit", 0, "stop after this `number` of rows; a live producer then stops too")
-	r.flags.BoolVar(&r.follow, "follow", false, "read rows while they are being stored")
+	r.flags.BoolVar(&r.follow, "follow", false, "read rows while they are being stored, or each commit of a continuous exchange")
+	r.flags.StringVar(&r.reader, "reader", "", "go on from the cursor that a continuous exchange keeps under this `name`, and save it once the rows are written")
+	r.flags.BoolVar(&r.skipMissed, "skip-missed", false, "go on, with a notice, where rows were trimmed before they were read")
 	r.flags.BoolVar(&r.live, "live", false, "read from 'weir send --live'")
 	r.registerData(r.flags, 64<<20)
 	r.output.register(r.flags)
@@ -98,6 +110,10 @@ func (r *recv) check() error {
 		return usagef("--partition and --limit cannot be negative")
 	case r.live && r.follow:
 		return usagef("--follow is for stored exchanges; --live follows anyway")
+	case r.live && (r.reader != "" || r.skipMissed):
+		return usagef("--reader and --skip-missed are for continuous exchanges, not --live")
+	case r.flags.Changed("reader") && r.reader == "", r.flags.Changed("columns") && len(r.columns) == 0:
+		return usagef("--reader and --columns cannot be empty")
 	default:
 		return nil
 	}
@@ -133,14 +149,11 @@ func (r *recv) save(ctx context.Context) error {
 	if err := r.checkTerminal(file.File); err != nil {
 		return err
 	}
-	r.staged = !file.InPlace()
+	r.file = file
 	stop := r.showProgress("receiving", -1, r.bytes.Load)
 	err = r.receive(ctx, file)
 	stop()
 	if err != nil {
-		return err
-	}
-	if err := file.Commit(); err != nil {
 		return err
 	}
 	r.notices(r.output.CSV.Notices())
@@ -153,7 +166,13 @@ func (r *recv) stream(ctx context.Context) error {
 	if err := r.checkTerminal(r.Out); err != nil {
 		return err
 	}
-	err := r.receive(ctx, interruptible{ctx, r.Out})
+	writing := ctx
+	if r.follow { // which for a continuous exchange ends with an interrupt
+		var cancel context.CancelFunc
+		writing, cancel = withGrace(ctx)
+		defer cancel()
+	}
+	err := r.receive(ctx, interruptible{writing, r.Out})
 	if broken := new(os.PathError); errors.As(err, &broken) {
 		return fmt.Errorf("cannot write the rows: %w; to read only the first ones, pass --limit", broken.Err)
 	} else if err != nil {
@@ -166,15 +185,27 @@ func (r *recv) stream(ctx context.Context) error {
 // receive writes the table, and completes it only if nothing has failed.
 func (r *recv) receive(ctx context.Context, destination io.Writer) error {
 	r.destination = destination
-	read := r.readStored
 	if r.live {
-		read = r.readLive
+		return r.readLive(ctx)
 	}
-	if err := read(ctx); err != nil {
+	return r.readStored(ctx)
+}
+
+// complete ends the table, and puts its file in place.
+func (r *recv) complete() error {
+	if err := r.writer.Close(); err != nil || r.file == nil {
 		return err
 	}
-	return r.writer.Close()
+	if r.reader != "" && r.isStaged() { // its cursor must not outlast these rows in a power cut
+		if err := r.file.Sync(); err != nil {
+			return err
+		}
+	}
+	return r.file.Commit()
 }
+
+// isStaged reports whether nobody reads the destination until it is complete.
+func (r *recv) isStaged() bool { return r.file != nil && !r.file.InPlace() }
 
 // wanted returns the partition to read, or receiving.All.
 func (r *recv) wanted() int {
@@ -185,10 +216,13 @@ func (r *recv) wanted() int {
 }
 
 func (r *recv) begin(schema *arrow.Schema) (err error) {
-	switch {
+	if r.selection, err = receiving.Select(schema, r.columns); err != nil {
+		return fmt.Errorf("--columns: %w", err)
+	}
+	switch schema = r.selection.Schema; {
 	case r.format == tableFormat:
 		r.writer = &tableWriter{w: r.destination, schema: schema}
-	case r.format == string(files.ArrowStream) && !r.staged:
+	case r.format == string(files.ArrowStream) && !r.isStaged():
 		r.writer, err = arrowipc.NewPipeWriter(r.destination, schema)
 	default:
 		r.writer, err = r.output.New(files.Format(r.format), r.destination, schema, 1)
@@ -213,23 +247,27 @@ func (r *recv) drain(ctx context.Context, source *sources.Source) (err error) {
 			return nil
 		case err != nil:
 			return err
-		case block.Len() == 0: // a watermark
-			block.Release()
-			continue
 		}
-		n := block.Len()
-		if r.limit > 0 {
-			n = int(min(int64(n), r.limit-r.rows.Load()))
-		}
-		wanted := block.Slice(0, n)
-		block.Release()
-		err = r.writer.Write(wanted.Record())
-		r.rows.Add(int64(n))
-		r.bytes.Add(int64(wanted.Size()))
-		wanted.Release()
-		if err != nil {
+		if _, err := r.write(block); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// write writes a block's rows up to the limit, releases it, and returns how many those were.
+func (r *recv) write(block arrowblock.Block) (int, error) {
+	defer block.Release()
+	n := block.Len()
+	if r.limit > 0 {
+		n = int(min(int64(n), r.limit-r.rows.Load()))
+	}
+	if n == 0 { // a watermark
+		return 0, nil
+	}
+	wanted := block.Slice(0, n)
+	defer wanted.Release()
+	r.rows.Add(int64(n))
+	r.bytes.Add(int64(wanted.Size()))
+	return n, r.selection.Pass(wanted.Record(), r.writer.Write)
 }

@@ -26,6 +26,11 @@ func (r *recv) readStored(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if info.Exchange.Continuous {
+			return r.readContinuous(ctx, node, info, from, to)
+		} else if r.reader != "" || r.skipMissed {
+			return fmt.Errorf("--reader and --skip-missed are for continuous exchanges, and %q is not one", r.name)
+		}
 		if err := r.begin(info.Schema); err != nil {
 			return err
 		}
@@ -48,7 +53,7 @@ func (r *recv) readStored(ctx context.Context) error {
 				return err
 			}
 		}
-		return nil
+		return r.complete()
 	})
 }
 
@@ -137,5 +142,8 @@ func (r *recv) readLive(ctx context.Context) (err error) {
 	} else if err != nil {
 		return err
 	}
-	return r.drainWatching(ctx, source, true)
+	if err := r.drainWatching(ctx, source, true); err != nil {
+		return err
+	}
+	return r.complete()
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,6 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/files"
-	"github.com/weir/weir/internal/transfer/live"
 	"github.com/weir/weir/internal/transfer/sending"
 	"github.com/weir/weir/sinks"
 )
@@ -21,10 +21,11 @@ import (
 type send struct {
 	Streams
 	connection
-	flags      *pflag.FlagSet
-	input      inputFlags
-	producer   sending.Producer
-	live, json bool
+	flags    *pflag.FlagSet
+	input    inputFlags
+	producer sending.Producer
+	feed     feedFlags
+	json     bool
 }
 
 func sendCommand(streams Streams) *cobra.Command {
@@ -37,45 +38,36 @@ producer of an exchange.
 
 The exchange is stored, and readers see the rows once this command has succeeded.
 If it fails or is killed, run it again. With --live nothing is stored: rows go
-straight to 'weir recv --live', which may start before or after.`,
+straight to 'weir recv --live', which may start before or after.
+
+With --continuous the exchange has no end. Rows are committed every second, and a
+later send adds to it. If one is killed, the same files are taken up where it stopped.`,
 		Example: `  weir send weather weather.csv --by origin --partitions 4
   weir send logs day2.arrow --producer 1 --producers 2 --ttl 24h
-  tail -f -n +1 sensors.csv | weir send sensors --live`,
+  tail -f -n +1 sensors.csv | weir send sensors --live
+  read-sensors | weir send feed --continuous --by device --retain 1h`,
 		Args: named(0),
 		RunE: running(s.run),
 	}
 	s.flags = cmd.Flags()
 	s.flags.SortFlags = false
 	s.producer.Register(s.flags)
-	s.flags.BoolVar(&s.live, "live", false, "send straight to the readers, and store nothing")
+	s.feed.register(s.flags)
 	s.flags.BoolVar(&s.json, "json", false, "report as JSON")
 	s.registerData(s.flags, 256<<20)
 	s.input.register(s.flags)
 	return cmd
 }
 
-func (s *send) check() error {
-	for _, flag := range sending.StoredOnly {
-		if s.live && s.flags.Changed(flag) {
-			return fmt.Errorf("--%s is for stored exchanges, not --live", flag)
-		}
-	}
-	return s.producer.Check()
-}
-
 func (s *send) run(ctx context.Context, args []string) (err error) {
 	name, paths, start := args[0], args[1:], time.Now()
-	if err := s.check(); err != nil {
+	if err := cmp.Or(s.producer.Check(), s.feed.check(s.flags, s.producer.Continuous)); err != nil {
 		return usageError{err}
 	}
 	if len(paths) == 0 && !isTerminal(s.In) {
 		paths = []string{"-"}
 	}
-	nodeName := ""
-	if s.live {
-		nodeName = live.ProducerNode(name, s.producer.Index)
-	}
-	node, err := s.open(ctx, s.Streams, nodeName, 1)
+	node, err := s.open(ctx, s.Streams, s.producer.NodeName(name), 1)
 	if err != nil {
 		return err
 	}
@@ -101,16 +93,13 @@ func (s *send) run(ctx context.Context, args []string) (err error) {
 		}
 	})
 
-	stored, err := true, s.produce(ctx, ex, sink, table)
-	if !s.live {
-		stored, err = s.producer.Outcome(name, err)
-	}
-	if err != nil {
+	ended := s.produce(ctx, ex, sink, table)
+	if err := s.producer.Explain(ctx, node, name, ended); err != nil {
 		return err
 	}
 	s.notices(table.Notices())
 	s.noteSkew(ex.Route, sink)
-	return s.report(ex, sink, stored, time.Since(start))
+	return s.report(ex, sink, ended == nil, time.Since(start))
 }
 
 func waitingForInput(paths []string) string {
@@ -125,21 +114,20 @@ func (s *send) openSink(ctx context.Context, node *broker.Node, name string, sch
 	if err != nil {
 		return ex, nil, err
 	}
-	if !s.live {
-		defer s.sayIfSlow(theStore)() // --force deletes first
-		sink, err := s.producer.Open(ctx, node, ex, schema)
-		return ex, sink, err
-	}
-	sink, err := live.Sink(node, ex, s.producer.Index, s.producer.Schema(schema))
+	defer s.sayIfSlow(theStore)() // --force deletes first
+	sink, err := s.producer.Open(ctx, node, ex, schema)
 	return ex, sink, err
 }
 
 // produce sends every file, and returns how the sink ended.
 func (s *send) produce(ctx context.Context, ex broker.Exchange, sink *sinks.Shuffle, table *files.Table) error {
 	defer s.showProgress("sending", table.Size(), table.Progress)()
-	watch := stallWatch{sink: sink, name: ex.ID, live: s.live}
+	watch := stallWatch{sink: sink, name: ex.ID, live: s.producer.Live}
 	defer s.sayWaiting(watch.look)()
 
+	if ex.Continuous {
+		return s.feedFiles(ctx, ex, sink, table)
+	}
 	for _, in := range table.Inputs {
 		if err := sendFile(ctx, ex, sink, in); err != nil {
 			sink.Abort(err) // no effect if the sink ended first, and so stopped the reading
@@ -167,7 +155,7 @@ func (s *send) report(ex broker.Exchange, sink *sinks.Shuffle, sent bool, took t
 		Name   string `json:"name"`
 		Stored bool   `json:"stored"`
 		exchangeReport
-	}{ex.ID, sent && !s.live, exchangeReport{Seconds: took.Seconds(), Channels: []channelReport{}}}
+	}{ex.ID, sent && !s.producer.Live, exchangeReport{Seconds: took.Seconds(), Channels: []channelReport{}}}
 	if sent {
 		report.exchangeReport = newReport(ex.Route, took, sink)
 	}
@@ -177,8 +165,10 @@ func (s *send) report(ex broker.Exchange, sink *sinks.Shuffle, sent bool, took t
 		return printJSON(s.Out, report)
 	case !sent:
 		s.notice("nothing was stored: producer %d of exchange %q had already committed", s.producer.Index, ex.ID)
-	case s.live:
+	case s.producer.Live:
 		s.notice("sent %s to %s of exchange %q, whose readers have all they wanted", rows, partitions, ex.ID)
+	case ex.Continuous:
+		s.notice("added %s to %s of exchange %q", rows, partitions, ex.ID)
 	default:
 		s.notice("stored %s in %s of exchange %q", rows, partitions, ex.ID)
 	}

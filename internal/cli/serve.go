@@ -144,6 +144,7 @@ func (s *serve) serve(ctx context.Context) (err error) {
 			_, _ = node.Lookup(ctx, rand.Text()) // only a working store can tell that there is none
 		}()
 	}
+	options.Live = config
 	return gateway.Serve(ctx, node, options)
 }
 

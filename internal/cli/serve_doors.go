@@ -23,11 +23,14 @@ const (
 // validToken is what a header can carry, and too long to guess.
 var validToken = regexp.MustCompile(`^[!-~]{16,1000}$`)
 
+var validOrigin = regexp.MustCompile(`^(\*|[a-zA-Z][\w+.-]*://[^/?#\s]+)$`)
+
 // doorFlags say where the gateway listens, and whom it lets in.
 type doorFlags struct {
 	flight, http         string
 	tokenFile, cert, key string
 	allowUnauthenticated bool
+	origins              []string
 
 	certificate atomic.Pointer[tls.Certificate] // from cert and key
 }
@@ -38,11 +41,18 @@ func (d *doorFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&d.tokenFile, "token-file", "", "`file` with the bearer token that Flight and HTTP demand (default the token in $"+tokenVariable+")")
 	flags.StringVar(&d.cert, "tls-cert", "", "PEM `file` with the certificate for Flight and HTTP")
 	flags.StringVar(&d.key, "tls-key", "", "PEM `file` with its key")
+	flags.StringSliceVar(&d.origins, "cors-origin", nil, "`origins`, such as https://app.example.com, whose pages may call HTTP from a browser; * is any")
 	flags.BoolVar(&d.allowUnauthenticated, "allow-unauthenticated", false, "listen beyond loopback even with no authentication")
 }
 
 // openDoors returns the gateway's listeners and their guards.
 func (s *serve) openDoors() (options gateway.Config, at addresses, err error) {
+	for _, origin := range s.doors.origins {
+		if origin = strings.TrimSuffix(origin, "/"); !validOrigin.MatchString(origin) {
+			return options, at, usagef("--cors-origin takes a scheme and a host with no path, such as http://localhost:3000, or *")
+		}
+		options.CORSOrigins = append(options.CORSOrigins, origin)
+	}
 	if options.Token, err = s.doors.token(); err != nil {
 		return options, at, err
 	}

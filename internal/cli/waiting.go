@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -24,6 +25,13 @@ const (
 
 func gaveUp(after time.Duration, what string) error {
 	return fmt.Errorf("gave up after %s of waiting for %s", after, what)
+}
+
+// withGrace returns a context that ends a little after ctx, for the last steps of an interrupted command.
+func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	context.AfterFunc(ctx, func() { time.AfterFunc(patience, cancel) })
+	return later, cancel
 }
 
 // every calls tick after each interval, until stop is called. Once stop has

@@ -26,13 +26,15 @@ import (
 type Input struct {
 	Name string
 
-	table   *Table
-	root    string // the folder that the user named, or else the one that it lies in
-	info    fs.FileInfo
-	held    *os.File // a pipe, or standard input; nil for a file that has a path
-	isStdin bool
-	start   int64 // of a file that is standard input
-	begun   atomic.Bool
+	table     *Table
+	root      string // the folder that the user named, or else the one that it lies in
+	info      fs.FileInfo
+	held      *os.File  // a pipe, or standard input; nil for a file that has a path
+	stream    io.Reader // in the place of a file
+	isStdin   bool
+	isSpooled bool  // held is a temporary copy of a stream
+	start     int64 // of a file that is standard input
+	begun     atomic.Bool
 
 	own  *arrow.Schema // as the file has it
 	path []pathColumn
@@ -44,13 +46,15 @@ type Input struct {
 	untyped func(column int) bool
 }
 
-func (in *Input) isPipe() bool { return !in.info.Mode().IsRegular() }
+func (in *Input) isPipe() bool { return in.stream != nil || !in.info.Mode().IsRegular() }
 
 func (in *Input) size() int64 { return in.info.Size() - in.start }
 
 // content reads the input from its start. For a pipe, it can be called only once.
 func (in *Input) content() (_ *bufio.Reader, compressed bool, err error) {
-	if !in.isPipe() {
+	if in.stream != nil {
+		return decompress(in.stream)
+	} else if !in.isPipe() {
 		return decompress(io.NewSectionReader(counter{in}, 0, math.MaxInt64))
 	}
 	if in.held == nil {

@@ -69,7 +69,11 @@ func Open(ctx context.Context, paths []string, stdin *os.File, options Options) 
 			return nil, err
 		}
 	}
-	t := &Table{Inputs: f.found, ctx: ctx, options: options, noticed: map[string]bool{}}
+	return newTable(ctx, f.found, options)
+}
+
+func newTable(ctx context.Context, inputs []*Input, options Options) (*Table, error) {
+	t := &Table{Inputs: inputs, ctx: ctx, options: options, noticed: map[string]bool{}}
 	for _, step := range []func() error{t.openInputs, t.agreeOnText, t.findPathColumns, t.findSchema, t.checkTypes} {
 		if err := step(); err != nil {
 			t.Close()
@@ -245,6 +249,9 @@ func (t *Table) Close() {
 	for _, in := range t.Inputs {
 		if in.held != nil && !in.isStdin {
 			_ = in.held.Close()
+		}
+		if in.isSpooled {
+			_ = os.Remove(in.held.Name())
 		}
 	}
 }

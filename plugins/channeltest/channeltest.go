@@ -62,7 +62,7 @@ type skip struct{ error }
 func Check(ctx context.Context, config Config) iter.Seq[Result] {
 	config.Patience = cmp.Or(config.Patience, 10*time.Second)
 	return func(yield func(Result) bool) {
-		for _, c := range slices.Concat(transportChecks, exchangeChecks, storeChecks) {
+		for _, c := range slices.Concat(transportChecks, exchangeChecks, storeChecks, cellChecks) {
 			start := time.Now()
 			result := Result{Name: c.name, Err: runCheck(ctx, config, c)}
 			if skipped := new(skip); errors.As(result.Err, skipped) {

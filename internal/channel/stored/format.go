@@ -11,11 +11,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/weir/weir"
 	"github.com/weir/weir/arrowblock"
 	"github.com/weir/weir/internal/channel/wire"
+	"github.com/weir/weir/internal/support/english"
 	"github.com/weir/weir/plugins"
 )
 
@@ -105,28 +104,13 @@ func (d Definition) agrees(want Definition) error {
 	case describe(d) != describe(want):
 		return fmt.Errorf("%w: it is stored with %s, not %s", weir.ErrMismatch, describe(d), describe(want))
 	case want.trims() && (d.RetainFor != want.RetainFor || d.RetainBytes != want.RetainBytes):
-		return fmt.Errorf("%w: it was created to retain %s, and that cannot change to %s", weir.ErrMismatch, Retention(d.RetainFor, d.RetainBytes), Retention(want.RetainFor, want.RetainBytes))
+		return fmt.Errorf("%w: it was created to retain %s, and that cannot change to %s", weir.ErrMismatch, english.Retention(d.RetainFor, d.RetainBytes), english.Retention(want.RetainFor, want.RetainBytes))
 	default:
 		return nil
 	}
 }
 
 func (d Definition) trims() bool { return d.RetainFor > 0 || d.RetainBytes > 0 }
-
-// Retention says in words which rows a continuous exchange keeps.
-func Retention(age time.Duration, bytes int64) string {
-	size := humanize.IBytes(uint64(bytes))
-	switch {
-	case age > 0 && bytes > 0:
-		return fmt.Sprintf("%s, up to %s", age, size)
-	case age > 0:
-		return age.String()
-	case bytes > 0:
-		return size
-	default:
-		return "all rows"
-	}
-}
 
 // A commit makes one attempt the producer's output. It has the totals of each
 // channel, by partition.

@@ -74,13 +74,15 @@ func (c *Client) LoadCursor(ctx context.Context, name, reader string, partition 
 			return nil, err
 		}
 		saved, err := parseSavedCursor(cell, x)
-		if saved.Bookmarks == nil {
+		if err != nil {
+			return nil, err
+		} else if saved.Bookmarks == nil {
 			saved.Bookmarks = []channel.Bookmark{oldest}
 		}
 		for i := range saved.Bookmarks {
 			saved.Bookmarks[i].Exchange, saved.Bookmarks[i].Generation = x.Volume.Name, x.Volume.Generation
 		}
-		return saved.Bookmarks, err
+		return saved.Bookmarks, nil
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/support/english"
 )
 
 // A tail fetches the channels of a Reader from a continuous exchange, on the Reader's goroutine.
@@ -131,7 +132,7 @@ func (t *tail) locate(ctx context.Context) error {
 		t.reading.SkipTrimmed(int64(missed))
 	default:
 		return fmt.Errorf("%w: the reader missed %s of partition %d in exchange %q, which retains %s", weir.ErrTrimmed,
-			humanize.Comma(int64(missed)), t.channels[0].at.Partition, t.x.Name, Retention(t.x.RetainFor, t.x.RetainBytes))
+			humanize.Comma(int64(missed)), t.channels[0].at.Partition, t.x.Name, english.Retention(t.x.RetainFor, t.x.RetainBytes))
 	}
 	for _, c := range t.channels {
 		if c.at.Segment <= c.floor.Number {

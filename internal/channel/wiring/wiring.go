@@ -56,7 +56,6 @@ type SinkOptions struct {
 // Prerouted is a sinks.Option for copying a stored exchange, whose rows have their
 // partition and order already. The store records the exchange's route and order, and
 // the sink applies neither: it takes rows through its channels, as with the direct route.
-// Each channel is closed before the next one is begun.
 func Prerouted(o *SinkOptions) { o.Prerouted = true }
 
 // Source is for some or all channels of one partition.

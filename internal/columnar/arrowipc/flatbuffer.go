@@ -8,7 +8,7 @@ import (
 
 // Slots of the tables in Arrow's Message.fbs, Schema.fbs and File.fbs.
 const (
-	messageVersion, messageKind, messageHeader, messageBodyLength = 0, 1, 2, 3
+	messageVersion, messageKind, messageHeader, messageBodyLength, messageCustom = 0, 1, 2, 3, 4
 
 	batchLength, batchNodes, batchBuffers, batchCompression, batchVariadic = 0, 1, 2, 3, 4
 	compressionCodec                                                       = 0

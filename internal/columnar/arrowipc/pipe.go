@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/memory"
+	flatbuffers "github.com/google/flatbuffers/go"
 
 	"github.com/weir/weir/internal/columnar/gather"
 )
@@ -53,10 +54,19 @@ func NewPipeWriter(w io.Writer, schema *arrow.Schema) (*PipeWriter, error) {
 }
 
 // Write writes one batch, with its dictionaries. A reader gets all of it at once.
-func (p *PipeWriter) Write(rec arrow.Record) error {
+func (p *PipeWriter) Write(rec arrow.Record) error { return p.writeBatch(p.encoder.messages(rec)) }
+
+// WriteWith is Write for a batch that has one entry of custom metadata.
+func (p *PipeWriter) WriteWith(rec arrow.Record, key, value string) error {
 	messages := p.encoder.messages(rec)
+	batch := messages[len(messages)-1] // after its dictionaries
+	batch[0] = annotate(batch[0], key, value)
+	return p.writeBatch(messages)
+}
+
+func (p *PipeWriter) writeBatch(messages []Pieces) error {
 	if needed := sizeNeeded(messages[0]); needed > p.size {
-		// Views have brought more buffers than the message that was begun can list.
+		// Views or custom metadata have brought more than the message that was begun can take.
 		if err := p.complete(p.encoder.messages(p.empty), leadOf(2*needed)); err != nil {
 			return err
 		}
@@ -96,17 +106,18 @@ func (p *PipeWriter) write(b []byte) error {
 // place. The builder's layout depends on the values, and so does its first byte.
 type fixedMessage struct {
 	Root   uint32 // the offset of ToVTable, where the table begins
-	_      uint32
-	VTable [6]uint16 // its own size, that of the table, and the offsets of the four fields
+	_      uint16
+	VTable [7]uint16 // its own size, that of the table, and the offsets of the five fields
 
 	ToVTable   int32
 	Version    int16
 	Kind, _    byte
 	Header     uint32 // counts from this field
 	BodyLength int64
+	Custom, _  uint32 // counts from this field, if there is any custom metadata
 }
 
-const fixedRoot, fixedHeaderAt, fixedSize = 20, 28, 40
+const fixedRoot, fixedHeaderAt, fixedCustomAt, fixedSize = 20, 28, 40, 48
 
 func sizeNeeded(m Pieces) int { return fixedSize + len(m[0]) - prefixSize }
 
@@ -122,11 +133,36 @@ func reframe(framed []byte, size int) []byte {
 	header, _ := old.child(messageHeader)
 	out := make([]byte, prefixSize+size)
 	copy(out, leadOf(size))
-	_, _ = binary.Encode(out[prefixSize:], binary.LittleEndian, fixedMessage{ // size has room for it
-		Root: fixedRoot, VTable: [6]uint16{12, 20, 4, 6, 8, 12}, ToVTable: 12,
+	fixed := fixedMessage{
+		Root: fixedRoot, VTable: [7]uint16{14, 24, 4, 6, 8, 12}, ToVTable: 14,
 		Version: old.int16(messageVersion), Kind: old.byte(messageKind),
 		Header: fixedSize - fixedHeaderAt + uint32(header.Pos), BodyLength: old.int64(messageBodyLength),
-	})
+	}
+	if custom, ok := old.child(messageCustom); ok {
+		fixed.VTable[6], fixed.Custom = fixedCustomAt-fixedRoot, fixedSize-fixedCustomAt+uint32(custom.Pos)
+	}
+	_, _ = binary.Encode(out[prefixSize:], binary.LittleEndian, fixed) // size has room for it
 	copy(out[prefixSize+fixedSize:], old.Bytes)
 	return out
+}
+
+// annotate returns framed metadata that has one entry of custom metadata more.
+func annotate(framed []byte, key, value string) []byte {
+	old := root(framed[prefixSize:])
+	header, _ := old.child(messageHeader)
+	b := flatbuffers.NewBuilder(len(framed) + len(key) + len(value) + slack)
+	embedded, k, v := embed(b, header), b.CreateString(key), b.CreateString(value)
+	b.StartObject(pairValue + 1)
+	b.PrependUOffsetTSlot(pairKey, k, 0)
+	b.PrependUOffsetTSlot(pairValue, v, 0)
+	custom := b.CreateVectorOfTables([]flatbuffers.UOffsetT{b.EndObject()})
+	b.StartObject(messageCustom + 1)
+	b.PrependInt64Slot(messageBodyLength, old.int64(messageBodyLength), 0)
+	b.PrependUOffsetTSlot(messageCustom, custom, 0)
+	b.PrependUOffsetTSlot(messageHeader, embedded, 0)
+	b.PrependInt16Slot(messageVersion, old.int16(messageVersion), 0)
+	b.PrependByteSlot(messageKind, old.byte(messageKind), 0)
+	b.Finish(b.EndObject())
+	text := b.FinishedBytes() // a multiple of eight, as what it embeds is aligned to that
+	return append(binary.LittleEndian.AppendUint32(slices.Clone(marker), uint32(len(text))), text...)
 }

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
 )
 
 // Numbered spells a list such as "producers 1, 2".
@@ -21,4 +24,19 @@ func Numbered(noun string, numbers []int) string {
 		noun += "s"
 	}
 	return noun + " " + strings.Join(texts, ", ")
+}
+
+// Retention says in words which rows a continuous exchange keeps.
+func Retention(age time.Duration, bytes int64) string {
+	size := humanize.IBytes(uint64(bytes))
+	switch {
+	case age > 0 && bytes > 0:
+		return fmt.Sprintf("%s, up to %s", age, size)
+	case age > 0:
+		return age.String()
+	case bytes > 0:
+		return size
+	default:
+		return "all rows"
+	}
 }

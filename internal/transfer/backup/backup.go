@@ -58,6 +58,9 @@ const (
 
 func (x exchange) result(state State) Result {
 	r := Result{Name: x.name(), State: state, Pending: append([]int{}, x.Pending...)}
+	if x.Continuous != nil { // which is never incomplete
+		r.Pending = []int{}
+	}
 	for _, c := range x.Channels {
 		r.Rows, r.Bytes = r.Rows+c.Rows, r.Bytes+c.Bytes
 	}
@@ -80,7 +83,7 @@ func (j *Job) lookup(ctx context.Context, name string) (broker.Info, error) {
 	if cause := errors.Unwrap(err); cause != nil {
 		err = cause
 	}
-	return info, err
+	return withPending(info), err
 }
 
 // fatal returns an error if what went wrong with one exchange would befall the rest

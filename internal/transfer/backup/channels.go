@@ -43,7 +43,7 @@ func (c storedChannel) each(ctx context.Context, visit func(arrow.Record) error)
 //
 // A commit never changes, so these rows are the exchange as it was when info was
 // made, whatever is written meanwhile. If it is deleted or replaced, the error is
-// weir.ErrNotFound.
+// weir.ErrNotFound. Of a continuous exchange, the oldest may have been trimmed since.
 func eachChannel(ctx context.Context, node *broker.Node, info broker.Info, read func(context.Context, storedChannel) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(channelsAtOnce)
@@ -52,7 +52,7 @@ func eachChannel(ctx context.Context, node *broker.Node, info broker.Info, read 
 		if info.Rows[partition] == 0 {
 			continue
 		}
-		all, err := node.Sources(info.Exchange, partition, broker.From(info.Start))
+		all, err := node.Sources(info.Exchange, partition, broker.From(info.Start), broker.Until(info.End(partition)))
 		if err != nil {
 			group.Go(func() error { return err })
 		}
@@ -71,7 +71,7 @@ func eachChannel(ctx context.Context, node *broker.Node, info broker.Info, read 
 		return err
 	}
 	for partition, want := range info.Rows {
-		if got := rows[partition].Load(); got != want {
+		if got := rows[partition].Load(); got > want || got < want && !info.Exchange.Continuous {
 			return fmt.Errorf("%w: %d rows of partition %d were read, and %d are committed", weir.ErrCorrupt, got, partition, want)
 		}
 	}

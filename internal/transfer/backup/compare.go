@@ -25,7 +25,7 @@ const expirySlack = 10 * time.Second
 // an exchange came from, so this goes by its definition and its rows.
 func (j *Job) compare(ctx context.Context, x exchange, schema *arrow.Schema, info broker.Info) error {
 	differs := func(what string) error { return fmt.Errorf("%w, with %s", errDiffers, what) }
-	ex := info.Exchange
+	ex, want := info.Exchange, x.definition()
 	switch {
 	case ex.Query != x.Query:
 		return differs("another query")
@@ -33,6 +33,10 @@ func (j *Job) compare(ctx context.Context, x exchange, schema *arrow.Schema, inf
 		return differs("another number of producers or partitions")
 	case !reflect.DeepEqual(ex.Route, x.Route) || ex.Order != x.Order || !slices.Equal(ex.SortBy, x.SortBy):
 		return differs("another route or order")
+	case ex.Continuous != want.Continuous || ex.RetainFor != want.RetainFor || ex.RetainBytes != want.RetainBytes:
+		return differs("another kind or retention")
+	case ex.Continuous && !x.Continuous.isAt(info):
+		return differs("other positions")
 	case layout.SameColumns(info.Schema, schema) != nil || !info.Schema.Equal(schema) || !info.Schema.Metadata().Equal(schema.Metadata()):
 		return differs("other columns or metadata")
 	case info.Expires.Sub(x.Expires).Abs() > expirySlack:
@@ -40,7 +44,7 @@ func (j *Job) compare(ctx context.Context, x exchange, schema *arrow.Schema, inf
 	}
 	// A restore adds no producer beside one that the backup cannot vouch for.
 	foreign := slices.ContainsFunc(x.Pending, func(producer int) bool { return !has(info.Pending, producer) })
-	if foreign && slices.ContainsFunc(info.Pending, x.committed) {
+	if foreign && (ex.Continuous || slices.ContainsFunc(info.Pending, x.committed)) {
 		return differs("other producers committed")
 	}
 

@@ -36,6 +36,7 @@ type exchange struct {
 	Order      arrowblock.Order     `json:"order,omitempty"`
 	SortBy     []arrowblock.SortKey `json:"sort_by,omitempty"`
 	Expires    time.Time            `json:"expires,omitzero"`
+	Continuous *feed                `json:"continuous,omitempty"`
 	// Pending has, in order, the producers that had not committed.
 	Pending []int     `json:"pending"`
 	Saved   time.Time `json:"saved"`
@@ -157,6 +158,8 @@ func (x exchange) validate() error {
 		return wrong("number of producers or partitions")
 	case !exchangeFolder.MatchString(x.Folder) || x.Schema.Name != schemaFile:
 		return wrong("folder or schema file")
+	case x.Continuous != nil && !x.Continuous.suits(x):
+		return wrong("list of positions or readers")
 	}
 	for i, producer := range x.Pending {
 		if producer < 0 || producer >= x.Producers || i > 0 && producer <= x.Pending[i-1] {
@@ -176,10 +179,14 @@ func (x exchange) name() string { return broker.Exchange{Query: x.Query, ID: x.I
 
 // definition leaves out the TTL, which depends on when the exchange is created.
 func (x exchange) definition() broker.Exchange {
-	return broker.Exchange{
+	ex := broker.Exchange{
 		Query: x.Query, ID: x.ID, Stored: true, Route: x.Route, Order: x.Order, SortBy: x.SortBy,
 		Producers: make([]string, x.Producers), Consumers: make([]string, x.Partitions),
 	}
+	if f := x.Continuous; f != nil {
+		ex.Continuous, ex.RetainFor, ex.RetainBytes = true, f.RetainFor, f.RetainBytes
+	}
+	return ex
 }
 
 func (x exchange) expired() bool { return !x.Expires.IsZero() && !time.Now().Before(x.Expires) }

@@ -90,13 +90,11 @@ func (j *Job) restore(ctx context.Context, x exchange) (State, error) {
 	}
 
 	exists, missing, err := j.prepare(ctx, x, schema)
-	switch {
-	case err != nil:
+	if err == nil && !exists && len(missing) == 0 {
+		err = j.createEmpty(ctx, x, schema)
+	}
+	if err != nil {
 		return Failed, err
-	case exists && len(missing) == 0:
-		return Present, nil
-	case len(missing) == 0:
-		return Restored, j.createEmpty(ctx, x, schema)
 	}
 	for _, producer := range missing {
 		if err := j.restoreProducer(ctx, x, schema, producer); err != nil {
@@ -108,6 +106,13 @@ func (j *Job) restore(ctx context.Context, x exchange) (State, error) {
 	info, err := j.lookup(ctx, x.name())
 	if err == nil && slices.ContainsFunc(info.Pending, x.committed) {
 		err = errors.New("it was deleted while it was being restored; restore it again")
+	}
+	if err != nil {
+		return Failed, err
+	}
+	added, err := j.restoreReaders(ctx, x, info)
+	if exists && len(missing) == 0 && !added {
+		return Present, err
 	}
 	return Restored, err
 }
@@ -167,7 +172,12 @@ func (j *Job) restoreProducer(ctx context.Context, x exchange, schema *arrow.Sch
 		if err != nil {
 			return err
 		}
-		to.CloseSend() // passes its last rows on, instead of holding them until the end
+		sink.Flush() // passes its last rows on, instead of holding them until the end
+	}
+	if x.Continuous != nil {
+		if err := sink.Commit(ctx, x.Continuous.Positions[producer]); err != nil {
+			return err
+		}
 	}
 	return sink.Finish(ctx)
 }

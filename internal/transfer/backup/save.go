@@ -60,7 +60,11 @@ func (j *Job) Save(ctx context.Context) (results []Result, err error) {
 // survey describes the exchanges to save. Those that cannot be read have their Err set.
 func (j *Job) survey(ctx context.Context) (all []broker.Info, err error) {
 	if len(j.Names) == 0 {
-		return j.Node.List(ctx)
+		all, err = j.Node.List(ctx)
+		for i := range all {
+			all[i] = withPending(all[i])
+		}
+		return all, err
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(j.Names))) {
 		info, err := j.lookup(ctx, name)
@@ -127,7 +131,7 @@ func (j *Job) leaveOut(m *manifest, name string, cause error, earlier map[string
 	return r
 }
 
-// saveLatest saves an exchange or, if that is replaced meanwhile, its successor.
+// saveLatest saves an exchange. It begins again if that is replaced meanwhile, or trimmed under it.
 func (j *Job) saveLatest(ctx context.Context, info broker.Info) (exchange, error) {
 	const tries = 3
 	for range tries {
@@ -143,7 +147,7 @@ func (j *Job) saveLatest(ctx context.Context, info broker.Info) (exchange, error
 		if x.Folder != "" {
 			_ = os.RemoveAll(filepath.Join(j.Dir, x.Folder)) // for its room; the closing sweep tries again
 		}
-		if !errors.Is(err, weir.ErrNotFound) {
+		if !errors.Is(err, weir.ErrNotFound) && !errors.Is(err, weir.ErrTrimmed) {
 			return x, err
 		}
 		info, err = j.lookup(ctx, x.name())
@@ -152,7 +156,7 @@ func (j *Job) saveLatest(ctx context.Context, info broker.Info) (exchange, error
 	if info.Err != nil {
 		return exchange{}, info.Err
 	}
-	return exchange{}, fmt.Errorf("it was replaced %d times while it was being saved", tries)
+	return exchange{}, fmt.Errorf("it was replaced or trimmed %d times while it was being saved", tries)
 }
 
 // save writes an exchange into a new subfolder.
@@ -160,7 +164,7 @@ func (j *Job) save(ctx context.Context, info broker.Info) (x exchange, err error
 	folder, ex := j.folder(), info.Exchange
 	x = exchange{
 		Query: ex.Query, ID: ex.ID, Producers: len(ex.Producers), Partitions: len(ex.Consumers), Route: ex.Route, Order: ex.Order, SortBy: ex.SortBy,
-		Expires: info.Expires, Pending: append([]int{}, info.Pending...), Saved: time.Now().UTC(), Channels: []channel{},
+		Expires: info.Expires, Continuous: feedOf(info), Pending: append([]int{}, info.Pending...), Saved: time.Now().UTC(), Channels: []channel{},
 	}
 	if x.Folder, err = folder.newSubfolder(); err != nil {
 		return x, err

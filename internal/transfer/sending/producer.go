@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/transfer/live"
 	"github.com/weir/weir/sinks"
 )
 
@@ -18,20 +19,24 @@ import (
 type Producer struct {
 	Routing
 	Index, Producers int
+	Live, Continuous bool
+	// ViaGateway says that the options come from a client, which writes them without dashes.
+	ViaGateway bool
 
+	retention       retention
 	ttl             time.Duration
 	replicas        int
 	force, ifAbsent bool
 }
-
-// StoredOnly names the flags that mean nothing to a live exchange.
-var StoredOnly = []string{"ttl", "replicas", "if-absent", "force"}
 
 // Register adds the flags.
 func (p *Producer) Register(flags *pflag.FlagSet) {
 	p.Routing.Register(flags, "4 with a route, else 1")
 	flags.IntVar(&p.Index, "producer", 0, "`index` of this producer, from 0")
 	flags.IntVar(&p.Producers, "producers", 1, "`number` of producers")
+	flags.BoolVar(&p.Live, "live", false, "send straight to the readers, and store nothing")
+	flags.BoolVar(&p.Continuous, "continuous", false, "add to a stored exchange that has no end")
+	flags.Var(&p.retention, "retain", "keep a continuous exchange's rows for this `age or size`, such as 1h, 7d or 10GiB; both, with a comma (default all)")
 	flags.DurationVar(&p.ttl, "ttl", 0, "delete the exchange after this `time`, such as 12h (default never)")
 	flags.IntVar(&p.replicas, "replicas", 0, "`number` of servers that hold it (default 3 in a cluster, else 1)")
 	flags.BoolVar(&p.ifAbsent, "if-absent", false, "succeed, storing nothing, if this producer has already committed")
@@ -39,8 +44,21 @@ func (p *Producer) Register(flags *pflag.FlagSet) {
 }
 
 // Check reports wrong usage.
-func (p *Producer) Check() error {
+func (p *Producer) Check() error { return p.reword(p.check()) }
+
+func (p *Producer) check() error {
+	for _, flag := range []string{"continuous", "ttl", "replicas", "if-absent", "force"} {
+		if p.Live && p.flags.Changed(flag) {
+			return fmt.Errorf("--%s is for stored exchanges, not --live", flag)
+		}
+	}
 	switch {
+	case p.flags.Changed("retain") && !p.Continuous:
+		return errors.New("--retain goes with --continuous; --ttl deletes a whole exchange after a time")
+	case p.Continuous && p.ifAbsent:
+		return errors.New("--if-absent does not go with --continuous, whose producers commit again and again")
+	case p.Continuous && (p.sorted || len(p.sortedBy) > 0):
+		return errors.New("--continuous does not go with --sorted or --sorted-by; each producer's rows keep their order all the same")
 	case p.Producers < 1 || p.Producers > broker.MaxPartitions:
 		return fmt.Errorf("--producers takes a number from 1 to %d", broker.MaxPartitions)
 	case p.Index < 0 || p.Index >= p.Producers:
@@ -61,37 +79,30 @@ func (p *Producer) Exchange(name string, schema *arrow.Schema) (broker.Exchange,
 	ex, err := p.Plan(schema)
 	ex.ID, ex.Producers, ex.Consumers = name, make([]string, p.Producers), make([]string, p.Partitions)
 	ex.Stored, ex.TTL, ex.Replicas = true, p.ttl, p.replicas
+	ex.Continuous, ex.RetainFor, ex.RetainBytes = p.Continuous, p.retention.age, p.retention.bytes
 	if err != nil {
-		return ex, err
+		return ex, p.reword(err)
 	}
 	return ex, ex.Validate()
 }
 
-// Open begins an attempt.
+// NodeName returns the name of the node on which the producer of an exchange has to run, or "" if any will do.
+func (p *Producer) NodeName(exchange string) string {
+	if p.Live {
+		return live.ProducerNode(exchange, p.Index)
+	}
+	return ""
+}
+
+// Open begins a run of the producer, with what Exchange has returned.
 func (p *Producer) Open(ctx context.Context, node *broker.Node, ex broker.Exchange, schema *arrow.Schema) (*sinks.Shuffle, error) {
+	if p.Live {
+		return live.Sink(node, ex, p.Index, p.Schema(schema))
+	}
 	if p.force {
 		if err := node.Delete(ctx, ex.Name()); err != nil && !errors.Is(err, weir.ErrNotFound) {
 			return nil, err
 		}
 	}
 	return node.Sink(ex, p.Index, p.Schema(schema))
-}
-
-// Outcome explains how an attempt ended. With --if-absent, losing to another is
-// no error, and stored is false.
-func (p *Producer) Outcome(name string, ended error) (stored bool, err error) {
-	// An attempt fails as a whole, whichever channel says so first.
-	if channel := new(weir.ChannelError); errors.As(ended, &channel) {
-		ended = fmt.Errorf("exchange %q: %w", name, channel.Err)
-	}
-	switch {
-	case errors.Is(ended, weir.ErrSuperseded) && p.ifAbsent:
-		return false, nil
-	case errors.Is(ended, weir.ErrSuperseded):
-		return false, fmt.Errorf("nothing was stored: %w; pass --if-absent to accept that, or --force to replace the exchange", ended)
-	case errors.Is(ended, weir.ErrMismatch), errors.Is(ended, weir.ErrSchema):
-		return false, fmt.Errorf("nothing was stored: %w; pass --force to replace the exchange", ended)
-	default:
-		return ended == nil, ended
-	}
 }

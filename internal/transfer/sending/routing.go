@@ -115,26 +115,15 @@ func (r *Routing) onlyWith(flag string, kinds ...sinks.RouteKind) error {
 	return fmt.Errorf("--%s goes with --route %s, not %s", flag, strings.Join(names, " or "), r.kind)
 }
 
-// spelling returns a column's name as the schema has it, whatever its letter case.
-func spelling(schema *arrow.Schema, name string) string {
-	alike := slices.DeleteFunc(schema.Fields(), func(f arrow.Field) bool {
-		return !strings.EqualFold(strings.TrimSpace(f.Name), strings.TrimSpace(name))
-	})
-	if len(alike) == 1 {
-		return alike[0].Name
-	}
-	return name
-}
-
 // sortKey reads COLUMN[:asc|:desc][:nulls-first|:nulls-last]. A column's own name may end like that too.
 func sortKey(schema *arrow.Schema, text string) (key arrowblock.SortKey) {
 	for _, suffix := range []string{":nulls-first", ":nulls-last", ":desc", ":asc"} {
 		end := max(0, len(text)-len(suffix))
-		if strings.EqualFold(text[end:], suffix) && !schema.HasField(spelling(schema, text)) {
+		if strings.EqualFold(text[end:], suffix) && !schema.HasField(layout.Spelling(schema, text)) {
 			text, key.NullsFirst, key.Descending = text[:end], key.NullsFirst || suffix == ":nulls-first", key.Descending || suffix == ":desc"
 		}
 	}
-	key.Column = spelling(schema, text)
+	key.Column = layout.Spelling(schema, text)
 	return key
 }
 
@@ -144,7 +133,7 @@ func (r *Routing) Schema(schema *arrow.Schema) *arrow.Schema {
 		return schema
 	}
 	pairs := schema.Metadata().ToMap()
-	pairs[arrowblock.TimeKey] = spelling(schema, r.time)
+	pairs[arrowblock.TimeKey] = layout.Spelling(schema, r.time)
 	return arrow.NewSchema(schema.Fields(), new(arrow.MetadataFrom(pairs)))
 }
 
@@ -153,7 +142,7 @@ func (r *Routing) Schema(schema *arrow.Schema) *arrow.Schema {
 func (r *Routing) Plan(schema *arrow.Schema) (broker.Exchange, error) {
 	ex := broker.Exchange{Route: sinks.Route{Kind: r.kind, Bounds: r.bounds, Bucket: r.bucket}, Compression: broker.Compression(r.compression)}
 	for _, name := range r.by {
-		ex.Route.Columns = append(ex.Route.Columns, spelling(schema, name))
+		ex.Route.Columns = append(ex.Route.Columns, layout.Spelling(schema, name))
 	}
 	if r.flags.Changed("seed") {
 		ex.Route.Seed = &r.seed
@@ -173,7 +162,7 @@ func (r *Routing) Plan(schema *arrow.Schema) (broker.Exchange, error) {
 			return ex, fmt.Errorf("--sorted-by: %w", err)
 		}
 	}
-	if _, err := layout.Column(schema, spelling(schema, r.time)); err != nil && r.time != "" {
+	if _, err := layout.Column(schema, layout.Spelling(schema, r.time)); err != nil && r.time != "" {
 		return ex, fmt.Errorf("--time: %w", err)
 	}
 	needsTime := r.sorted || r.kind == sinks.KindTimeBucket || r.kind == sinks.KindRange && len(r.by) == 0

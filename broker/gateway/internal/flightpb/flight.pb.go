@@ -442,6 +442,190 @@ func (x *FlightData) GetDataBody() []byte {
 	return nil
 }
 
+type Action struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Type          string                 `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	Body          []byte                 `protobuf:"bytes,2,opt,name=body,proto3" json:"body,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Action) Reset() {
+	*x = Action{}
+	mi := &file_weir_flight_v1_flight_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Action) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Action) ProtoMessage() {}
+
+func (x *Action) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_flight_v1_flight_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Action.ProtoReflect.Descriptor instead.
+func (*Action) Descriptor() ([]byte, []int) {
+	return file_weir_flight_v1_flight_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Action) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *Action) GetBody() []byte {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+type ActionType struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Type          string                 `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	Description   string                 `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActionType) Reset() {
+	*x = ActionType{}
+	mi := &file_weir_flight_v1_flight_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActionType) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActionType) ProtoMessage() {}
+
+func (x *ActionType) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_flight_v1_flight_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActionType.ProtoReflect.Descriptor instead.
+func (*ActionType) Descriptor() ([]byte, []int) {
+	return file_weir_flight_v1_flight_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ActionType) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *ActionType) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
+type Result struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Body          []byte                 `protobuf:"bytes,1,opt,name=body,proto3" json:"body,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Result) Reset() {
+	*x = Result{}
+	mi := &file_weir_flight_v1_flight_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Result) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Result) ProtoMessage() {}
+
+func (x *Result) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_flight_v1_flight_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Result.ProtoReflect.Descriptor instead.
+func (*Result) Descriptor() ([]byte, []int) {
+	return file_weir_flight_v1_flight_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Result) GetBody() []byte {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+type Empty struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Empty) Reset() {
+	*x = Empty{}
+	mi := &file_weir_flight_v1_flight_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Empty) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Empty) ProtoMessage() {}
+
+func (x *Empty) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_flight_v1_flight_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Empty.ProtoReflect.Descriptor instead.
+func (*Empty) Descriptor() ([]byte, []int) {
+	return file_weir_flight_v1_flight_proto_rawDescGZIP(), []int{10}
+}
+
 type PutResult struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	AppMetadata   []byte                 `protobuf:"bytes,1,opt,name=app_metadata,json=appMetadata,proto3" json:"app_metadata,omitempty"`
@@ -451,7 +635,7 @@ type PutResult struct {
 
 func (x *PutResult) Reset() {
 	*x = PutResult{}
-	mi := &file_weir_flight_v1_flight_proto_msgTypes[7]
+	mi := &file_weir_flight_v1_flight_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -463,7 +647,7 @@ func (x *PutResult) String() string {
 func (*PutResult) ProtoMessage() {}
 
 func (x *PutResult) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_flight_v1_flight_proto_msgTypes[7]
+	mi := &file_weir_flight_v1_flight_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -476,7 +660,7 @@ func (x *PutResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutResult.ProtoReflect.Descriptor instead.
 func (*PutResult) Descriptor() ([]byte, []int) {
-	return file_weir_flight_v1_flight_proto_rawDescGZIP(), []int{7}
+	return file_weir_flight_v1_flight_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *PutResult) GetAppMetadata() []byte {
@@ -520,7 +704,17 @@ const file_weir_flight_v1_flight_proto_rawDesc = "" +
 	"\vdata_header\x18\x02 \x01(\fR\n" +
 	"dataHeader\x12!\n" +
 	"\fapp_metadata\x18\x03 \x01(\fR\vappMetadata\x12\x1c\n" +
-	"\tdata_body\x18\xe8\a \x01(\fR\bdataBody\".\n" +
+	"\tdata_body\x18\xe8\a \x01(\fR\bdataBody\"0\n" +
+	"\x06Action\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x12\x12\n" +
+	"\x04body\x18\x02 \x01(\fR\x04body\"B\n" +
+	"\n" +
+	"ActionType\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x12 \n" +
+	"\vdescription\x18\x02 \x01(\tR\vdescription\"\x1c\n" +
+	"\x06Result\x12\x12\n" +
+	"\x04body\x18\x01 \x01(\fR\x04body\"\a\n" +
+	"\x05Empty\".\n" +
 	"\tPutResult\x12!\n" +
 	"\fapp_metadata\x18\x01 \x01(\fR\vappMetadataB?Z=github.com/weir/weir/broker/gateway/internal/flightpbb\x06proto3"
 
@@ -537,7 +731,7 @@ func file_weir_flight_v1_flight_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_flight_v1_flight_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_weir_flight_v1_flight_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_weir_flight_v1_flight_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_weir_flight_v1_flight_proto_goTypes = []any{
 	(FlightDescriptor_Type)(0), // 0: weir.flight.v1.FlightDescriptor.Type
 	(*Criteria)(nil),           // 1: weir.flight.v1.Criteria
@@ -547,7 +741,11 @@ var file_weir_flight_v1_flight_proto_goTypes = []any{
 	(*Ticket)(nil),             // 5: weir.flight.v1.Ticket
 	(*SchemaResult)(nil),       // 6: weir.flight.v1.SchemaResult
 	(*FlightData)(nil),         // 7: weir.flight.v1.FlightData
-	(*PutResult)(nil),          // 8: weir.flight.v1.PutResult
+	(*Action)(nil),             // 8: weir.flight.v1.Action
+	(*ActionType)(nil),         // 9: weir.flight.v1.ActionType
+	(*Result)(nil),             // 10: weir.flight.v1.Result
+	(*Empty)(nil),              // 11: weir.flight.v1.Empty
+	(*PutResult)(nil),          // 12: weir.flight.v1.PutResult
 }
 var file_weir_flight_v1_flight_proto_depIdxs = []int32{
 	0, // 0: weir.flight.v1.FlightDescriptor.type:type_name -> weir.flight.v1.FlightDescriptor.Type
@@ -573,7 +771,7 @@ func file_weir_flight_v1_flight_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_flight_v1_flight_proto_rawDesc), len(file_weir_flight_v1_flight_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -20,6 +20,10 @@ type (
 	GetStream = grpc.ServerStreamingServer[FlightData]
 	// PutStream is the stream of DoPut.
 	PutStream = grpc.BidiStreamingServer[FlightData, PutResult]
+	// ActionStream is the stream of DoAction.
+	ActionStream = grpc.ServerStreamingServer[Result]
+	// ActionTypeStream is the stream of ListActions.
+	ActionTypeStream = grpc.ServerStreamingServer[ActionType]
 )
 
 // A Service has the calls of Flight that the gateway serves. gRPC answers UNIMPLEMENTED to others.
@@ -29,6 +33,10 @@ type Service interface {
 	GetSchema(context.Context, *FlightDescriptor) (*SchemaResult, error)
 	DoGet(*Ticket, GetStream) error
 	DoPut(PutStream) error
+	DoAction(*Action, ActionStream) error
+	ListActions(*Empty, ActionTypeStream) error
+	// Handshake has only the headers of its call to go by.
+	Handshake(context.Context) error
 }
 
 // Register serves s under Flight's name. The server must have no unary interceptor, as none is called.
@@ -40,8 +48,9 @@ func Register(server *grpc.Server, s Service) {
 			download("ListFlights", s.ListFlights),
 			download("DoGet", s.DoGet),
 			bothWays("DoPut", s.DoPut),
-			// Some clients always begin with this. There is nothing to agree on, as each call carries the token.
-			bothWays("Handshake", func(PutStream) error { return nil }),
+			download("DoAction", s.DoAction),
+			download("ListActions", s.ListActions),
+			bothWays("Handshake", func(stream PutStream) error { return s.Handshake(stream.Context()) }),
 		},
 	}, nil)
 }

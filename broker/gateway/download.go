@@ -1,0 +1,157 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/apache/arrow/go/v15/arrow"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/transfer/receiving"
+	"github.com/weir/weir/sources"
+)
+
+// maxCursorProducers keeps a cursor, which lists them all, small beside its batch.
+const maxCursorProducers = 256
+
+// A download is the rows that one client reads, over Flight or HTTP.
+type download struct {
+	receiving.Selection
+	source     *sources.Source
+	hasCursors bool
+	// end frees it. It is told why the client did not get all rows, or nil.
+	end func(error)
+}
+
+// each passes on every batch, with the cursor after it if there is one.
+func (d *download) each(ctx context.Context, use func(arrow.Record, sources.Cursor) error) error {
+	for block, err := range d.source.All(ctx) {
+		if block.Len() > 0 {
+			err = d.Pass(block.Record(), func(rec arrow.Record) error { return use(rec, d.cursor()) })
+		}
+		if err != nil {
+			return withAdvice(err)
+		}
+	}
+	return nil
+}
+
+func (d *download) cursor() sources.Cursor {
+	if !d.hasCursors {
+		return ""
+	}
+	return d.source.Cursor()
+}
+
+func withAdvice(err error) error {
+	if errors.Is(err, weir.ErrTrimmed) {
+		return fmt.Errorf("%w; add the option skip-missed to go on at the oldest row", err)
+	}
+	return err
+}
+
+// serveDownload waits for a turn, and has send pass the rows of a request to its client.
+func (g *gateway) serveDownload(ctx context.Context, r request, send func(*download) error) error {
+	if err := r.check(); err != nil {
+		return err
+	}
+	if err := g.downloads.take(ctx); err != nil {
+		return err
+	}
+	defer g.downloads.leave()
+	open := g.openStored
+	if r.Live {
+		open = g.openLive
+	}
+	d, err := open(ctx, r)
+	if err != nil {
+		return err
+	}
+	// What fails this early is still the call's own error, and not that of a stream.
+	schema, err := d.source.Schema(ctx)
+	if err == nil {
+		d.Selection, err = receiving.Select(schema, r.Columns)
+		err = badRequest(err)
+	}
+	if err = withAdvice(err); err == nil {
+		err = send(d)
+	}
+	d.end(err)
+	return err
+}
+
+// lookup describes the exchange of a request. It waits, as long as that says, until there is one to read.
+func (g *gateway) lookup(ctx context.Context, r request) (broker.Info, error) {
+	for start := time.Now(); ; {
+		info, err := g.node.Lookup(ctx, r.Name)
+		if left := r.Wait - time.Since(start); left <= 0 || !errors.Is(err, weir.ErrNotFound) && (err != nil || checkComplete(info, r) == nil) {
+			return info, err
+		}
+		select {
+		case <-ctx.Done():
+			return info, ctx.Err()
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+func checkComplete(info broker.Info, r request) error {
+	switch {
+	case r.Follow:
+		return nil
+	case info.Exchange.Open:
+		return fmt.Errorf("exchange %q is %w: it is open, and has not been sealed; try later, or add an option such as wait=30s", r.Name, errIncomplete)
+	case len(info.Pending) > 0:
+		return fmt.Errorf("exchange %q is %w: producer %d has not committed; try later, or add an option such as wait=30s or follow", r.Name, errIncomplete, info.Pending[0])
+	default:
+		return nil
+	}
+}
+
+func (g *gateway) openStored(ctx context.Context, r request) (*download, error) {
+	start := time.Now()
+	info, err := g.lookup(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	ex := info.Exchange
+	switch n := len(ex.Consumers); {
+	case r.Unreadable:
+		return nil, fmt.Errorf("%w: exchange %q could not be read when it was listed; ask for it again with GetFlightInfo", errBadRequest, r.Name)
+	case r.Partition < 0 || r.Partition >= n:
+		return nil, fmt.Errorf("%w: exchange %q has no partition %d; they run from 0 to %d", errBadRequest, r.Name, r.Partition, n-1)
+	case !ex.Continuous && (r.Reader != "" || r.SkipMissed):
+		return nil, fmt.Errorf("%w: reader and skip-missed are for continuous exchanges, and %q is not one", errBadRequest, r.Name)
+	}
+	if err := checkComplete(info, r); err != nil {
+		return nil, err
+	}
+	if r.Reader != "" {
+		if r.From, err = g.node.LoadCursor(ctx, r.Name, r.Reader, r.Partition); err != nil {
+			return nil, err
+		}
+	}
+	options := []broker.SourceOption{broker.From(cmp.Or(r.From, r.Start, info.Start))}
+	if r.Follow {
+		options = append(options, broker.Follow())
+	}
+	if ex.Continuous {
+		options = append(options, broker.Until(r.Until), broker.Wait(r.Wait-time.Since(start)))
+	}
+	if r.SkipMissed {
+		options = append(options, broker.SkipTrimmed(func(rows int64) {
+			g.Logger.Warn("a reader missed rows that had been trimmed", "exchange", r.Name, "partition", r.Partition, "reader", r.Reader, "rows", rows)
+		}))
+	}
+	source, err := g.node.Source(ex, r.Partition, options...)
+	if err != nil && r.From != "" {
+		return nil, badRequest(err) // the cursor is another partition's
+	} else if err != nil {
+		return nil, err
+	}
+	return &download{source: source, hasCursors: !ex.Open && len(ex.Producers) <= maxCursorProducers, end: func(error) { source.Close() }}, nil
+}
