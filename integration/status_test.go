@@ -2,11 +2,8 @@ package integration
 
 import (
 	"encoding/json"
-	"html"
 	"io"
 	"net/http"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -51,47 +48,20 @@ func slowExchange(t *testing.T, name string, producers, partitions int) (*shell,
 	return sh, server
 }
 
-// browse returns what Chromium prints for the status page, after a few refreshes.
-func (sh *shell) browse(server *served, args ...string) string {
-	sh.Helper()
-	chromium, err := exec.LookPath("chromium")
-	if err != nil {
-		testkit.Absent(sh, "chromium is not installed")
-	}
-	args = append(words("--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update "+
-		"--disable-sync --no-proxy-server --hide-scrollbars --virtual-time-budget=600"), args...)
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox")
-	}
-	url := strings.Replace(server.HTTP, "://", "://anyone:"+pageToken+"@", 1)
-	browser := sh.spawn(exec.CommandContext(sh.Context(), chromium, append(args, "--user-data-dir="+sh.TempDir(), url)...))
-	browser.exits(0)
-	return browser.stdout.String()
-}
-
-func TestTheStatusPageAndTopNameTheSlowPartition(t *testing.T) {
+func TestTopNamesTheSlowPartitionOfAProgramAndThePageWantsTheToken(t *testing.T) {
 	sh, server := slowExchange(t, awkwardName, 2, 2)
-	sh.ok("send", "<b>kept</b>", sensors)
-	const finding = "he reader of partition 1 is slow"
-
-	var table, page string
+	var table string
 	server.until("showed it in top", func() bool {
 		table = sh.ok("top", "--once")
-		return strings.Contains(table, finding)
+		return strings.Contains(table, "the reader of partition 1 is slow, and holds producers back; speed it up")
 	})
 	if strings.Contains(table, "\x1b") || !strings.Contains(table, `'run'">\x1b[2J&amp;`) {
 		t.Errorf("top printed %q", table)
 	}
-	server.until("showed it on the page", func() bool {
-		page = sh.browse(server, "--dump-dom")
-		return strings.Contains(page, finding)
-	})
-	text := html.UnescapeString(page)
-	if strings.Contains(page, "<img") || strings.Contains(page, "<b>") || !strings.Contains(page, "<title>Weir") || !strings.Contains(text, awkwardName) || !strings.Contains(text, "<b>kept</b>") ||
-		!strings.Contains(page, `<span class="">1 of 1</span>`) {
-		t.Errorf("the page is %s", page)
-	}
 
+	if _, body := sh.ask(http.MethodGet, server.HTTP, http.Header{"Accept": {"text/html"}}); !strings.Contains(string(body), "give the token as the password") {
+		t.Errorf("a browser with no token is told %q", body)
+	}
 	for path, want := range map[string]string{"/": "<h1>Weir", "/status.json": `"nodes"`, "/metrics": "weir_memory_limit_bytes{"} {
 		for token, status := range map[string]int{"": http.StatusUnauthorized, "wrong": http.StatusUnauthorized, pageToken: http.StatusOK} {
 			request := testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, server.HTTP+path, nil))

@@ -76,7 +76,7 @@ type Config struct {
 
 // Serve serves the stored exchanges that node can reach, within node's budgets,
 // until ctx ends or a listener fails. Meanwhile it deletes exchanges that have
-// expired, trims continuous ones, and logs the loss and return of the store's servers.
+// expired, trims continuous ones, remembers those that end, and logs the loss and return of the store's servers.
 //
 // Requests under way then get 2 s to finish. Serve closes the listeners, and leaves
 // node open. The end of ctx is not an error.
@@ -87,6 +87,8 @@ func Serve(ctx context.Context, node *broker.Node, config Config) error {
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	g := &gateway{Config: config, limits: newLimits(config, node.Stats()), node: node}
 	group, ctx := errgroup.WithContext(ctx)
+	g.lookout = newLookout(node)
+	group.Go(func() error { return g.lookout.run(ctx) })
 	if config.Flight != nil {
 		g.startFlight(ctx, group)
 	}
@@ -109,6 +111,7 @@ type gateway struct {
 	Config
 	limits
 	node    *broker.Node
+	lookout *lookout
 	probing singleflight.Group
 }
 

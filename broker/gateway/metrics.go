@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"context"
 	"net/http"
 	"strings"
 
@@ -58,7 +57,7 @@ func (c gatewayCollector) Collect(to chan<- prometheus.Metric) {
 		gauge(limitMetric, int(t.limit), t.what)
 	}
 
-	listing := c.page.list(context.Background())
+	listing := c.page.catalog.current()
 	if listing.StoreError == "" {
 		gauge(storeUpMetric, 1)
 	} else {

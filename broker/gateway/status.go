@@ -7,51 +7,40 @@ import (
 	"io/fs"
 	"net/http"
 	"slices"
-	"sync"
+	"strconv"
 	"time"
 
-	"github.com/weir/weir/broker"
 	"github.com/weir/weir/broker/monitor"
 )
 
 //go:embed page
 var page embed.FS
 
-// listEvery spares the store, which a listing asks about every exchange.
-const listEvery = 5 * time.Second
+// answerWithin is how long a request waits for new figures. After that it gets the old ones, with their age.
+const answerWithin = 2 * time.Second
 
 // A statusPage serves the page, and the numbers that it asks for.
 type statusPage struct {
-	node    *broker.Node
-	watcher *monitor.Watcher
-
-	mu       sync.Mutex
-	listing  listing
-	listedAt time.Time
+	lookout *lookout
+	catalog catalog
 }
 
-type listing struct {
-	Stored []storedLine `json:"stored"`
-	Error  string       `json:"stored_error,omitempty"`
-	// StoreError says why the store does not work. It may still list what it has.
-	StoreError string `json:"store_error,omitempty"`
-	servers
-}
-
-type storedLine struct {
-	Name       string `json:"name"`
-	Producers  int    `json:"producers"`
-	Pending    int    `json:"pending"`
-	Partitions int    `json:"partitions"`
-	Copies     int    `json:"copies"`
-	Replicas   int    `json:"replicas"`
-	Rows       int64  `json:"rows"`
-	Bytes      int64  `json:"bytes"`
-	Error      string `json:"error,omitempty"`
+// figures is all that the page shows.
+type figures struct {
+	monitor.Report
+	listing
+	// Number is that of the report, for the next request to give as "seen". Age is -1 before the first.
+	Number int64         `json:"number"`
+	Age    time.Duration `json:"age_ns"`
+	// SurveyError says why there is no later one.
+	SurveyError string `json:"survey_error,omitempty"`
+	// Chosen is the place in Exchanges of the one in detail, or -1. Only that has its channels.
+	Chosen int           `json:"chosen"`
+	Detail *storedDetail `json:"detail,omitempty"`
 }
 
 func (g *gateway) addStatus(mux *http.ServeMux) {
-	s := &statusPage{node: g.node, watcher: monitor.NewWatcher(g.node, time.Second)}
+	s := &statusPage{lookout: g.lookout, catalog: catalog{node: g.node}}
 	mux.Handle("GET /metrics", g.metricsHandler(s))
 	mux.HandleFunc("GET /status.json", s.serveNumbers)
 	files, _ := fs.Sub(page, "page") // the name is valid
@@ -61,57 +50,41 @@ func (g *gateway) addStatus(mux *http.ServeMux) {
 	})
 }
 
-// serveNumbers answers once a second. Only one exchange comes with its channels:
-// that in the query, or else the first.
+// serveNumbers answers once it has a report that the page has not seen. The query may choose an
+// exchange, and its kind: "live" or "stored". Without that the first is chosen.
 func (s *statusPage) serveNumbers(w http.ResponseWriter, r *http.Request) {
-	report, err := s.watcher.Next(r.Context())
-	if err != nil {
-		http.Error(w, "weir: "+err.Error(), http.StatusServiceUnavailable)
-		return
+	query := r.URL.Query()
+	seen, _ := strconv.ParseInt(query.Get("seen"), 10, 64) // 0 for none
+	waiting, cancel := context.WithTimeout(r.Context(), answerWithin)
+	defer cancel()
+	latest := s.lookout.after(waiting, seen)
+
+	n := figures{Report: latest.report, listing: s.catalog.prompt(), Number: latest.number, Age: -1}
+	if latest.err != nil {
+		n.SurveyError = latest.err.Error()
 	}
-	report.Exchanges = slices.Clone(report.Exchanges)
-	chosen := slices.IndexFunc(report.Exchanges, func(x monitor.Exchange) bool { return x.Name() == r.URL.Query().Get("exchange") })
-	for i := range report.Exchanges {
-		if i != max(chosen, 0) {
-			report.Exchanges[i].Channels = nil
+	name, kind := query.Get("exchange"), query.Get("kind")
+	n.Chosen = slices.IndexFunc(n.Exchanges, func(x monitor.Exchange) bool {
+		return name == "" || x.Name() == name && (kind == "" || x.Stored == (kind == "stored"))
+	})
+	var chosen monitor.Exchange
+	n.Exchanges = slices.Clone(n.Exchanges)
+	for i, x := range n.Exchanges {
+		if i == n.Chosen {
+			chosen, name = x, x.Name()
+		} else {
+			n.Exchanges[i].Channels, n.Exchanges[i].Tasks = nil, nil
 		}
+	}
+	if chosen.Stored || n.Chosen < 0 && name != "" && kind != "live" {
+		if info, ok := s.catalog.lookup(r.Context(), n.listing, name); ok {
+			n.Detail = detailOf(info, chosen.Tasks)
+		}
+	}
+	if !latest.at.IsZero() {
+		n.Age = time.Since(latest.at)
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
-	_ = json.NewEncoder(w).Encode(struct { // fails only if the client has gone
-		monitor.Report
-		listing
-	}{report, s.list(r.Context())})
-}
-
-func (s *statusPage) list(ctx context.Context) listing {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if time.Since(s.listedAt) < listEvery {
-		return s.listing
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), listEvery)
-	defer cancel()
-	status, err := s.node.StoreStatus(ctx)
-	s.listing = listing{Stored: []storedLine{}, servers: serversOf(status)}
-	if err != nil {
-		s.listing.StoreError = err.Error()
-	}
-	all, err := s.node.List(ctx)
-	s.listedAt = time.Now()
-	if err != nil {
-		s.listing.Error = err.Error()
-	}
-	for _, info := range all {
-		ex := info.Exchange
-		line := storedLine{
-			Name: ex.Name(), Producers: len(ex.Producers), Pending: len(info.Pending), Partitions: len(ex.Consumers),
-			Copies: info.Copies, Replicas: ex.Replicas, Rows: info.TotalRows(), Bytes: info.Bytes,
-		}
-		if info.Err != nil {
-			line.Error = info.Err.Error()
-		}
-		s.listing.Stored = append(s.listing.Stored, line)
-	}
-	return s.listing
+	_ = json.NewEncoder(w).Encode(n) // fails only if the client has gone
 }

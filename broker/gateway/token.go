@@ -46,7 +46,11 @@ func (g *gateway) guardHTTP(next http.Handler) http.Handler {
 		if !t.admits(r.Header.Get("Authorization")) {
 			g.logRefusal("http", r.RemoteAddr)
 			w.Header()["Www-Authenticate"] = []string{"Bearer", `Basic realm="Weir: the token is the password"`}
-			http.Error(w, "weir: "+errNoToken.Error(), http.StatusUnauthorized)
+			message := errNoToken.Error()
+			if strings.Contains(r.Header.Get("Accept"), "text/html") {
+				message = "the token is missing or wrong; load the page again, and give the token as the password, under any user name"
+			}
+			http.Error(w, "weir: "+message, http.StatusUnauthorized)
 			return
 		}
 		next.ServeHTTP(w, r)

@@ -80,7 +80,7 @@ func TestEachConditionGetsItsDiagnosis(t *testing.T) {
 			l.Feed(ex, 0, brisk)
 			l.Drain(l.Source(ex, 0), 0)
 			l.Drain(l.Source(ex, 2), 0)
-			wantFindings(l, ex, "missing-peer[] [1] missing-peer[1] []", fmt.Sprintf("no reader of partition 1 has appeared; start it on node %q", l.To.Name()))
+			wantFindings(l, ex, "missing-peer[1] [1]", fmt.Sprintf("no reader of partition 1 has appeared; start it on node %q", l.To.Name()))
 		},
 		"stall": func(l *rig.Load, ex broker.Exchange) {
 			l.Feed(ex, 0, brisk)

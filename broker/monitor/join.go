@@ -9,23 +9,29 @@ import (
 	"github.com/weir/weir"
 )
 
-// storedType is the Type of a stored channel, whatever holds it.
-const storedType = "stored"
-
-// A side is what one end saw of one channel in the interval. The zero side is an
+// A side is what one end saw of one channel in the window. The zero side is an
 // end that is not in the snapshots.
 type side struct {
 	weir.ChannelStats
-	seen     bool
-	interval time.Duration
-	// Rates a second, and parts of the interval.
+	end    *end
+	window time.Duration
+	// Rates a second, and parts of the window.
 	rows, bytes                        float64
 	blocked, starved, onLink, onCredit float64
-	// exhausted names a budget that others have used up, if there is one.
-	exhausted string
 }
 
-func (s side) live() bool { return s.seen && !s.State.Terminal() }
+func (s side) seen() bool { return s.end != nil }
+
+// live is for an end that answers, and has not ended the channel.
+func (s side) live() bool { return s.seen() && !s.State.Terminal() && s.end.node.silence.Silent == 0 }
+
+// exhausted names a budget of the end's that other exchanges have used up, if there is one.
+func (s side) exhausted() string {
+	if !s.seen() {
+		return ""
+	}
+	return s.end.node.exhausted[holderOf(s.end.EndStats)]
+}
 
 // A link is both sides of one channel.
 type link struct {
@@ -33,104 +39,77 @@ type link struct {
 	sink, source side
 }
 
-type exchange struct {
-	Exchange
-	byID  map[weir.ChannelID]*link
-	links []*link // the same, by producer and partition
+// index returns the producer, for a sink, and else the partition.
+func (l *link) index(role weir.Role) int {
+	if role == weir.RoleSink {
+		return l.Producer
+	}
+	return l.Partition
 }
 
-// sideOf returns the place for what one end saw of a channel.
-func (x *exchange) sideOf(id weir.ChannelID, role weir.Role) *side {
-	l := x.byID[id]
-	if l == nil {
-		l = &link{ChannelID: id}
-		x.byID[id] = l
-	}
+func (l *link) side(role weir.Role) *side {
 	if role == weir.RoleSink {
 		return &l.sink
 	}
 	return &l.source
 }
 
-// An endID finds the same sink or source in two snapshots.
-type endID struct {
-	run    string
-	serial int64
-}
-
-func endsByID(snapshots []weir.Snapshot) map[endID]weir.EndStats {
-	ends := map[endID]weir.EndStats{}
-	for _, s := range snapshots {
-		for _, e := range s.Ends {
-			ends[endID{s.Run, e.Serial}] = e
-		}
-	}
-	return ends
-}
-
-// join measures each end in after, and puts the ends of each channel together.
-func join(before, after []weir.Snapshot) (all []*exchange) {
-	type exchangeID struct {
-		query, id string
-		stored    bool
-	}
+// join measures each end from an earlier snapshot of it, and puts the ends of each channel together.
+func (x *exchange) join(earlier func(end) weir.EndStats) {
 	type channelID struct {
 		weir.ChannelID
 		kind string
 	}
-	ends, exchanges := endsByID(before), map[exchangeID]*exchange{}
-	for _, s := range after {
-		exhausted := exhaustedBudgets(s)
-		for _, e := range s.Ends {
-			then := ends[endID{s.Run, e.Serial}]
-			earlier := map[channelID]weir.ChannelStats{} // in an open exchange they come and go
-			for _, c := range then.Channels {
-				earlier[channelID{c.ChannelID, c.Type}] = c
+	links := map[weir.ChannelID]*link{}
+	for i, e := range x.ends {
+		then := earlier(e)
+		before := map[channelID]weir.ChannelStats{} // in an open exchange they come and go
+		for _, c := range then.Channels {
+			before[channelID{c.ChannelID, c.Type}] = c
+		}
+		x.Window = max(x.Window, e.Age-then.Age)
+		for _, c := range e.Channels {
+			if c.Producer < 0 && c.Ended == 0 { // the sum of no producers
+				continue
 			}
-			for _, c := range e.Channels {
-				if c.Producer < 0 && c.Ended == 0 { // a seal, or the sum of no producers
-					continue
-				}
-				id := exchangeID{c.Query, c.Exchange, c.Type == storedType}
-				x := exchanges[id]
-				if x == nil {
-					x = &exchange{
-						Exchange: Exchange{Query: id.query, ID: id.id, Stored: id.stored, Route: e.Route, Producers: e.Producers, Partitions: e.Partitions},
-						byID:     map[weir.ChannelID]*link{},
-					}
-					exchanges[id], all = x, append(all, x)
-				}
-				own := x.sideOf(c.ChannelID, e.Role)
-				other := *own
-				*own = measure(earlier[channelID{c.ChannelID, c.Type}], c, e.Age-then.Age)
-				if c.Producer < 0 { // ended producers have one sum for each channel type
-					own.Rows, own.Bytes, own.Ended = own.Rows+other.Rows, own.Bytes+other.Bytes, own.Ended+other.Ended
-					own.rows, own.bytes = own.rows+other.rows, own.bytes+other.bytes
-				}
-				own.exhausted = exhausted[holderOf(e)]
+			if links[c.ChannelID] == nil {
+				links[c.ChannelID] = &link{ChannelID: c.ChannelID}
 			}
+			s := side{ChannelStats: c, end: &x.ends[i]}
+			if e.node.silence.Silent == 0 {
+				s.measure(before[channelID{c.ChannelID, c.Type}], e.Age-then.Age)
+			}
+			links[c.ChannelID].side(e.Role).add(s)
 		}
 	}
-	for _, x := range all {
-		x.links = slices.SortedFunc(maps.Values(x.byID), func(a, b *link) int { return cmp.Or(a.Producer-b.Producer, a.Partition-b.Partition) })
-	}
-	return all
+	x.links = slices.SortedFunc(maps.Values(links), func(a, b *link) int { return cmp.Or(a.Producer-b.Producer, a.Partition-b.Partition) })
 }
 
-func measure(then, now weir.ChannelStats, interval time.Duration) side {
-	seconds := max(interval, time.Microsecond).Seconds()
+func (s *side) measure(then weir.ChannelStats, window time.Duration) {
+	seconds := max(window, time.Microsecond).Seconds()
 	part := func(d time.Duration) float64 { return min(1, max(0, d.Seconds()/seconds)) }
-	return side{
-		ChannelStats: now, seen: true, interval: interval,
-		rows: float64(now.Rows-then.Rows) / seconds, bytes: float64(now.Bytes-then.Bytes) / seconds,
-		blocked: part(now.Blocked - then.Blocked), starved: part(now.Starved - then.Starved),
-		onLink: part(now.AwaitingAck - then.AwaitingAck), onCredit: part(now.AwaitingCredit - then.AwaitingCredit),
+	atLeast := max(window, shortest).Seconds() // or the first block of a new end would pass for a flood
+	s.window, s.rows, s.bytes = window, float64(s.Rows-then.Rows)/atLeast, float64(s.Bytes-then.Bytes)/atLeast
+	s.blocked, s.starved = part(s.Blocked-then.Blocked), part(s.Starved-then.Starved)
+	s.onLink, s.onCredit = part(s.AwaitingAck-then.AwaitingAck), part(s.AwaitingCredit-then.AwaitingCredit)
+}
+
+// add is for a channel that is seen more than once from the same side. The ended producers of an
+// open exchange have a sum for each channel type, and a stored one may have several attempts and readers.
+func (s *side) add(other side) {
+	rows, bytes := s.rows+other.rows, s.bytes+other.bytes
+	if other.Producer < 0 {
+		s.Rows, other.Rows = s.Rows+other.Rows, s.Rows+other.Rows
 	}
+	if !s.live() {
+		*s = other
+	}
+	s.rows, s.bytes = rows, bytes
 }
 
 func (l *link) channel() Channel {
 	flowing := l.source
-	if !flowing.seen {
+	if !flowing.seen() {
 		flowing = l.sink
 	}
 	return Channel{l.Producer, l.Partition, flowing.Way(), max(l.sink.State, l.source.State), Flow{
@@ -139,26 +118,63 @@ func (l *link) channel() Channel {
 	}}
 }
 
-func (x *exchange) summary() Exchange {
-	out := x.Exchange
+// summarize fills in the Exchange, once it has been joined and judged.
+func (x *exchange) summarize(all verdicts) {
 	for _, l := range x.links {
 		c := l.channel()
-		out.Channels = append(out.Channels, c)
-		out.Rows += c.Rows
-		out.Held += c.Held
-		out.RowsPerSecond += c.RowsPerSecond
-		out.BytesPerSecond += c.BytesPerSecond
-		out.Blocked, out.Starved = max(out.Blocked, c.Blocked), max(out.Starved, c.Starved)
+		x.Channels = append(x.Channels, c)
+		x.Rows += c.Rows
+		x.Held += c.Held
+		x.RowsPerSecond += c.RowsPerSecond
+		x.BytesPerSecond += c.BytesPerSecond
+		x.Blocked, x.Starved = max(x.Blocked, c.Blocked), max(x.Starved, c.Starved)
+		if !slices.Contains(x.Ways, c.Type) {
+			x.Ways = append(x.Ways, c.Type)
+		}
 	}
-	out.Skew, out.Findings = x.skew(), x.diagnose()
-	return out
+	slices.Sort(x.Ways)
+	if x.Stored {
+		x.Tasks = x.tasks()
+	}
+	x.Waiting, x.Skew, x.Findings = len(x.undefined) > 0 || x.wait.Stored, x.skew(), x.findings(all)
+}
+
+// tasks joins the sources of a merge, which has one for each producer.
+func (x *exchange) tasks() (all []Task) {
+	type part struct {
+		task
+		node *node
+	}
+	merges := map[part]int{}
+	for _, e := range x.ends {
+		t, rows := e.task(), e.rows()
+		if t.role == weir.RoleSource && len(e.Channels) < x.Producers {
+			if i, ok := merges[part{t, e.node}]; ok {
+				all[i].Rows += rows
+				continue
+			}
+			merges[part{t, e.node}] = len(all)
+		}
+		all = append(all, Task{t.role, t.index, rows, e.node.silence})
+	}
+	slices.SortStableFunc(all, func(a, b Task) int { return cmp.Or(cmp.Compare(a.Role, b.Role), a.Index-b.Index) })
+	return all
+}
+
+// routed returns the rows that a channel has been given, as far as is known. A stored
+// exchange's readers say nothing of that, as each goes at its own pace.
+func (x *exchange) routed(l *link) int64 {
+	if x.Stored {
+		return l.sink.Rows
+	}
+	return max(l.sink.Rows, l.source.Rows)
 }
 
 func (x *exchange) skew() float64 {
 	rows := map[int]int64{} // by partition
 	var most, total int64
 	for _, l := range x.links {
-		n := max(l.sink.Rows, l.source.Rows)
+		n := x.routed(l)
 		rows[l.Partition] += n
 		most, total = max(most, rows[l.Partition]), total+n
 	}

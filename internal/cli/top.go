@@ -5,25 +5,24 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
-	"strconv"
+	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/broker/monitor"
+	"github.com/weir/weir/plugins"
 )
 
 type top struct {
 	Streams
 	connection
-	interval   time.Duration
-	once, json bool
+	interval          time.Duration
+	once, json, ended bool
 }
 
 func topCommand(streams Streams) *cobra.Command {
@@ -34,16 +33,20 @@ func topCommand(streams Streams) *cobra.Command {
 		Long: `Show the running exchanges of all nodes that share a NATS server, and say what holds
 them back. BLOCKED is the part of the time that a producer was held back, and STARVED
 that a reader had nothing, each on its worst channel. SKEW is the largest partition
-over the mean. Ctrl-C ends it.`,
-		Example: "  weir top\n  weir top --once --json",
+over the mean. Ctrl-C ends it.
+
+With --ended it lists what has finished or failed, and why. Once a process has
+exited, only a gateway that was running at the time remembers its exchanges.`,
+		Example: "  weir top\n  weir top --once --json\n  weir top --ended",
 		Args:    cobra.NoArgs,
 		RunE:    running(t.run),
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.BoolVar(&t.once, "once", false, "print one report, and exit")
+	flags.BoolVar(&t.ended, "ended", false, "print the last 300 exchanges that have ended, and exit")
 	flags.BoolVar(&t.json, "json", false, "print each report as a line of JSON, with every channel")
-	flags.DurationVar(&t.interval, "interval", time.Second, "`time` that each report covers")
+	flags.DurationVar(&t.interval, "interval", time.Second, "`time` between reports, and the least that each covers")
 	t.registerStore(flags)
 	return cmd
 }
@@ -52,38 +55,61 @@ func (t *top) run(ctx context.Context, _ []string) error {
 	if t.interval < 500*time.Millisecond {
 		return usagef("--interval is at least 500ms")
 	}
-	return t.with(ctx, t.Streams, func(node *broker.Node) error {
-		for watcher := monitor.NewWatcher(node, t.interval); ; {
-			report, err := t.next(ctx, watcher)
-			switch {
-			case err == nil:
-				err = t.show(report)
-			case ctx.Err() != nil && !t.once:
-				return nil
-			}
-			if err != nil || t.once {
-				return err
-			}
-		}
-	})
+	t.once = t.once || t.ended
+	err := t.with(ctx, t.Streams, func(node *broker.Node) error { return t.watch(ctx, monitor.NewWatcher(node, t.interval)) })
+	if errors.Is(err, errors.ErrUnsupported) { // as a node with no name needs a store, which tcp lacks
+		scheme, _, _ := strings.Cut(t.url.chosen(), "://")
+		return fmt.Errorf("the nodes of the channel type %s cannot be surveyed, so what runs there is not known; 'weir top' needs NATS, and a Go program can watch its own node with package monitor", scheme)
+	}
+	return err
 }
 
-// next waits for a report, which takes an interval if all is well.
+func (t *top) watch(ctx context.Context, watcher *monitor.Watcher) error {
+	for {
+		report, err := t.next(ctx, watcher)
+		switch {
+		case err == nil && report.Alone:
+			return errors.ErrUnsupported
+		case err == nil:
+			err = t.show(report)
+		case ctx.Err() != nil && !t.once:
+			return nil
+		}
+		if err != nil || t.once {
+			return err
+		}
+	}
+}
+
+// next waits for a report, which takes an interval if all is well. It outlasts a server's restart.
 func (t *top) next(ctx context.Context, watcher *monitor.Watcher) (monitor.Report, error) {
 	const what = "the nodes to answer"
-	defer time.AfterFunc(t.interval+patience, func() { t.notice("waiting for %s", what) }).Stop()
+	since := time.Now().Format(time.TimeOnly)
+	defer time.AfterFunc(t.interval+patience, func() { t.notice("waiting for %s; nothing is known since %s", what, since) }).Stop()
 	limit := t.serverTimeout()
 	asking, cancel := context.WithTimeout(ctx, t.interval+limit)
 	defer cancel()
-	report, err := watcher.Next(asking)
-	if err != nil && ctx.Err() == nil && asking.Err() != nil {
-		err = gaveUp(limit, what)
+	for {
+		report, err := watcher.Next(asking)
+		if err == nil || ctx.Err() != nil || errors.Is(err, plugins.ErrPermanent) {
+			return report, err
+		}
+		select {
+		case <-asking.Done():
+			return report, cmp.Or(ctx.Err(), gaveUp(limit, what))
+		case <-time.After(quietFor):
+		}
 	}
-	return report, err
 }
 
 func (t *top) show(report monitor.Report) error {
-	if t.json {
+	switch {
+	case t.ended && t.json:
+		return json.NewEncoder(t.Out).Encode(map[string][]monitor.Ended{"ended": append([]monitor.Ended{}, report.Ended...)})
+	case t.ended:
+		return printEnded(t.Out, report.Ended)
+	case t.json:
+		report.Ended = nil
 		return json.NewEncoder(t.Out).Encode(report)
 	}
 	var page bytes.Buffer
@@ -101,35 +127,4 @@ func (t *top) show(report monitor.Report) error {
 	}
 	_, err := t.Out.Write(text)
 	return err
-}
-
-func printReport(w io.Writer, report monitor.Report) error {
-	percent := func(part float64) string { return fmt.Sprintf("%.0f%%", 100*part) }
-	table := [][]string{{"EXCHANGE", "SHAPE", "ROWS", "ROWS/S", "BYTES/S", "HELD", "BLOCKED", "STARVED", "SKEW"}}
-	var findings [][]string
-	for _, x := range report.Exchanges {
-		table = append(table, []string{
-			x.Name(), fmt.Sprintf("%dx%d", x.Producers, x.Partitions), humanize.Comma(x.Rows), humanize.Comma(int64(x.RowsPerSecond)),
-			humanize.IBytes(uint64(x.BytesPerSecond)), humanize.IBytes(uint64(x.Held)), percent(x.Blocked), percent(x.Starved), fmt.Sprintf("%.1f", x.Skew),
-		})
-		for _, f := range x.Findings {
-			findings = append(findings, []string{"! " + x.Name() + ": " + f.Text})
-		}
-	}
-	if len(report.Exchanges) == 0 {
-		table = [][]string{{"No exchange is running."}}
-	} else if len(findings) > 0 {
-		table = append(append(findings, nil), table...)
-	}
-
-	memory := func(m weir.MemoryStats) string {
-		return humanize.IBytes(uint64(m.Used)) + " of " + humanize.IBytes(uint64(m.Limit))
-	}
-	table = append(table, nil, []string{"NODE", "SINKS", "SOURCES", "SEND MEMORY", "RECEIVE MEMORY"})
-	for _, n := range report.Nodes {
-		if n.Name != "" || n.Sinks+n.Sources > 0 {
-			table = append(table, []string{cmp.Or(n.Name, "(unnamed)"), strconv.Itoa(n.Sinks), strconv.Itoa(n.Sources), memory(n.Send), memory(n.Receive)})
-		}
-	}
-	return printTable(w, table)
 }

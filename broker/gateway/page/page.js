@@ -1,97 +1,86 @@
-// Names come from users. They reach the page only as text nodes, never as markup.
-import { drawGrid, drawHistory } from "./charts.js";
-import { bytes, count, percent } from "./format.js";
+// Asks the gateway for figures, again and again, and says when they have stopped coming.
+import { showDetail } from "./detail.js";
+import { byId, show } from "./dom.js";
+import { clock, span } from "./format.js";
+import { remember } from "./history.js";
+import { showTables } from "./tables.js";
 
-const byId = (id) => document.getElementById(id);
-const nameOf = (x) => (x.query ? `${x.query}/${x.id}` : x.id);
-const histories = new Map(); // by name: the times and rates seen
+// The gateway has new figures each second, and answers within 3 s even if it has none.
+const staleAfter = 3500, giveUpAfter = 6000;
 
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+const choice = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+const opened = Date.now();
+let latest; // the last answer, and the choice that it was for
+let asOf; // the time of its figures, if it has any
+let trouble = ""; // why there are no later ones
+let request = new AbortController();
+let pressed = false, allEnded = false;
+
+// While a button of the pointer is down nothing changes, so that a click lands on what was pressed.
+function render() {
+  if (!latest || !asOf || pressed) return;
+  const { status } = latest;
+  byId("alone").hidden = !status.alone;
+  byId("welcome").hidden = status.alone || status.exchanges.length + status.stored.length > 0 || Boolean(status.ended);
+  showDetail(status, latest.choice);
+  showTables(status, allEnded);
 }
 
-function fill(id, headings, rows, otherwise) {
-  const line = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
-  const lines = rows.map((cells) => line("td", cells));
-  byId(id).replaceChildren(...(rows.length ? [line("th", headings), ...lines] : [line("td", [otherwise])]));
+function showAge() {
+  const since = asOf ?? opened, stale = Date.now() - since > staleAfter;
+  if (asOf) show(byId("state"), [`As of ${clock(asOf)}`]);
+  byId("stale").hidden = !stale;
+  document.body.classList.toggle("stale", stale);
+  show(byId("stale-since"), stale ? [asOf ? `These figures are stale, since ${clock(since)}.` : "There are no figures yet."] : []);
+  show(byId("stale-why"), stale ? [`For ${span(Date.now() - since)}: ${trouble || "the server does not answer"}.`] : []);
 }
 
-function memory({ used, limit }) {
-  return element("span", {}, element("meter", { value: used / limit }), `${bytes(used)} of ${bytes(limit)}`);
+async function ask(seen) {
+  request = new AbortController();
+  const chosen = choice(), url = new URL(`status.json?${new URLSearchParams({ ...chosen, seen })}`, location.origin + location.pathname);
+  const response = await fetch(url, { signal: AbortSignal.any([request.signal, AbortSignal.timeout(giveUpAfter)]) });
+  if (!response.ok) throw new Error((await response.text()).trim());
+  const status = await response.json();
+  remember(status.exchanges);
+  latest = { status, choice: chosen };
+  trouble = status.survey_error ?? (status.number === seen ? "the nodes do not answer the gateway" : "");
+  if (status.age_ns >= 0) asOf = Date.now() - status.age_ns / 1e6;
+  return status.number;
 }
 
-function showTables(status) {
-  fill("running", ["Exchange", "Kind", "Shape", "Rows", "Rows/s", "Bytes/s", "Held", "Blocked", "Starved", "Skew", "Diagnosis"],
-    status.exchanges.map((x) => [
-      element("a", { href: `#${new URLSearchParams({ exchange: nameOf(x) })}` }, nameOf(x)),
-      x.stored ? "stored" : "live", `${x.producers} × ${x.partitions}`, count(x.rows), count(x.rows_per_second),
-      bytes(x.bytes_per_second), bytes(x.held), percent(x.blocked_share), percent(x.starved_share), x.skew.toFixed(1),
-      [...new Set(x.findings.map((f) => f.kind.replaceAll("-", " ")))].join(", ") || "healthy",
-    ]), "None is running.");
-  fill("nodes", ["Node", "Sinks", "Sources", "Send memory", "Receive memory", "Rejected frames"],
-    status.nodes.map((n) => [n.name || "(unnamed)", n.sinks, n.sources, memory(n.send), memory(n.receive), n.rejected]), "None answers.");
-  fill("stored", ["Exchange", "State", "Committed", "Copies", "Partitions", "Rows", "Size"],
-    status.stored.map(storedCells), status.stored_error ?? "None is stored.");
-  Object.assign(byId("servers"), describeServers(status));
-}
-
-function storedCells(s) {
-  if (s.error) return [s.name, element("span", { className: "broken" }, s.error), "", "", "", "", ""];
-  return [
-    s.name, !s.producers ? "open" : s.pending ? "incomplete" : "complete", `${s.producers - s.pending} of ${s.producers}`,
-    element("span", { className: s.copies < s.replicas ? "broken" : "" }, `${s.copies} of ${s.replicas}`),
-    s.partitions, count(s.rows), bytes(s.bytes),
-  ];
-}
-
-function describeServers({ store_error: error, servers, servers_up: up, missing_servers: missing }) {
-  if (error) return { className: "broken", textContent: `The store does not work: ${error}` };
-  const share = servers ? `Servers up: ${up ?? 0} of ${servers}.` : "";
-  if (missing) return { className: "broken", textContent: `${share} Missing: ${missing.join(", ")}.` };
-  return { className: "quiet", textContent: share };
-}
-
-function showDetail(x) {
-  byId("detail").hidden = !x;
-  if (!x) return;
-  byId("name").textContent = nameOf(x);
-  byId("facts").textContent = [
-    `${x.producers} × ${x.partitions}`, x.route || "direct", `${count(x.rows)} rows`,
-    `${bytes(x.bytes_per_second)}/s`, `the largest partition is ${x.skew.toFixed(1)} times the mean`,
-  ].join(" · ");
-  const findings = x.findings.map((f) => element("li", {}, f.text[0].toUpperCase() + f.text.slice(1) + "."));
-  byId("findings").replaceChildren(...(findings.length ? findings : [element("li", { className: "healthy" }, "Nothing holds it back.")]));
-  drawGrid(byId("grid"), x, byId("cell"));
-  drawHistory(byId("history"), histories.get(nameOf(x)));
-}
-
-function remember(exchanges) {
-  const earlier = new Map(histories);
-  histories.clear();
-  for (const x of exchanges) {
-    histories.set(nameOf(x), [...(earlier.get(nameOf(x)) ?? []).slice(-120), { at: Date.now(), rate: x.bytes_per_second }]);
+// The gateway holds a request back until it has figures that the page has not seen, which sets the pace.
+async function follow() {
+  for (let seen = 0; ; ) {
+    try {
+      seen = await ask(seen);
+    } catch (error) {
+      seen = 0;
+      if (request.signal.aborted) continue; // the user has chosen another exchange
+      trouble = { TimeoutError: "", TypeError: "the server cannot be reached" }[error.name] ?? error.message;
+      await new Promise((resolve) => setTimeout(resolve, 1000));
+    }
+    render();
+    showAge();
   }
 }
 
-// The server takes up to a second to answer, which sets the pace.
-async function refresh() {
-  let pause = 250;
-  try {
-    const response = await fetch(new URL(`status.json?${location.hash.slice(1)}`, location.origin + location.pathname));
-    if (!response.ok) throw new Error(await response.text());
-    const status = await response.json();
-    remember(status.exchanges);
-    showDetail(status.exchanges.find((x) => x.channels));
-    showTables(status);
-    Object.assign(byId("state"), { className: "", textContent: `As of ${new Date().toLocaleTimeString()}` });
-  } catch (error) {
-    Object.assign(byId("state"), { className: "broken", textContent: `These numbers are old: ${error.message}` });
-    pause = 2000;
-  }
-  setTimeout(refresh, pause);
+addEventListener("hashchange", () => {
+  request.abort();
+  scrollTo(0, 0);
+});
+addEventListener("pointerdown", (event) => (pressed = event.button === 0));
+for (const name of ["pointerup", "pointercancel", "dragend", "contextmenu", "blur"]) {
+  addEventListener(name, () => {
+    pressed = false;
+    setTimeout(render); // after the click
+  });
 }
-
-addEventListener("hashchange", () => scrollTo(0, 0));
-refresh();
+addEventListener("resize", render);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", render);
+byId("exact").addEventListener("change", render);
+byId("more").addEventListener("click", () => {
+  allEnded = !allEnded;
+  render();
+});
+setInterval(showAge, 500);
+follow();

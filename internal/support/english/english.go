@@ -10,15 +10,24 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// Numbered spells a list such as "producers 1, 2".
+// Numbered spells a list such as "producers 1, 2, 5-9". The numbers are in order.
 func Numbered(noun string, numbers []int) string {
 	const shown = 8
 	var texts []string
-	for _, n := range numbers[:min(len(numbers), shown)] {
-		texts = append(texts, strconv.Itoa(n))
+	rest := numbers
+	for len(rest) > 0 && len(texts) < shown {
+		n := 1 // the length of the range that rest begins with
+		for n < len(rest) && rest[n] == rest[0]+n {
+			n++
+		}
+		if n < 3 {
+			texts, rest = append(texts, strconv.Itoa(rest[0])), rest[1:]
+		} else {
+			texts, rest = append(texts, fmt.Sprintf("%d-%d", rest[0], rest[n-1])), rest[n:]
+		}
 	}
-	if len(numbers) > shown {
-		texts = append(texts, fmt.Sprintf("and %d more", len(numbers)-shown))
+	if len(rest) > 0 {
+		texts = append(texts, fmt.Sprintf("and %d more", len(rest)))
 	}
 	if len(numbers) > 1 {
 		noun += "s"
