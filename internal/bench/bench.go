@@ -23,18 +23,25 @@ type Case struct {
 
 // Cases lists them all.
 var Cases = []Case{
-	{"nats-4k", "4 KiB blocks over JetStream, beside Arrow Flight", 2.2, false, besideFlight("nats", small)},
-	{"nats-128k", "128 KiB blocks over JetStream, beside Arrow Flight", 0.85, false, besideFlight("nats", large)},
+	{"served-4k", "4 KiB blocks over JetStream in weir serve, beside Arrow Flight", 2, false, deployed(besideFlight("nats", small))},
+	{"served-128k", "the same, with 128 KiB blocks", 0.9, false, deployed(besideFlight("nats", large))},
+	{"served-mixed", "the same, with blocks of numbers and text", 1, false, deployed(besideFlight("nats", mixed))},
+	{"direct-4k", "4 KiB blocks over the direct path that weir serve arranges, beside Arrow Flight", 5, false, deployed(besideFlight("direct", small))},
+	{"direct-128k", "the same, with 128 KiB blocks", 3, false, deployed(besideFlight("direct", large))},
+	{"direct-mixed", "the same, with blocks of numbers and text", 2.5, false, deployed(besideFlight("direct", mixed))},
+	{"direct-first-row", "a direct channel's whole life with one small block, beside a JetStream consumer for each", 6, false, deployed(firstRow("direct"))},
+	{"nats-4k", "4 KiB blocks over JetStream in the receiver's process, beside Arrow Flight", 2.2, false, besideFlight("nats", small)},
+	{"nats-128k", "the same, with 128 KiB blocks", 0.85, false, besideFlight("nats", large)},
 	{"nats-ceiling", "128 KiB blocks over JetStream, beside bare JetStream with 512 KiB messages", 0.9, false, natsCeiling},
 	{"tcp-4k", "4 KiB blocks over TCP, beside Arrow Flight", 5, false, besideFlight("tcp", small)},
 	{"tcp-128k", "128 KiB blocks over TCP, beside Arrow Flight", 2.2, false, besideFlight("tcp", large)},
 	{"plugin", "the TCP driver as a plugin process, beside the same compiled in", 0.25, false, plugin},
 	{"local", "a local channel, beside a buffered Go channel", 0.4, false, local},
 	{"hash-16", "hash routing to 16 partitions on one core, beside compute.Take", 10, false, hashRouting(16)},
-	{"hash-256", "the same, to 256 partitions", 35, false, hashRouting(256)},
+	{"hash-256", "the same, to 256 partitions", 50, false, hashRouting(256)},
 	{"merge", "16 interleaved sorted inputs, beside container/heap and Arrow builders", 3, false, merging},
 	{"merge-keys", "16 inputs sorted by a text and an integer, beside container/heap and Arrow builders", 2, false, mergingByKeys},
-	{"first-row", "a channel's whole life with one small block, beside a JetStream consumer for each", 2.5, false, firstRow},
+	{"first-row", "a channel's whole life with one small block, beside a JetStream consumer for each", 2.5, false, firstRow("nats")},
 	{"stored", "writing and then reading 128 KiB blocks, beside a bare JetStream file stream", 0.8, false, stored},
 
 	{"strings", "string keys and nullable columns, by hash to 16 partitions over TCP", 0, true, alone(job{Shape: shape{Rows: 4096, Columns: 4, Strings: true}, Producers: 1, Partitions: 16})},
@@ -52,8 +59,8 @@ var Cases = []Case{
 	{"v18-128", "the same, with 128 rows", 0.667, true, besideV15(small)},
 	{"far", "a link of 250 MB/s with 20 ms of round trip, beside that rate", 0, true, far},
 	{"scale-data", "ten times the data, beside ten times the time", 0, true, scaling(func(j *job) { j.Blocks *= 10 })},
-	{"scale-channels", "ten times the producers and data, beside ten times the time", 0, true, scaling(func(j *job) { j.Producers, j.Blocks = 10*j.Producers, 10*j.Blocks })},
-	{"scale-partitions", "ten times the partitions and data, beside ten times the time", 0, true, scaling(func(j *job) { j.Partitions, j.Blocks = 10*j.Partitions, 10*j.Blocks })},
+	{"scale-channels", "ten times the producers and data, beside ten times the time", 10.0 / 11, true, scaling(func(j *job) { j.Producers, j.Blocks = 10*j.Producers, 10*j.Blocks })},
+	{"scale-partitions", "ten times the partitions and data, beside ten times the time", 10.0 / 11, true, scaling(func(j *job) { j.Partitions, j.Blocks = 10*j.Partitions, 10*j.Blocks })},
 }
 
 // A Result has the medians of one Case.
@@ -77,11 +84,12 @@ type Options struct {
 	// Rounds is how often each arm runs, for about Time.
 	Rounds int
 	Time   time.Duration
-	// Profile, if set, is a folder for CPU profiles of both processes. Only Weir's arm then runs.
+	// Profile, if set, is a folder for CPU profiles of all processes. Only Weir's arm then runs.
 	Profile string
 }
 
-// heapFloor makes the collector pace all arms alike, however little one keeps alive.
+// heapFloor makes the collector pace all arms alike, however little one keeps alive. The cases
+// that are as deployed do without.
 const heapFloor = 256 << 20
 
 // A session is one run of a Case.
@@ -91,13 +99,14 @@ type session struct {
 	cleanups []func() error
 	other    *rpc.Client // started on first use
 	runs     int
+	floor    []byte // see heapFloor
+	serveURL string // of weir serve, in a case that is as deployed
 }
 
 // Run measures the Case. The running program must call [Assist] when it starts.
 func (c Case) Run(ctx context.Context, options Options) (Result, error) {
-	s, floor := &session{Options: options, ctx: ctx}, make([]byte, heapFloor)
+	s := &session{Options: options, ctx: ctx, floor: make([]byte, heapFloor)}
 	result, err := c.run(s)
-	runtime.KeepAlive(floor)
 	result.Case, result.Target = c.Name, c.Target
 	if err = errors.Join(err, s.close()); err != nil {
 		return result, fmt.Errorf("%s: %w", c.Name, err)

@@ -16,9 +16,14 @@ type shape struct {
 	Rows, Columns int
 	// Strings makes the second column text, and a tenth of those after it null.
 	Strings bool
+	// Texts is how many columns of short text follow the others.
+	Texts int
 }
 
-var small, large = shape{Rows: 128, Columns: 4}, shape{Rows: 4096, Columns: 4}
+var (
+	small, large = shape{Rows: 128, Columns: 4}, shape{Rows: 4096, Columns: 4}
+	mixed        = shape{Rows: 1024, Columns: 8, Texts: 4}
+)
 
 func (s shape) key() string {
 	if s.Strings {
@@ -34,6 +39,9 @@ func (s shape) schema() *arrow.Schema {
 	}
 	if s.Strings {
 		fields[1].Type = arrowblock.Text
+	}
+	for i := range s.Texts {
+		fields = append(fields, arrow.Field{Name: fmt.Sprint("t", i), Type: arrowblock.Text})
 	}
 	return arrow.NewSchema(fields, nil)
 }

@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"os"
 	"slices"
@@ -21,7 +22,7 @@ import (
 // A job is one exchange from this process to the other. It is an alias because net/rpc
 // takes only types that are exported or have no name.
 type job = struct {
-	// Via is the channel type: nats, tcp, or plugin for TCP in a process of its own.
+	// Via is the channel type: nats, direct for that with its direct path, tcp, or plugin for TCP in a process of its own.
 	Via, ID                       string
 	Shape                         shape
 	Producers, Partitions, Blocks int
@@ -56,9 +57,13 @@ func (s *session) openNode(config broker.Config, via string) (*broker.Node, erro
 	return node, err
 }
 
-// Serve starts a NATS server in this process, if there is none, and returns its URL.
+// Serve returns the URL of a NATS server, which it starts in this process if there is none.
 func (r *Receiver) Serve(_ bool, url *string) (err error) {
 	r.raiseFloor()
+	if r.serveURL != "" {
+		*url = r.serveURL
+		return nil
+	}
 	if r.server == nil {
 		if r.server, err = embedded.Start(r.ctx, embedded.Config{Listen: "127.0.0.1:0"}); err != nil {
 			return err
@@ -73,12 +78,17 @@ func (r *Receiver) Serve(_ bool, url *string) (err error) {
 func (r *Receiver) Open(via string, address *string) (err error) {
 	config := broker.Config{Name: "receiver"}
 	r.raiseFloor()
-	if via == "nats" {
+	switch {
+	case via == "direct":
+		config.URL = r.serveURL + "?direct=true"
+	case r.serveURL != "":
+		config.URL = r.serveURL
+	case via == "nats":
 		if err := r.Serve(true, &config.URL); err != nil {
 			return err
 		}
 		config.Drivers = r.server.Drivers()
-	} else {
+	default:
 		dir, err := os.MkdirTemp("", "weir-bench-")
 		if err != nil {
 			return err
@@ -97,7 +107,28 @@ func (s *session) connect(via string) (*broker.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.openNode(broker.Config{Name: "sender", URL: url}, via)
+	node, err := s.openNode(broker.Config{Name: "sender", URL: url}, via)
+	if via == "direct" && err == nil {
+		err = s.awaitDirect(node)
+	}
+	return node, err
+}
+
+// awaitDirect returns once a channel to the receiver goes direct, so that JetStream is
+// never measured under that name.
+func (s *session) awaitDirect(node *broker.Node) error {
+	sink, err := node.Sink(exchangeOf(job{ID: "link", Producers: 1, Partitions: 1}), 0, tiny.schema())
+	if err != nil {
+		return err
+	}
+	defer sink.Close()
+	for !sink.Stats().Channels[0].Direct {
+		if err := errors.Join(sink.Err(), s.ctx.Err()); err != nil {
+			return fmt.Errorf("no direct link came up: %w", err)
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return nil
 }
 
 // Read reads all partitions of a job.

@@ -96,7 +96,7 @@ func pull(ctx context.Context, consumer natsjs.Consumer, n int, then func(natsjs
 	}
 }
 
-// A bareReceiver is a client of the server in its process, with no socket between, as Weir's node is.
+// A bareReceiver reaches the server as Weir's node does: with no socket between, if that is in its process.
 type bareReceiver struct {
 	js     natsjs.JetStream
 	stream natsjs.Stream
@@ -108,7 +108,11 @@ func (r *Receiver) OpenBare(_ bool, url *string) (err error) {
 		return err
 	}
 	r.bare = new(bareReceiver)
-	if r.bare.js, err = r.connectBare(*url, r.server.Drivers()["nats"].(jetstream.Driver).Options...); err != nil {
+	var options []nats.Option
+	if r.server != nil {
+		options = r.server.Drivers()["nats"].(jetstream.Driver).Options
+	}
+	if r.bare.js, err = r.connectBare(*url, options...); err != nil {
 		return err
 	}
 	r.bare.stream, err = r.bare.js.CreateStream(r.ctx, natsjs.StreamConfig{

@@ -12,20 +12,20 @@ import (
 // A series is short channels, one after another. The receiver opens each as the last one
 // ends, so the time from one end to the next covers a channel's whole life at both nodes.
 type series = struct {
-	ID string
-	N  int
+	Via, ID string
+	N       int
 }
 
 var tiny = shape{Rows: 8, Columns: 4}
 
 func jobOf(all series, i int) job {
-	return job{Via: "nats", ID: fmt.Sprint(all.ID, "-", i), Producers: 1, Partitions: 1, Blocks: 1}
+	return job{Via: all.Via, ID: fmt.Sprint(all.ID, "-", i), Producers: 1, Partitions: 1, Blocks: 1}
 }
 
 // ReadSeries reads Weir's channels.
 func (r *Receiver) ReadSeries(all series, got *Tally) error {
 	for i := range all.N {
-		source, err := r.nodes["nats"].Source(exchangeOf(jobOf(all, i)), 0)
+		source, err := r.nodes[all.Via].Source(exchangeOf(jobOf(all, i)), 0)
 		if err != nil {
 			return err
 		}
@@ -75,8 +75,12 @@ func (r *Receiver) ReadStandingSeries(all series, got *Tally) error {
 	return errors.Join(err, r.bare.stream.DeleteConsumer(r.ctx, "standing"), r.bare.stream.Purge(r.ctx))
 }
 
-func firstRow(s *session) (Result, error) {
-	node, nodeErr := s.connect("nats")
+func firstRow(via string) func(*session) (Result, error) {
+	return func(s *session) (Result, error) { return s.raceSeries(via) }
+}
+
+func (s *session) raceSeries(via string) (Result, error) {
+	node, nodeErr := s.connect(via)
 	js, bareErr := s.openBare()
 	if err := errors.Join(nodeErr, bareErr); err != nil {
 		return Result{}, err
@@ -91,7 +95,7 @@ func firstRow(s *session) (Result, error) {
 	var micros [3][]float64
 	each := func(side int, method string, one func(context.Context, job) error) arm {
 		return timed(func(n int) error {
-			all := series{s.nextID(), n}
+			all := series{via, s.nextID(), n}
 			got, err := together(s, method, all, func(ctx context.Context) error {
 				for i := range n {
 					start := time.Now()

@@ -22,11 +22,14 @@ import (
 const roleVariable = "WEIR_BENCH_ROLE"
 
 // Assist plays a part in a benchmark, if this process was started for that, and reports
-// whether it did.
+// whether that part is over.
 func Assist() bool {
 	switch os.Getenv(roleVariable) {
 	case "plugin":
 		pluginrpc.Serve(tcp.Driver{})
+	case "server":
+		go attendServe()
+		return false // the command does the serving
 	case "receiver":
 		signal.Ignore(os.Interrupt) // it ends with its standard input
 		ctx, cancel := context.WithCancel(context.Background())
@@ -60,7 +63,6 @@ func (in input) Read(b []byte) (int, error) {
 // A Receiver is the second process. The first calls its exported methods, through net/rpc.
 type Receiver struct {
 	session
-	floor  []byte
 	server *embedded.Server
 	nodes  map[string]*broker.Node // by channel type
 	bare   *bareReceiver
@@ -124,17 +126,15 @@ func together[A any](s *session, method string, args A, own func(context.Context
 }
 
 func (r *Receiver) raiseFloor() {
-	if r.floor == nil {
+	if r.floor == nil && r.serveURL == "" {
 		r.floor = make([]byte, heapFloor)
 	}
 	runtime.GC()
 }
 
 func (s *session) startProfile() error {
-	if s.Profile == "" {
-		return nil
-	}
-	if err := os.MkdirAll(s.Profile, 0o777); err != nil {
+	path, err := s.profilePath("sender")
+	if path == "" || err != nil {
 		return err
 	}
 	if s.other != nil {
@@ -142,7 +142,15 @@ func (s *session) startProfile() error {
 			return err
 		}
 	}
-	return s.profileInto(filepath.Join(s.Profile, "sender.prof"))
+	return s.profileInto(path)
+}
+
+// profilePath returns the file for the profile of a process, or "" if none is wanted.
+func (s *session) profilePath(process string) (string, error) {
+	if s.Profile == "" {
+		return "", nil
+	}
+	return filepath.Join(s.Profile, process+".prof"), os.MkdirAll(s.Profile, 0o777)
 }
 
 // StartProfile starts a CPU profile in a folder.

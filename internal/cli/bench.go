@@ -25,7 +25,7 @@ func benchCommand(streams Streams) *cobra.Command {
 	b := &benchmark{Streams: streams}
 	cmd := &cobra.Command{
 		Use: "bench", Short: "Measure Weir beside its peers", Long: benchHelp(),
-		Example: "  weir bench --case tcp-128k\n  weir bench --all --json", Args: cobra.NoArgs, RunE: running(b.run),
+		Example: "  weir bench --case direct-128k\n  weir bench --all --json", Args: cobra.NoArgs, RunE: running(b.run),
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -45,7 +45,7 @@ func benchHelp() string {
 		if c.Extra {
 			list = &extra
 		}
-		fmt.Fprintf(list, "  %-17s%s\n", c.Name, c.About)
+		fmt.Fprintf(list, "  %-18s%s\n", c.Name, c.About)
 	}
 	return `Measure Weir beside its peers, on this machine. Run nothing else meanwhile. A ratio
 above 1 means that Weir is better. Each case takes about 20 s.

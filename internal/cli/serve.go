@@ -102,6 +102,7 @@ func (s *serve) serve(ctx context.Context) (err error) {
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 	memory := limitMemory(s.maxMemory)
+	paceCollector(ctx, memory)
 	log := repeats.New(slog.NewTextHandler(s.Err, nil))
 	defer log.Flush()
 	logger := slog.New(log)
