@@ -29,10 +29,10 @@ type Uncopied struct {
 func (u *Uncopied) Size() int { return u.size }
 
 // Suits reports whether a block is worth keeping for a frame of about target bytes. It must keep
-// alive little more than it takes to send.
+// alive at most twice what it takes to send, which allows for builders that double their buffers.
 func (e *Encoder) Suits(block arrowblock.Block, target int) bool {
 	size := block.Size()
-	return e.Flat && e.codec == "" && size >= minUncopied && size <= target && block.Retained() <= size+size/4
+	return e.Flat && e.codec == "" && size >= minUncopied && size <= target && block.Retained() <= 2*size
 }
 
 // Add keeps a block that suits, and sends those that fill a frame. It reports false, and does

@@ -10,7 +10,6 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
 	"github.com/weir/weir/internal/columnar/gather"
-	"github.com/weir/weir/internal/columnar/layout"
 	"github.com/weir/weir/internal/memory/recycle"
 )
 
@@ -25,10 +24,10 @@ type Decoder struct {
 	shapes       []shape
 	dictionaries map[int64]*array.Data
 	// inflated counts decompressed bytes: of one message or, if whole, of the stream.
-	inflated   int
-	whole      bool
-	recyclable bool
-	owner      *memory.Buffer // stands for the memory of the stream, if that is to be recycled
+	inflated int
+	whole    bool
+	reuse    reuse
+	owner    *memory.Buffer // stands for the memory of the stream, if that is to be recycled
 }
 
 // Schema returns the schema at the start of stream.
@@ -47,7 +46,7 @@ func (d *Decoder) Decode(stream []byte) (arrow.Record, error) {
 }
 
 // Batches returns the batches of a stream, which point into it, or else one of no rows.
-// If they are layout.Recyclable, free is called once all have been released. It may be nil.
+// If no value that a program may keep does so, free is called once all have been released. It may be nil.
 func (d *Decoder) Batches(stream []byte, free func()) (records []arrow.Record, err error) {
 	next := fromBytes(&stream)
 	if err := d.begin(next); err != nil {
@@ -55,7 +54,7 @@ func (d *Decoder) Batches(stream []byte, free func()) (records []arrow.Record, e
 	}
 	defer clear(d.dictionaries)
 	d.inflated, d.whole, d.owner = 0, true, nil
-	if free != nil && d.recyclable {
+	if free != nil && d.reuse.possible {
 		d.owner = memory.NewBufferWithAllocator([]byte{}, recycle.OnFree(free))
 		defer d.owner.Release()
 	}
@@ -126,7 +125,7 @@ var decoders cache[string, Decoder]
 func (d *Decoder) adopt(t table) error {
 	schema, shapes, err := readSchema(t)
 	if err == nil {
-		*d = Decoder{schema: schema, shapes: shapes, recyclable: layout.Recyclable(schema), dictionaries: map[int64]*array.Data{}}
+		*d = Decoder{schema: schema, shapes: shapes, reuse: planReuse(shapes), dictionaries: map[int64]*array.Data{}}
 	}
 	return err
 }

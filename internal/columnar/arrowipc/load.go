@@ -22,6 +22,7 @@ type loader struct {
 	claimed                  int  // the bytes of the buffers so far
 	inflated                 *int // the Decoder's
 	dictionaries             map[int64]*array.Data
+	texts                    []byte // the room that is left for copies of text, or nil if that stays in the body
 }
 
 func (d *Decoder) newLoader(m message, header table) *loader {
@@ -37,12 +38,14 @@ func (d *Decoder) newLoader(m message, header table) *loader {
 		dictionaries: d.dictionaries,
 		inflated:     &d.inflated,
 	}
-	if owner := d.owner; owner != nil {
-		owner.Retain()
-		l.body = memory.NewBufferWithAllocator(m.body, recycle.OnFree(owner.Release))
-	}
 	if t, ok := header.child(batchCompression); ok {
 		l.compression = &t
+	}
+	if owner := d.owner; owner != nil {
+		owner.Retain() // for good, unless the body can be given back
+		if d.reuse.prepare(l) {
+			l.body = memory.NewBufferWithAllocator(m.body, recycle.OnFree(owner.Release))
+		}
 	}
 	return l
 }
@@ -120,14 +123,14 @@ func (l *loader) loadBuffers(kind layout.Kind) ([]*memory.Buffer, error) {
 			continue
 		}
 		var err error
-		if buffers[i], err = l.loadBuffer(); err != nil {
+		if buffers[i], err = l.loadBuffer(kind == layout.Binary && i == 2); err != nil {
 			return nil, err
 		}
 	}
 	return buffers, nil
 }
 
-func (l *loader) loadBuffer() (*memory.Buffer, error) {
+func (l *loader) loadBuffer(isText bool) (*memory.Buffer, error) {
 	offset, length := pop(&l.buffers), pop(&l.buffers)
 	if length == 0 {
 		return memory.NewBufferBytes(nil), nil
@@ -142,6 +145,8 @@ func (l *loader) loadBuffer() (*memory.Buffer, error) {
 	case l.compression != nil:
 		content, err := l.inflate(content)
 		return memory.NewBufferBytes(aligned(content)), err
+	case isText && l.texts != nil:
+		return memory.NewBufferBytes(l.copyText(content)), nil
 	case offset%8 != 0:
 		return memory.NewBufferBytes(aligned(content)), nil
 	default:

@@ -95,10 +95,15 @@ func Flat(schema *arrow.Schema) bool {
 // so if every value is read by copy: Go programs keep the strings that point into one.
 func Recyclable(schema *arrow.Schema) bool {
 	for i := range schema.NumFields() {
-		dt := schema.Field(i).Type
-		if kind, _ := Of(dt); kind != Bool && kind != Fixed || dt.ID() == arrow.FIXED_SIZE_BINARY || IsExtension(dt) {
+		if !ReadByCopy(schema.Field(i).Type) {
 			return false
 		}
 	}
 	return true
+}
+
+// ReadByCopy reports whether the values of a type are numbers, which point into no buffer.
+func ReadByCopy(dt arrow.DataType) bool {
+	kind, _ := Of(dt)
+	return (kind == Bool || kind == Fixed) && dt.ID() != arrow.FIXED_SIZE_BINARY && !IsExtension(dt)
 }

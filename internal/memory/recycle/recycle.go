@@ -1,7 +1,7 @@
 // Package recycle is an Arrow allocator that reuses buffers.
 //
 // It is for memory that never reaches a user, such as frames and rows waiting to be
-// batched, and for delivered blocks that are layout.Recyclable.
+// batched, and for those parts of delivered blocks that no string points into.
 package recycle
 
 import (
