@@ -83,7 +83,7 @@ func (c *end) handleReport(r *report) {
 	case r.outcome == outcomeAborted:
 		c.stop(weir.Failed, channel.Aborted(r.cause), r.ending)
 	case r.outcome == outcomeClosed && c.key.sink, r.outcome == outcomeDone && c.key.sink && c.state == weir.Flushing:
-		c.stop(weir.Finished, nil, r.ending)
+		c.settle(weir.Finished, nil, r.ending) // the reply below tells the other end
 	default:
 		c.peerLost(fmt.Errorf("%w: node %q gave this channel up", weir.ErrPeerLost, c.link.name))
 	}
@@ -127,13 +127,17 @@ func (c *end) abort(err error) { c.stop(weir.Failed, err, abortedBy(err)) }
 
 // stop makes the end terminal, and tells both its owner and the other end. The first call wins.
 func (c *end) stop(state weir.State, err error, how ending) {
-	if c.state.Terminal() {
-		return
+	if !c.state.Terminal() {
+		c.settle(state, err, how)
+		c.reportNow()
 	}
+}
+
+// settle makes a live end terminal, and tells only its owner.
+func (c *end) settle(state weir.State, err error, how ending) {
 	c.endedDirect = c.isDirect()
 	c.state, c.err, c.ending, c.since = state, err, how, c.e.now
 	c.role.releaseMemory()
-	c.reportNow()
 	c.notify()
 }
 

@@ -100,13 +100,13 @@ func (e *Endpoint) dispatch(l *link, r *report) *end {
 	case c == nil:
 	case r.peer != 0 && r.peer != c.nonce:
 		l.reply(r, ending{outcome: outcomeGone})
+	case c.fingerprint == r.fingerprint && c.peerNonce != 0 && (c.link != l || r.self != 0 && r.self != c.peerNonce):
+		l.reply(r, abortedBy(errDuplicate)) // in an open exchange, the second may be on another node
 	case c.link != l || c.fingerprint != r.fingerprint:
 		l.reply(r, abortedBy(channel.ErrOtherExchange))
 		if c.peerNonce == 0 {
 			c.abort(channel.ErrOtherExchange)
 		}
-	case c.peerNonce != 0 && r.self != 0 && r.self != c.peerNonce:
-		l.reply(r, abortedBy(errDuplicate))
 	default:
 		c.handleReport(r)
 		if !c.state.Terminal() {

@@ -256,10 +256,8 @@ func (c *Receiver) append(s segment) {
 	}
 }
 
-// nearlyDone reports whether the reader is about to take the whole of a short channel.
-func (c *Receiver) nearlyDone() bool {
-	return c.complete && c.bytes <= firstWindow && c.lender != nil && c.lender.reading
-}
+// nearlyDone reports whether the whole of a short channel has come. Its reader is likely to take it at once.
+func (c *Receiver) nearlyDone() bool { return c.complete && c.bytes <= firstWindow }
 
 func (c *Receiver) corrupt(what string) {
 	c.abort(fmt.Errorf("%w from node %q: %s", weir.ErrCorrupt, c.link.name, what))

@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/plugins"
 )
 
-// patience is how long a Send writes from its caller's memory before it copies
+// patience is the longest that a Send writes from its caller's memory before it copies
 // the rest to the backlog.
 const patience = 20 * time.Millisecond
 
@@ -34,9 +34,11 @@ type writer struct {
 	// resumable is whether a write can go on after it has timed out. Under TLS it
 	// cannot, and Windows does not say how far it got.
 	resumable bool
-	encoder   encoder       // the sender's
-	work      chan struct{} // wakes run
-	retired   chan struct{} // closed, under mu, once no more frames are taken
+	// deadline is the stream's, for writing. It belongs to whoever writes: the sender or run.
+	deadline time.Time
+	encoder  encoder       // the sender's
+	work     chan struct{} // wakes run
+	retired  chan struct{} // closed, under mu, once no more frames are taken
 
 	mu      sync.Mutex
 	backlog backlog
@@ -113,13 +115,21 @@ func (w *writer) waitForRoom(ctx context.Context) (int, error) {
 
 // writeBriefly leaves in parts what the socket does not take in time.
 func (w *writer) writeBriefly(parts *net.Buffers) error {
-	if err := w.stream.SetWriteDeadline(time.Now().Add(patience)); err != nil {
+	// Setting a near deadline wakes another thread, so one serves many writes.
+	if now := time.Now(); w.deadline.Sub(now) < patience/2 {
+		if err := w.setDeadline(now.Add(patience)); err != nil {
+			return err
+		}
+	}
+	if _, err := parts.WriteTo(w.stream); !errors.Is(err, os.ErrDeadlineExceeded) {
 		return err
 	}
-	if _, err := parts.WriteTo(w.stream); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-		return err
-	}
-	return w.stream.SetWriteDeadline(time.Time{})
+	return nil
+}
+
+func (w *writer) setDeadline(deadline time.Time) error {
+	w.deadline = deadline
+	return w.stream.SetWriteDeadline(deadline)
 }
 
 // run writes the backlog, and pings. Once the writer is retired, it writes what is
@@ -134,6 +144,9 @@ func (w *writer) run() error {
 		w.mu.Unlock()
 		switch {
 		case next != nil:
+			if err := w.setDeadline(time.Time{}); err != nil {
+				return err
+			}
 			if _, err := w.stream.Write(next.data[:next.used]); err != nil {
 				return err
 			}
