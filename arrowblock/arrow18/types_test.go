@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -50,6 +51,9 @@ func numbered(mem memory.Allocator, path string) (schema *arrow.Schema, batches 
 func TestArrowsIntegrationStreamsAreEqualAtTheOtherEnd(t *testing.T) {
 	paths := testkit.SharedFiles(t, "arrow/*.stream")
 	localAndRemote(t, func(r *rig.Rig) {
+		// v18 pools its zstd decoders, and one that was made in another bubble is fatal. This empties the pool.
+		runtime.GC()
+		runtime.GC()
 		mem := allocator(r)
 		for _, path := range paths {
 			// One route copies rows, and the other passes on the batch's own buffers.
