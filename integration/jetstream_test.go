@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/array"
 	"github.com/apache/arrow/go/v15/arrow/ipc"
 	"github.com/apache/arrow/go/v15/arrow/memory"
 	"github.com/nats-io/nats.go"
@@ -325,6 +326,36 @@ func TestViewsAndDictionariesAreCutDownToEachPartition(t *testing.T) {
 		r := rig.OnNATS(t, broker.Config{})
 		if got := rig.WireBytes(r.WantPassed(r.Exchange(1, 200, sinks.Hash("c0")), 1, blocks)); got > rows*width*3/2 {
 			t.Errorf("%d bytes of %s took %d on the wire", rows*width, dt, got)
+		}
+	}
+}
+
+func TestAnOrderedDictionaryDoesNotTravelWithEveryFewRows(t *testing.T) {
+	const rows, entries, partitions = 100_000, 20_000, 4
+	dt := &arrow.DictionaryType{IndexType: arrowblock.Int32, ValueType: arrowblock.Text, Ordered: true}
+	schema := arrow.NewSchema([]arrow.Field{{Name: "c0", Type: dt}}, nil)
+	for _, width := range []int{12, 100} { // a dictionary that fits a frame, and one that does not
+		var blocks []arrowblock.Block
+		for first := 0; first < rows; first += 2000 {
+			values, indices := array.NewStringBuilder(memory.DefaultAllocator), array.NewInt32Builder(memory.DefaultAllocator)
+			for i := 0; i < entries && first%50_000 == 0; i++ {
+				values.Append(fmt.Sprintf("%0*d", width, i))
+			}
+			for row := range 2000 {
+				indices.Append(int32((first + row) * 7 % entries))
+			}
+			dictionary := values.NewArray() // halfway, an equal one takes the place of the first
+			if dictionary.Len() == 0 {
+				dictionary = blocks[len(blocks)-1].Column(0).(*array.Dictionary).Dictionary()
+			}
+			blocks = append(blocks, arrowblock.New(array.NewRecord(schema, []arrow.Array{array.NewDictionaryArray(dt, indices.NewArray(), dictionary)}, 2000)))
+		}
+		r := rig.OnNATS(t, broker.Config{FlushInterval: time.Hour})
+		for _, route := range []sinks.Route{sinks.Hash("c0"), sinks.RoundRobin()} {
+			once := int64(4*rows + partitions*entries*(4+width))
+			if got := rig.WireBytes(r.WantPassed(r.Exchange(1, partitions, route), 1, blocks)); got > once*11/10 {
+				t.Errorf("by %s, rows that need %d bytes took %d", route.Kind, once, got)
+			}
 		}
 	}
 }

@@ -26,7 +26,8 @@ func (e *encoded[W]) putRows(block arrowblock.Block, batchSize int) {
 		return
 	}
 	e.rows.Add(block)
-	if e.rows.Size() > 0 && e.isIdle() { // a batch that has just gone keeps its memory for the next rows
+	// A batch that has just gone keeps its memory for the next rows.
+	if e.rows.Size() > 0 && !e.rows.MostlyRepeats() && e.isIdle() {
 		e.rows.Flush()
 	}
 }

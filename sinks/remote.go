@@ -35,7 +35,7 @@ func (r *remote) put(item arrowblock.Block) {
 	} else if r.uncopied.Size() > 0 && r.isIdle() {
 		r.flush()
 	}
-	r.due = true
+	r.due = r.due || !r.rows.MostlyRepeats()
 }
 
 func (r *remote) keepUncopied(block arrowblock.Block, size int) bool {

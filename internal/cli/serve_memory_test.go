@@ -18,3 +18,17 @@ func TestTheMemoryLimitStaysBelowAContainers(t *testing.T) {
 		}
 	}
 }
+
+func TestTheCollectorWaitsForGarbageInProportionToTheLimit(t *testing.T) {
+	const miB = 1 << 20
+	for _, c := range []struct {
+		live, limit int64
+		want        int
+	}{
+		{0, 1024 * miB, 3200}, {8 * miB, 1024 * miB, 1600}, {8 * miB, 128 * miB, 200}, {500 * miB, 1024 * miB, 100}, {64 * miB, 64 << 30, 200},
+	} {
+		if got := growthPercent(c.live, c.limit); got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}

@@ -33,6 +33,16 @@ func (b *Batch) Size() int {
 	return max(b.rows.Size(), b.rows.Rows()) // rows of nulls have no size
 }
 
+// limit returns the size at which the batch is full. An ordered dictionary goes whole with
+// each batch, so it takes at least its own size in rows along.
+func (b *Batch) limit() int { return max(b.target, 2*b.rows.Repeated()) }
+
+// MostlyRepeats reports whether the rows that wait are smaller than the ordered dictionaries that must go with them,
+// and those are big enough to matter.
+func (b *Batch) MostlyRepeats() bool {
+	return b.rows != nil && b.rows.Repeated() > max(minBatch, b.Size()/2)
+}
+
 // Add collects the rows of a block, and passes on each batch that they fill.
 func (b *Batch) Add(block arrowblock.Block) {
 	rest := b.makeRoom(block, gather.All(block.Record()))
@@ -48,10 +58,10 @@ func (b *Batch) makeRoom(block arrowblock.Block, rows gather.Rows) gather.Rows {
 	rec, rowSize := block.Record(), rowSize(block)
 	b.target = b.to.BatchSize()
 	for {
-		if b.Size()+rowSize > b.target || !b.rows.Fits(rec) {
+		if b.Size()+rowSize > b.limit() || !b.rows.Fits(rec) {
 			b.FlushKeepingMemory()
 		}
-		room := b.target - b.Size()
+		room := b.limit() - b.Size()
 		if rows.Len() == 1 || rows.Len()*rowSize <= room {
 			return rows
 		}
@@ -64,9 +74,9 @@ func (b *Batch) makeRoom(block arrowblock.Block, rows gather.Rows) gather.Rows {
 // passIfFull passes the batch on unless another row like those of block would fit.
 func (b *Batch) passIfFull(block arrowblock.Block) {
 	switch size := b.Size(); {
-	case size > 2*b.target: // a huge row: do not keep that much memory
+	case size > 2*b.limit(): // a huge row: do not keep that much memory
 		b.Flush()
-	case size+rowSize(block) > b.target:
+	case size+rowSize(block) > b.limit():
 		b.FlushKeepingMemory()
 	}
 	b.recount()

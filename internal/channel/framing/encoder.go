@@ -62,13 +62,13 @@ func NewEncoder(mem *Memory, codec arrowipc.Codec, maxPayload int) (*Encoder, er
 func (e *Encoder) Send(rec arrow.Record, to Recipients) {
 	pieces := e.ipc.Stream(rec)
 	// Batches go by the average row, so uneven rows can overfill a frame. Halve
-	// them, unless most of the size is what both halves would repeat.
+	// them, unless much of the size is what both halves would repeat.
 	if n, size := int(rec.NumRows()), pieces.Len(); size > e.maxPayload && n > 1 && e.overhead < e.maxPayload/2 {
 		left := gather.Copy(rec, gather.Span(0, n/2), e.memory.Work)
 		right := gather.Copy(rec, gather.Span(n/2, n), e.memory.Work)
 		defer left.Release()
 		defer right.Release()
-		if e.ipc.Stream(left).Len()+e.ipc.Stream(right).Len() < size+e.maxPayload*3/4 {
+		if added := e.ipc.Stream(left).Len() + e.ipc.Stream(right).Len() - size; added < min(e.overhead+size/4, e.maxPayload*3/4) {
 			e.Send(left, to)
 			e.Send(right, to)
 			return

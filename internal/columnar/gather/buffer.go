@@ -83,6 +83,10 @@ func (b *Buffer) Rows() int { return b.rows }
 // Size returns the bytes of those rows.
 func (b *Buffer) Size() int { return b.arena.used }
 
+// Repeated returns the part of Size that any other rows of the same records would take too: ordered
+// dictionaries, which are kept whole.
+func (b *Buffer) Repeated() int { return b.arena.whole }
+
 // Held returns the bytes of working memory, spare capacity included.
 func (b *Buffer) Held() int { return b.arena.held }
 
@@ -205,6 +209,9 @@ func (b *Buffer) NextBatch() error {
 func (b *Buffer) clear(keep keeping) {
 	for i := range b.columns {
 		b.columns[i].clear(keep)
+	}
+	if keep != keepDictionaries {
+		b.arena.whole = 0
 	}
 	b.rows = 0
 }

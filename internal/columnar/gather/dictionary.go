@@ -1,10 +1,12 @@
 package gather
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 
 	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/memory"
 
 	"github.com/weir/weir/internal/columnar/layout"
 )
@@ -15,7 +17,9 @@ type dictionary struct {
 	dtype    *arrow.DictionaryType
 	capacity int // entries that the index type can count
 	values   column
-	index    map[string]int // by key
+	index    map[string]int // by key; empty while verbatim
+	// verbatim is set while values is a copy of an ordered source, whose indices then need no change.
+	verbatim bool
 	// source is the dictionary last read from. It is only compared, as it may
 	// have been released. sources counts how often it has changed.
 	source  arrow.ArrayData
@@ -39,6 +43,10 @@ func (c *column) appendIndices(d arrow.ArrayData, rows Rows) {
 	dict.open(source)
 	dst := c.arena.extend(&c.first, rows.n*c.width)
 	src, validity, mask := layout.Bytes(d, 1), layout.Validity(d), layout.IndexMask(dict.dtype)
+	if dict.verbatim && validity == nil {
+		copyFixed(dst, src, c.width, rows)
+		return
+	}
 	for i := range rows.n {
 		index := 0
 		if pos := rows.at(i); !layout.IsNull(validity, pos) {
@@ -58,13 +66,30 @@ func (d *dictionary) open(source arrow.ArrayData) {
 	}
 	d.source = source
 	d.sources++
-	if d.dtype.Ordered {
+	if !d.dtype.Ordered {
+		return
+	}
+	arena := d.values.arena
+	used, whole := arena.used, arena.whole
+	switch {
+	case d.values.n == 0:
+		d.values.append(source, Span(0, source.Len()))
+		d.verbatim = true
+	case !d.verbatim || !d.isCopyOf(source):
 		d.adopt()
 	}
+	arena.whole = whole + arena.used - used
 }
 
-// adopt collects all entries of an ordered source.
+// adopt adds the entries of an ordered source to those of others.
 func (d *dictionary) adopt() {
+	if d.verbatim && d.flat() {
+		own := d.values.data(memory.NewBufferBytes)
+		for i := own.Len() - 1; i >= 0; i-- { // of equal entries, the first counts
+			d.index[string(d.key(own, i))] = i
+		}
+	}
+	d.verbatim = false
 	last, seen := -1, map[int]bool{} // a source may repeat an entry
 	for i := range d.source.Len() {
 		if index := d.intern(i); !seen[index] {
@@ -76,6 +101,9 @@ func (d *dictionary) adopt() {
 
 // intern returns the new index of an entry of the source.
 func (d *dictionary) intern(entry int) int {
+	if d.verbatim {
+		return entry
+	}
 	key := d.key(d.source, entry)
 	index, ok := d.index[string(key)]
 	if !ok {
@@ -104,19 +132,28 @@ func (d *dictionary) fits(source arrow.ArrayData) bool {
 	case source == d.source || d.values.n == 0:
 		return true
 	case d.dtype.Ordered:
-		return d.sameOrder(source)
+		return d.isCopyOf(source)
 	default:
 		return d.values.n+source.Len() <= d.capacity && d.values.fits(source)
 	}
 }
 
-// sameOrder reports whether source has the entries collected, in their order.
-func (d *dictionary) sameOrder(source arrow.ArrayData) bool {
+// isCopyOf reports whether source has the entries collected, in their order.
+func (d *dictionary) isCopyOf(source arrow.ArrayData) bool {
 	if !d.flat() || source.Len() != d.values.n {
 		return false
 	}
+	own, kind, width := d.values.data(memory.NewBufferBytes), d.values.kind, d.values.width
+	ownNulls, nulls := layout.Validity(own), layout.Validity(source)
+	// Blocks that were decoded each have their own copy of a dictionary, so this has to be quick.
+	if kind != layout.View && ownNulls == nil && nulls == nil && source.Offset() == 0 &&
+		bytes.HasPrefix(layout.Bytes(source, 1), layout.Bytes(own, 1)) && bytes.HasPrefix(layout.Bytes(source, 2), layout.Bytes(own, 2)) {
+		return true
+	}
 	for i := range source.Len() {
-		if index, ok := d.index[string(d.key(source, i))]; !ok || index != i {
+		pos := source.Offset() + i
+		null := layout.IsNull(nulls, pos)
+		if null != layout.IsNull(ownNulls, i) || !null && !bytes.Equal(layout.Value(own, kind, width, i), layout.Value(source, kind, width, pos)) {
 			return false
 		}
 	}
@@ -130,5 +167,5 @@ func (d *dictionary) flat() bool {
 
 func (d *dictionary) clear(keep keeping) {
 	d.values.clear(keep)
-	d.index, d.source, d.disordered = nil, nil, false
+	d.index, d.source, d.disordered, d.verbatim = nil, nil, false, false
 }

@@ -11,6 +11,7 @@ import (
 type arena struct {
 	mem        memory.Allocator
 	used, held int
+	whole      int // the part of used that is ordered dictionaries
 }
 
 const maxHint = 512 << 10

@@ -207,7 +207,7 @@ func (m *Merger) unstage() {
 
 // copyRuns copies in order for as long as the rows fit one block. It returns the head of the last.
 func (m *Merger) copyRuns(out *gather.Buffer) (last *Head) {
-	for order := m.order; len(order) > 0 && out.Size() < 2*blockBytes; {
+	for order := m.order; len(order) > 0 && out.Size()-out.Repeated() < 2*blockBytes; {
 		i := m.headOf(order[0])
 		h, n := m.active[i], 1
 		for n < len(order) && order[n] == order[n-1]+1 && order[n] < m.ends[i] {
