@@ -4,6 +4,7 @@ package integration
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"slices"
@@ -109,5 +110,25 @@ func TestTheFlagThatAMessageNamesReadsTheFile(t *testing.T) {
 	sh.ok(append(args, "b.csv")...)
 	if got := slices.Sorted(slices.Values(sh.partitions("out")[0])); !slices.Equal(got, words("007|2024-02-01|1.5 008|2024-02-02|2")) {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestAThousandFilesNeedFewDescriptors(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t)
+	var want []string
+	for i := range 1000 {
+		sh.write(fmt.Sprintf("in/day=%d/%d.csv", i%3, i), fmt.Sprintf("n\n%d\n", i))
+		want = append(want, fmt.Sprintf("%d|%d", i, i%3))
+	}
+	for _, flags := range []string{"", "--sorted-by n"} {
+		out, err := sh.other("sh", "-c", "ulimit -n 64 && weir shuffle in --partitions 1 --out out --force "+flags).CombinedOutput()
+		if err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
+		got := sh.partitions("out")[0]
+		if flags != "" && !slices.Equal(got, want) || !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
+			t.Errorf("with %q: got %d other rows", flags, len(got))
+		}
 	}
 }

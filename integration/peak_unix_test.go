@@ -19,14 +19,14 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/memory"
 
 	"github.com/weir/weir/arrowblock"
-	"github.com/weir/weir/internal/columnar/arrowipc"
+	"github.com/weir/weir/internal/files"
 	"github.com/weir/weir/internal/testkit"
 )
 
 // BenchmarkPeakMemory reports the peak resident memory of weir shuffle for 2 GB
-// of input, as a ratio of that for 200 MB. It needs 5 GB of temporary space.
+// of rows, as a ratio of that for 200 MB. It needs 5 GB of temporary space.
 func BenchmarkPeakMemory(b *testing.B) {
-	for name, write := range map[string]func(*bufio.Writer, int) error{"csv": writeCSV, "arrow": writeArrow} {
+	for name, write := range map[string]func(*bufio.Writer, int) error{"csv": writeCSV, "arrow": writeArrow, "parquet": writeNumbers(files.Parquet)} {
 		b.Run(name, func(b *testing.B) {
 			dir, peaks := b.TempDir(), [2][]float64{}
 			for i, size := range []int{200e6, 2000e6} {
@@ -37,6 +37,9 @@ func BenchmarkPeakMemory(b *testing.B) {
 			for b.Loop() {
 				for i := range peaks {
 					cmd := exec.Command(testkit.Must(binary()), "shuffle", fmt.Sprint(i), "--by", "key", "--out", "out", "--force")
+					if name == "parquet" {
+						cmd.Args = append(cmd.Args, "--format", name)
+					}
 					cmd.Dir, cmd.Env = dir, []string{}
 					testkit.Check(b, cmd.Run())
 					peaks[i] = append(peaks[i], float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss))
@@ -61,13 +64,17 @@ func writeCSV(w *bufio.Writer, size int) error {
 	return err
 }
 
-func writeArrow(w *bufio.Writer, size int) error {
-	block := numbers(8192)
-	file, err := arrowipc.NewFileWriter(w, block.Schema())
-	for n := size / block.Size(); n > 0 && err == nil; n-- {
-		err = file.Write(block.Record())
+var writeArrow = writeNumbers(files.ArrowFile)
+
+func writeNumbers(format files.Format) func(*bufio.Writer, int) error {
+	return func(w *bufio.Writer, size int) error {
+		block := numbers(8192)
+		file, err := new(files.Writers).New(format, w, block.Schema(), 1)
+		for n := size / block.Size(); n > 0 && err == nil; n-- {
+			err = file.Write(block.Record())
+		}
+		return errors.Join(err, file.Close())
 	}
-	return errors.Join(err, file.Close())
 }
 
 // numbers returns a block of four 8-byte columns of random values.

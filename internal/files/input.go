@@ -115,8 +115,7 @@ func (in *Input) openText(content io.Reader, head []byte) (err error) {
 	if in.isPipe() {
 		source = lines.Pipe(in.Name, content, in.table.options.Prompt)
 	}
-	// A user who says how to read CSV knows better.
-	if options := in.table.options.CSV; jsonl.IsText(text) && options.Delimiter == 0 && options.SkipRows == 0 {
+	if jsonl.IsText(text) && in.table.options.CSV.SkipRows == 0 { // a line above a CSV header may be anything
 		in.json = source
 		return nil
 	}

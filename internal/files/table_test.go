@@ -146,6 +146,7 @@ func TestAFormatThatIsNotReadIsNamed(t *testing.T) {
 	for content, want := range map[string]string{
 		"[\n  {\"n\": 1}\n]":                                "JSON array",
 		"{\n  \"n\": 1\n}":                                  "jq -c",
+		"// events\n{\"n\": 1}":                             `line 1: "// events" is not a JSON object`,
 		"PK\x03\x04\x14\x00":                                "Excel",
 		"ORC\x11\x00\x00\x0a":                               "is ORC",
 		"Obj\x01\x04\x14avro":                               "Avro",

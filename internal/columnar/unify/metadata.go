@@ -32,6 +32,23 @@ func droppedKeys(from, to arrow.Metadata) (keys []string) {
 	return keys
 }
 
+func droppedInFields(from, to []arrow.Field) (keys []string) {
+	indices, _ := pair(to, from)
+	for i, index := range indices {
+		if len(from) == 1 && len(to) == 1 { // the item of a list has any name
+			index = 0
+		} else if index < 0 {
+			continue
+		}
+		keys = append(keys, droppedKeys(from[index].Metadata, to[i].Metadata)...)
+		was, _ := from[index].Type.(arrow.NestedType)
+		if is, ok := to[i].Type.(arrow.NestedType); ok && was != nil {
+			keys = append(keys, droppedInFields(was.Fields(), is.Fields())...)
+		}
+	}
+	return keys
+}
+
 func agrees(m arrow.Metadata, key, value string) bool {
 	own, ok := m.GetValue(key)
 	return ok && (own == value || key == pandasKey && sameFrames(own, value))

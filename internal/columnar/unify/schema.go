@@ -178,7 +178,7 @@ func commonEncoded(a, b arrow.DataType, path string) arrow.DataType {
 // Changes says what becomes of a table's types and metadata in a schema that it is cast to.
 func Changes(from, to *arrow.Schema) (changes []string) {
 	indices, _ := pair(to.Fields(), from.Fields())
-	dropped := droppedKeys(from.Metadata(), to.Metadata())
+	dropped := append(droppedKeys(from.Metadata(), to.Metadata()), droppedInFields(from.Fields(), to.Fields())...)
 	for i, index := range indices {
 		if index < 0 {
 			continue
@@ -187,7 +187,6 @@ func Changes(from, to *arrow.Schema) (changes []string) {
 		if was.Type.ID() != arrow.NULL && outline(was.Type) != outline(is.Type) {
 			changes = append(changes, fmt.Sprintf("column %q was converted from %s to %s", was.Name, outline(was.Type), outline(is.Type)))
 		}
-		dropped = append(dropped, droppedKeys(was.Metadata, is.Metadata)...)
 	}
 	if slices.Sort(dropped); len(dropped) > 0 {
 		changes = append(changes, fmt.Sprintf("the metadata %q was left out", slices.Compact(dropped)))

@@ -154,6 +154,10 @@ func TestMetadataIsKeptOnlyWhereItIsTrueOfAllRows(t *testing.T) {
 	if got := fmt.Sprint(common.Field(0).Metadata.Keys(), unify.Changes(first, common)); got != `[unit] [the metadata ["source"] was left out]` {
 		t.Errorf("got %s", got)
 	}
+	lists := schemaOf(field("c", arrow.ListOfField(annotated("source", "a"))))
+	if got := unify.Changes(lists, schemaOf(field("c", arrow.ListOf(text)))); fmt.Sprint(got) != `[the metadata ["source" "unit"] was left out]` {
+		t.Errorf("in a list: got %s", got)
+	}
 	for _, key := range []string{"_PL_ENUM_VALUES2", "ARROW:extension:name"} {
 		nested := func(value string) *arrow.Schema {
 			return schemaOf(field("c", arrow.ListOfField(annotated(key, value))))

@@ -17,7 +17,8 @@ import (
 // chunkValues bounds a chunk where objects are short and columns many, as each row has them all.
 const chunkValues = 1 << 20
 
-var objectStart = regexp.MustCompile(`^\s*\{\s*("|\}|$)`)
+// objectStart also matches after a comment or a code fence, which is then refused for what it is.
+var objectStart = regexp.MustCompile(`^((#|//|\x60{3}).*\n)*\s*\{\s*("|\}|$)`)
 
 // IsText reports whether a text begins like a JSON object.
 func IsText(head []byte) bool { return objectStart.Match(head) }

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/go-json-experiment/json/jsontext"
@@ -22,6 +23,8 @@ import (
 const jsonExtension = "arrow.json"
 
 var jsonText = arrow.NewMetadata([]string{layout.ExtensionNameKey, layout.ExtensionDataKey}, []string{jsonExtension, ""})
+
+var notANumber = regexp.MustCompile(`^-?(NaN|Infinity)`) // as Python writes them
 
 // A parser reads one object at a time. What it returns is valid until its next call.
 type parser struct {
@@ -42,6 +45,8 @@ func (p *parser) parse(object []byte, members func() error) error {
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("the JSON object is cut off, or goes on over several lines, which 'jq -c' joins")
+	case errors.As(err, &syntax) && notANumber.Match(object[syntax.ByteOffset:]):
+		return fmt.Errorf("JSON has no NaN or Infinity, as at byte %d; write null or a string", syntax.ByteOffset+1)
 	case errors.As(err, &syntax):
 		return fmt.Errorf("not valid JSON, at byte %d: %w", syntax.ByteOffset+1, syntax.Err)
 	case err == nil && len(bytes.TrimSpace(object[p.InputOffset():])) > 0:

@@ -78,12 +78,14 @@ func TestFilesAsPeopleSaveThemReadAlike(t *testing.T) {
 
 func TestWhatCannotBeReadNamesItsLineInTheSampleAndAfter(t *testing.T) {
 	for line, want := range map[string]string{
-		`[1]`:            "is not a JSON object",
-		`{"c":1`:         "cut off",
-		`{"c":NaN}`:      "not valid JSON, at byte 6",
-		`{"c":1,"c":2}`:  "duplicate",
-		`{"c":1}{"c":2}`: "more follows",
-		"{\"\xfc\":1}":   "UTF-8",
+		`[1]`:             "is not a JSON object",
+		`{"c":1`:          "cut off",
+		`{"c":NaN}`:       "no NaN or Infinity, as at byte 6",
+		`{"c":-Infinity}`: "no NaN",
+		`{"c":1,}`:        "not valid JSON, at byte 7",
+		`{"c":1,"c":2}`:   "duplicate",
+		`{"c":1}{"c":2}`:  "more follows",
+		"{\"\xfc\":1}":    "UTF-8",
 	} {
 		for _, sample := range []int{1, 1 << 20} {
 			if got := read("{\"c\":0}\n\n"+line, sample, nil); !strings.HasPrefix(got, "f, line 3: ") || !strings.Contains(got, want) {

@@ -16,6 +16,8 @@ const (
 	MaxRow = 128 << 20
 	// ChunkBytes is the usual size of a chunk.
 	ChunkBytes = 512 << 10
+	// A chunk grows by readBytes, so that a small file takes little.
+	readBytes = 16 << 10
 )
 
 // A Chunk is some whole rows.
@@ -130,7 +132,7 @@ func (c *cutter) fill() error {
 		if from > MaxRow {
 			return c.tooLong()
 		}
-		room := c.size - from%c.size
+		room := min(c.size-from%c.size, readBytes)
 		c.text = slices.Grow(c.text, room)
 		n, err := c.r.Read(c.text[from : from+room])
 		c.text = c.text[:from+n]

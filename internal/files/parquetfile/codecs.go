@@ -4,9 +4,9 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/parquet-go/parquet-go/compress/brotli"
 	"github.com/parquet-go/parquet-go/compress/gzip"
-	"github.com/parquet-go/parquet-go/compress/snappy"
 	"github.com/parquet-go/parquet-go/compress/zstd"
 	"github.com/parquet-go/parquet-go/format"
 	"github.com/pierrec/lz4/v4"
@@ -17,12 +17,19 @@ type codec func(dst, src []byte) ([]byte, error)
 
 var codecs = map[format.CompressionCodec]codec{
 	format.Uncompressed: func(_, src []byte) ([]byte, error) { return src, nil },
-	format.Snappy:       new(snappy.Codec).Decode,
+	format.Snappy:       snappy,
 	format.Gzip:         new(gzip.Codec).Decode,
 	format.Brotli:       new(brotli.Codec).Decode,
 	format.Zstd:         new(zstd.Codec).Decode,
 	format.Lz4Raw:       rawLZ4,
 	format.Lz4:          hadoopLZ4,
+}
+
+func snappy(dst, src []byte) ([]byte, error) {
+	if n, err := s2.DecodedLen(src); err != nil || n > len(dst) { // Decode would allocate that
+		return nil, s2.ErrCorrupt
+	}
+	return s2.Decode(dst, src)
 }
 
 // rawLZ4 stands in for the library's, which answers a damaged page by doubling its buffer for ever.

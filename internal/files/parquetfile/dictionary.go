@@ -56,9 +56,9 @@ func (d *dictionary) index(c *chunk) bool {
 // tooLarge reports whether values repeat too seldom, once so many have been seen. Where none of
 // the first has come twice, it is no use looking at the rest.
 func (d *dictionary) tooLarge(seen int) bool {
-	const firstFew = 512
+	const firstFew, mostBytes = 512, 1 << 20
 	n := d.entries.n
-	return n > 8+len(d.indices)/3 || len(d.entries.data) > pageBytes || seen >= firstFew && n >= seen-seen/128
+	return n > 8+len(d.indices)/3 || len(d.entries.data) > mostBytes || seen >= firstFew && n >= seen-seen/128
 }
 
 func (d *dictionary) intern(value string) int32 {

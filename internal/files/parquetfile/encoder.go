@@ -14,26 +14,26 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 )
 
-// pageBytes is about the most that a page has, so that readers need little memory.
-const pageBytes = 1 << 20
+// pageBytes is about the most that a page has, so that encoders and readers need little memory.
+const pageBytes = 256 << 10
 
 // An encoder turns chunks into pages. All files share a few, so each file's memory is only its rows.
 type encoder struct {
 	dictionary
-	out                       bytes.Buffer // a row group
+	out                       bytes.Buffer // pages that are yet to be written
 	page, scratch, compressed []byte
 	meta                      format.ColumnMetaData
 }
 
 var encoders = sync.Pool{New: func() any { return new(encoder) }}
 
-// encode appends a chunk's pages to a row group that will begin at an offset, and describes them.
-func (e *encoder) encode(c *chunk, groupOffset int64) format.ColumnMetaData {
+// encode appends a chunk's pages to out, which will be written at an offset, and describes them.
+func (e *encoder) encode(c *chunk, offset int64) format.ColumnMetaData {
 	e.meta = format.ColumnMetaData{Type: c.Physical.V, PathInSchema: c.path, Codec: format.Snappy, NumValues: int64(c.entries)}
 	e.meta.Encoding = []format.Encoding{format.Plain, format.RLE}
 	encoding, distinct := format.Plain, &c.values
 	if e.index(c) {
-		encoding, e.meta.DictionaryPageOffset = format.RLEDictionary, groupOffset+int64(e.out.Len())
+		encoding, e.meta.DictionaryPageOffset = format.RLEDictionary, offset+int64(e.out.Len())
 		e.meta.Encoding = append(e.meta.Encoding, encoding)
 		e.page = e.appendPlain(e.page[:0], c, &e.entries, 0, e.entries.n)
 		e.emit(format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: thrift.New(format.DictionaryPageHeader{NumValues: int32(e.entries.n)})})
@@ -44,7 +44,7 @@ func (e *encoder) encode(c *chunk, groupOffset int64) format.ColumnMetaData {
 	e.meta.Statistics.NullCount = int64(c.entries - c.values.n)
 	e.meta.Statistics.MinValue, e.meta.Statistics.MaxValue = bounds(c.element, distinct)
 
-	e.meta.DataPageOffset = groupOffset + int64(e.out.Len())
+	e.meta.DataPageOffset = offset + int64(e.out.Len())
 	perPage := 1 + c.entries/(1+c.size()/pageBytes)
 	for entry, value := 0, 0; entry < c.entries; {
 		end := min(entry+perPage, c.entries)

@@ -1,6 +1,7 @@
 package parquetfile
 
 import (
+	"bytes"
 	"encoding/binary"
 	"io"
 	"reflect"
@@ -103,7 +104,7 @@ func readFooter(source io.ReaderAt, size int64) (f footer[format.RowGroup]) {
 	}
 	raw := make([]byte, length)
 	must(source.ReadAt(raw, size-int64(trailerSize)-length))
-	valid(0, thrift.NewDecoder(bounded{compact.NewReaderFromBytes(raw), len(raw)}).Decode(&f))
+	valid(0, thrift.NewDecoder(bounded{compact.NewReader(bytes.NewReader(raw)), length}).Decode(&f))
 	if f.Encryption.Value != nil {
 		fail(errEncrypted)
 	}
@@ -111,20 +112,35 @@ func readFooter(source io.ReaderAt, size int64) (f footer[format.RowGroup]) {
 	return f
 }
 
-// bounded refuses a list that is longer than its input, which the library would allocate.
+// bounded refuses a list or a string that is longer than its input, which the library would allocate.
 type bounded struct {
 	thriftReader
-	limit int
+	limit int64
 }
 
 type thriftReader = thrift.Reader // which has a method of its own name
 
 func (b bounded) ReadList() (thrift.List, error) {
 	list, err := b.thriftReader.ReadList()
-	if int(list.Size) > b.limit {
+	if int64(list.Size) > b.limit {
 		return list, io.ErrUnexpectedEOF
 	}
 	return list, err
+}
+
+func (b bounded) ReadBytes() ([]byte, error) {
+	n, err := b.ReadLength()
+	if err != nil || int64(n) > b.limit {
+		return nil, io.ErrUnexpectedEOF
+	}
+	content := make([]byte, n)
+	_, err = io.ReadFull(b.Reader(), content)
+	return content, err
+}
+
+func (b bounded) ReadString() (string, error) {
+	content, err := b.ReadBytes()
+	return string(content), err
 }
 
 // An encodedGroup is a row group's entry as the footer will have it, which takes a tenth of the

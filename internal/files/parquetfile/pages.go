@@ -45,7 +45,7 @@ func (p *pages) open(source io.ReaderAt, chunk *format.ColumnMetaData) {
 		start = offset
 	}
 	p.r.Reset(io.NewSectionReader(source, start, chunk.TotalCompressedSize))
-	p.headers = thrift.NewDecoder(compact.NewReader(&p.r))
+	p.headers = thrift.NewDecoder(bounded{compact.NewReader(&p.r), chunk.TotalCompressedSize})
 	p.decompress, p.size, p.left = codecs[chunk.Codec], chunk.TotalCompressedSize, chunk.NumValues
 	p.entries, p.dictionary.n = 0, 0
 }

@@ -222,7 +222,7 @@ func TestColumnsOfSeveralPagesReadBack(t *testing.T) {
 	words := arrow.BinaryTypes.String
 	columns := arrow.NewSchema([]arrow.Field{{Name: "n", Type: arrow.PrimitiveTypes.Int64, Nullable: true}, {Name: "s", Type: words}, {Name: "l", Type: arrow.ListOf(words)}}, nil)
 	b := array.NewRecordBuilder(memory.DefaultAllocator, columns)
-	for i := range 150_000 {
+	for i := range 50_000 {
 		if i%1000 == 0 {
 			b.Field(0).AppendNull()
 		} else {

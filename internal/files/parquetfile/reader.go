@@ -41,10 +41,10 @@ func NewReader(source io.ReaderAt, size int64, workers int) (r *Reader, err erro
 	footer := readFooter(source, size)
 	r = &Reader{source: failing{source}, workers: workers, groups: footer.RowGroups}
 	hints, plan := hintsOf(footer.Pairs), readPlan{groups: footer.RowGroups}
-	var fields []arrow.Field
+	hinted, fields := hints.Fields(), []arrow.Field(nil)
 	for i, column := range footer.Schema[0].children {
 		if err := inColumn(column.Name, corrupt, func() {
-			r.columns = append(r.columns, plan.field(column, hintFor(hints.Fields(), i, column.Name), levels{}))
+			r.columns = append(r.columns, plan.field(column, hintFor(hinted, i, column.Name), levels{}))
 		}); err != nil {
 			return nil, err
 		}

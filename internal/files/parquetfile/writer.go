@@ -22,6 +22,8 @@ const (
 	groupRows = 1 << 20
 	// writeStep is how many rows are taken between looks at a row group's size.
 	writeStep = 256
+	// writeBytes is how much of small columns is collected for one write.
+	writeBytes = 128 << 10
 )
 
 // A Writer writes a file, with Snappy. It keeps no reference to records.
@@ -113,14 +115,16 @@ func (w *Writer) flush() {
 	defer encoders.Put(e)
 	e.out.Reset()
 	group := format.RowGroup{NumRows: int64(w.rows), FileOffset: w.offset, Ordinal: int16(min(len(w.footer.RowGroups), math.MaxInt16))}
-	for _, c := range w.chunks {
+	for i, c := range w.chunks {
 		meta := e.encode(c, w.offset)
 		group.Columns = append(group.Columns, format.ColumnChunk{MetaData: meta})
 		group.TotalByteSize += meta.TotalUncompressedSize
-		c.reset()
+		group.TotalCompressedSize += meta.TotalCompressedSize
+		if c.reset(); e.out.Len() >= writeBytes || i == len(w.chunks)-1 {
+			w.write(e.out.Bytes())
+			e.out.Reset()
+		}
 	}
-	group.TotalCompressedSize = int64(e.out.Len())
-	w.write(e.out.Bytes())
 	w.footer.RowGroups = append(w.footer.RowGroups, slices.Clone(must(thrift.Marshal(compact, &group))))
 	w.footer.NumRows, w.rows = w.footer.NumRows+group.NumRows, 0
 }
