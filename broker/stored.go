@@ -43,6 +43,7 @@ func (n *Node) wireStoredSink(w *wiring.Sink, ex Exchange) {
 		}
 		return writer.Channel(id.Partition), storedType
 	}
+	w.Begun = func() <-chan struct{} { return writer.Begun() }
 	if ex.Continuous {
 		w.Committer = func() channel.Committer { return writer }
 	}

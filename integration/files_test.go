@@ -113,11 +113,11 @@ func TestTheFlagThatAMessageNamesReadsTheFile(t *testing.T) {
 	}
 }
 
-func TestAThousandFilesNeedFewDescriptors(t *testing.T) {
+func TestManyFilesNeedFewDescriptors(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t)
 	var want []string
-	for i := range 1000 {
+	for i := range scale(300, 5000) {
 		sh.write(fmt.Sprintf("in/day=%d/%d.csv", i%3, i), fmt.Sprintf("n\n%d\n", i))
 		want = append(want, fmt.Sprintf("%d|%d", i, i%3))
 	}
@@ -131,4 +131,41 @@ func TestAThousandFilesNeedFewDescriptors(t *testing.T) {
 			t.Errorf("with %q: got %d other rows", flags, len(got))
 		}
 	}
+}
+
+func TestProducersThatDifferAsWritersDoShareAStoredExchange(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t)
+	sh.serveData()
+	sh.write("narrow.csv", "n,s\n1,a\n")
+	sh.write("wide.jsonl", `{"s": "b", "n": 2}`)
+	sh.write("empty.csv", "s,n\nc,\n")
+	sh.write("less.csv", "n\n4\n")
+	sh.write("large.csv", "n,s\n3000000000,e\n")
+	send := func(producer, args string) []string {
+		return words("send x --producers 4 --producer " + producer + " " + args)
+	}
+	sh.ok(send("0", "narrow.csv --type n=int32")...)
+	sh.fails(1, send("1", "large.csv"), "nothing was stored", `column "n" has the int64 value 3000000000, which int32 cannot hold`, "--force")
+	if _, stderr, code := sh.run(send("1", "wide.jsonl")...); code != 0 || !strings.Contains(stderr, `column "n" was converted from int64 to int32`) {
+		t.Errorf("exit %d: %s", code, stderr)
+	}
+	sh.ok(send("2", "empty.csv")...)
+	sh.fails(1, send("3", "less.csv"), `column "s" is missing`, "--union-by-name")
+	sh.ok(send("3", "less.csv --union-by-name")...)
+	if got := slices.Sorted(slices.Values(sh.received("x"))); !slices.Equal(got, words("1|a 2|b 4|null null|c")) {
+		t.Errorf("got %v", got)
+	}
+
+	sh.ok(words("send feed narrow.csv --continuous --type n=int32")...)
+	sh.ok(words("send feed wide.jsonl --continuous")...)
+	if got := sh.received("feed"); !slices.Equal(got, words("1|a 2|b")) {
+		t.Errorf("the continuous exchange has %v", got)
+	}
+}
+
+func TestFlightProducersOfSeveralWritersShareAStoredExchange(t *testing.T) {
+	t.Parallel()
+	sh := clientShell(t)
+	sh.passes("files_producers.py", sh.serveData().Flight)
 }

@@ -58,6 +58,9 @@ func NewShuffle(w wiring.Sink, route Route, opts ...Option) (_ *Shuffle, err err
 	if w.Committer != nil {
 		s.committer = w.Committer()
 	}
+	if o.Begun != nil {
+		*o.Begun = w.Begun()
+	}
 
 	// A full sink wakes once it is down to half. Round-robin goes on while some readers are
 	// stalled, so there it wakes above what those may hold.

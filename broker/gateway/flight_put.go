@@ -145,7 +145,7 @@ func (p *put) feed() error {
 		case metadata != positionWord:
 			continue
 		}
-		answers(confirmation{Stored: true, Rows: committed, Position: &position}.encode())
+		answers(confirmation{Stored: true, Rows: committed, Position: &position, Notices: p.Notices}.encode())
 	}
 }
 

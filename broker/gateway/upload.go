@@ -61,7 +61,7 @@ func (g *gateway) serveUpload(ctx context.Context, u *upload, schema *arrow.Sche
 
 // send goes on past an error that is harmless, so that the client can finish as usual.
 func (u *upload) send(ctx context.Context, rec arrow.Record) error {
-	if err := sending.Send(ctx, u.ex, u.sink, rec); !u.Harmless(err) {
+	if err := u.Send(ctx, u.ex, u.sink, rec); !u.Harmless(err) {
 		return err
 	}
 	return nil
@@ -80,7 +80,7 @@ func (u *upload) confirmation(counted bool) confirmation {
 	if !counted {
 		return confirmation{}
 	}
-	return confirmation{Stored: !u.Live, Rows: sending.Rows(u.ex.Route, u.sink)}
+	return confirmation{Stored: !u.Live, Rows: sending.Rows(u.ex.Route, u.sink), Notices: u.Notices}
 }
 
 func (c confirmation) encode() []byte {

@@ -32,9 +32,9 @@ func sendCommand(streams Streams) *cobra.Command {
 	s := &send{Streams: streams}
 	cmd := &cobra.Command{
 		Use:   "send NAME [FILE...]",
-		Short: "Produce the rows of CSV, Parquet or Arrow files into an exchange",
-		Long: `Produce the rows of CSV, Parquet or Arrow files, or of standard input, as one
-producer of an exchange.
+		Short: "Produce the rows of CSV, JSON Lines, Parquet or Arrow files into an exchange",
+		Long: `Produce the rows of CSV, JSON Lines, Parquet or Arrow files, of folders of them, or of
+standard input, as one producer of an exchange.
 
 The exchange is stored, and readers see the rows once this command has succeeded.
 If it fails or is killed, run it again. With --live nothing is stored: rows go
@@ -98,6 +98,7 @@ func (s *send) run(ctx context.Context, args []string) (err error) {
 		return err
 	}
 	s.notices(table.Notices())
+	s.notices(s.producer.Notices)
 	s.noteSkew(ex.Route, sink)
 	return s.report(ex, sink, ended == nil, time.Since(start))
 }
@@ -114,7 +115,8 @@ func (s *send) openSink(ctx context.Context, node *broker.Node, name string, sch
 	if err != nil {
 		return ex, nil, err
 	}
-	defer s.sayIfSlow(theStore)() // --force deletes first
+	defer s.sayIfSlow(theStore)()
+	s.producer.Fill = s.input.options.UnionByName
 	sink, err := s.producer.Open(ctx, node, ex, schema)
 	return ex, sink, err
 }
@@ -129,7 +131,7 @@ func (s *send) produce(ctx context.Context, ex broker.Exchange, sink *sinks.Shuf
 		return s.feedFiles(ctx, ex, sink, table)
 	}
 	for _, in := range table.Inputs {
-		if err := sendFile(ctx, ex, sink, in); err != nil {
+		if err := sendFile(ctx, ex, sink, in, s.producer.Send); err != nil {
 			sink.Abort(err) // no effect if the sink ended first, and so stopped the reading
 			return sink.Err()
 		}
@@ -137,9 +139,11 @@ func (s *send) produce(ctx context.Context, ex broker.Exchange, sink *sinks.Shuf
 	return sink.Finish(ctx)
 }
 
-func sendFile(ctx context.Context, ex broker.Exchange, sink *sinks.Shuffle, in *files.Input) error {
+type sendFunc func(context.Context, broker.Exchange, sinks.Sink, arrow.Record) error
+
+func sendFile(ctx context.Context, ex broker.Exchange, sink *sinks.Shuffle, in *files.Input, send sendFunc) error {
 	earlier := sending.Rows(ex.Route, sink)
-	err := in.Each(func(rec arrow.Record) error { return sending.Send(ctx, ex, sink, rec) })
+	err := in.Each(func(rec arrow.Record) error { return send(ctx, ex, sink, rec) })
 	switch {
 	case !errors.Is(err, weir.ErrUnsorted) || sink.Err() != nil:
 		return err

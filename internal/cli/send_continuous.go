@@ -13,7 +13,6 @@ import (
 
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/files"
-	"github.com/weir/weir/internal/transfer/sending"
 	"github.com/weir/weir/sinks"
 )
 
@@ -100,7 +99,7 @@ func (s *send) feedFiles(ctx context.Context, ex broker.Exchange, sink *sinks.Sh
 	// Rows that have been read from a pipe cannot be read again, so an interrupt leaves time to commit them.
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
-	feeder := sending.NewFeeder(ex, sink, s.feed.every)
+	feeder := s.producer.NewFeeder(ex, sink, s.feed.every)
 	for _, in := range table.Inputs {
 		err := in.Each(func(rec arrow.Record) error {
 			n, first := rec.NumRows(), max(0, skip-at.Rows)

@@ -149,7 +149,7 @@ func (s *shuffle) exchange(ctx context.Context, cancel context.CancelCauseFunc, 
 				return err
 			}
 			for _, in := range inputs {
-				if err := sendFile(ctx, ex, producers[i], in); err != nil {
+				if err := sendFile(ctx, ex, producers[i], in, sending.Send); err != nil {
 					return err
 				}
 			}

@@ -35,6 +35,8 @@ type Sink struct {
 	Connect func(id weir.ChannelID) (end channel.Writer, kind string)
 	// Committer is set in a continuous exchange. It may be called once the channels are connected.
 	Committer func() channel.Committer
+	// Begun is set in any stored exchange, and may be called then too. Its channel is closed once the store has accepted the run.
+	Begun func() <-chan struct{}
 
 	Account       *budget.Account
 	Allocator     memory.Allocator // may be nil
@@ -51,6 +53,12 @@ type SinkOptions struct {
 	Attributes map[string]string
 	HeavyKeys  bool
 	Prerouted  bool
+	Begun      *<-chan struct{}
+}
+
+// TellBegun is a sinks.Option for a stored exchange. It sets *begun to the channel of [Sink.Begun].
+func TellBegun(begun *<-chan struct{}) func(*SinkOptions) {
+	return func(o *SinkOptions) { o.Begun = begun }
 }
 
 // Prerouted is a sinks.Option for copying a stored exchange, whose rows have their

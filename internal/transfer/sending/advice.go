@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/columnar/unify"
 	"github.com/weir/weir/internal/support/english"
 )
 
@@ -36,6 +37,8 @@ func (p *Producer) Explain(ctx context.Context, node *broker.Node, name string, 
 		return fmt.Errorf("%w; %s", err, p.Spell("producers that run side by side each need their own --producer"))
 	case errors.Is(err, weir.ErrSuperseded):
 		advice = "pass --if-absent to accept that"
+	case errors.Is(err, unify.ErrMissing) && !p.ViaGateway:
+		advice = "pass --union-by-name to fill it with nulls"
 	case errors.Is(err, weir.ErrSchema) && p.ViaGateway:
 		advice = "cast the rows to the stored schema, as table.cast(client.get_schema(descriptor).schema) does in pyarrow"
 	case errors.Is(err, weir.ErrSchema):
@@ -48,6 +51,9 @@ func (p *Producer) Explain(ctx context.Context, node *broker.Node, name string, 
 	// Replacing the exchange is offered only together with its price.
 	if info, unknown := node.Lookup(ctx, name); unknown == nil {
 		advice += ", or pass --force to replace the exchange, " + priceOf(info)
+	}
+	if p.Continuous && p.caster != nil { // a value may be refused after many commits
+		return fmt.Errorf("%w; %s", err, p.Spell(advice))
 	}
 	return fmt.Errorf("nothing was stored: %w; %s", err, p.Spell(advice))
 }

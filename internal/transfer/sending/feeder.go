@@ -14,9 +14,10 @@ import (
 // A Feeder sends batches into a continuous exchange, and commits them at an interval, also while
 // its caller waits for more.
 type Feeder struct {
-	ex    broker.Exchange
-	sink  *sinks.Shuffle
-	every time.Duration
+	producer *Producer
+	ex       broker.Exchange
+	sink     *sinks.Shuffle
+	every    time.Duration
 
 	mu sync.Mutex
 	// position is that of the last batch. timer runs while that is not committed.
@@ -24,14 +25,20 @@ type Feeder struct {
 	timer    *time.Timer
 }
 
-// NewFeeder takes over the sending on a sink. Any failure aborts that.
-func NewFeeder(ex broker.Exchange, sink *sinks.Shuffle, every time.Duration) *Feeder {
-	return &Feeder{ex: ex, sink: sink, every: every}
+// NewFeeder takes over the sending on the sink that Open has returned. Any failure aborts that,
+// except rows that cannot be cast: those before them may still be committed.
+func (p *Producer) NewFeeder(ex broker.Exchange, sink *sinks.Shuffle, every time.Duration) *Feeder {
+	return &Feeder{producer: p, ex: ex, sink: sink, every: every}
 }
 
 // Send sends a batch, which brings the producer to a position. A commit has all of it or none.
 // ctx also bounds the commit that follows.
 func (f *Feeder) Send(ctx context.Context, rec arrow.Record, position string) error {
+	rec, err := f.producer.cast(f.ex, rec)
+	if err != nil {
+		return err
+	}
+	defer rec.Release()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err := Send(ctx, f.ex, f.sink, rec); err != nil {

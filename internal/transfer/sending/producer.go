@@ -1,7 +1,6 @@
 package sending
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -9,10 +8,9 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/spf13/pflag"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/columnar/unify"
 	"github.com/weir/weir/internal/transfer/live"
-	"github.com/weir/weir/sinks"
 )
 
 // Producer is the options of one producer of a named exchange.
@@ -22,11 +20,16 @@ type Producer struct {
 	Live, Continuous bool
 	// ViaGateway says that the options come from a client, which writes them without dashes.
 	ViaGateway bool
+	// Fill gives nulls to the stored columns that the producer lacks.
+	Fill bool
+	// Notices says what Open has found that a user should know.
+	Notices []string
 
 	retention       retention
 	ttl             time.Duration
 	replicas        int
 	force, ifAbsent bool
+	caster          *unify.Caster // nil if the rows have the stored schema
 }
 
 // Register adds the flags.
@@ -92,17 +95,4 @@ func (p *Producer) NodeName(exchange string) string {
 		return live.ProducerNode(exchange, p.Index)
 	}
 	return ""
-}
-
-// Open begins a run of the producer, with what Exchange has returned.
-func (p *Producer) Open(ctx context.Context, node *broker.Node, ex broker.Exchange, schema *arrow.Schema) (*sinks.Shuffle, error) {
-	if p.Live {
-		return live.Sink(node, ex, p.Index, p.Schema(schema))
-	}
-	if p.force {
-		if err := node.Delete(ctx, ex.Name()); err != nil && !errors.Is(err, weir.ErrNotFound) {
-			return nil, err
-		}
-	}
-	return node.Sink(ex, p.Index, p.Schema(schema))
 }
