@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"strconv"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -155,4 +156,45 @@ func ExampleNode_Lookup() {
 		fmt.Println(info.Rows, block.Column(1))
 	}
 	// Output: [2 2] ["chiller" "chiller"]
+}
+
+// A producer of a continuous exchange goes on from its last commit, and a reader from its last cursor.
+func ExampleExchange_continuous() {
+	ctx := context.Background()
+	server, err := embedded.Start(ctx, embedded.Config{})
+	check(err)
+	defer func() { check(server.Close()) }()
+	node, err := broker.Open(ctx, broker.Config{URL: server.URL(), Drivers: server.Drivers()})
+	check(err)
+	defer func() { check(node.Close()) }()
+	block := readings("boiler", "chiller")
+	defer block.Release()
+
+	for range 2 { // each round stands for a start of both programs
+		feed := broker.Exchange{
+			ID: "feed", Continuous: true, RetainFor: time.Hour,
+			Producers: make([]string, 1), Consumers: make([]string, 1),
+		}
+		sink, err := node.Sink(feed, 0, block.Schema())
+		check(err)
+		position, err := sink.Position(ctx) // "" the first time
+		check(err)
+		offset, _ := strconv.Atoi(position)
+		check(sink.Send(ctx, block)) // the input from that offset on
+		check(sink.Commit(ctx, strconv.Itoa(offset+block.Len())))
+		check(sink.Finish(ctx))
+
+		cursor, err := node.LoadCursor(ctx, "feed", "printer", 0) // in any process
+		check(err)
+		source, err := node.Source(feed, 0, broker.From(cursor)) // add broker.Follow() to wait for more
+		check(err)
+		for block, err := range source.All(ctx) {
+			check(err)
+			fmt.Println(offset, block.Column(1))
+			check(node.SaveCursor(ctx, "feed", "printer", source.Cursor()))
+		}
+	}
+	// Output:
+	// 0 ["boiler" "chiller"]
+	// 2 ["boiler" "chiller"]
 }

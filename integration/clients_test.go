@@ -49,6 +49,18 @@ func TestTheSnippetsInTheDocsReadTheSameWeather(t *testing.T) {
 	}
 }
 
+func TestTheSnippetsForFeedsAndLiveExchangesRun(t *testing.T) {
+	t.Parallel()
+	sh, weather := clientShell(t), testkit.SharedFiles(t, "timeseries/nycflights13_weather.csv")[0]
+	code := snippets(sh.serveData())
+	testkit.Check(t, os.Symlink(weather, sh.path("weather.csv")))
+	feed, named, export := code["Feeding a continuous exchange"], code["A named reader"], code["Cursors over HTTP"]
+	cmd := sh.script("snippet.py") // which checks the table that the last one leaves
+	cmd.Stdin = strings.NewReader(feed + feed + code["Reading on from a cursor"] + "assert rows == 26115\n" + named + "print('again')\n" + named + code["Live exchanges"])
+	sh.spawn(cmd).exits(0, "again\n26115\n")
+	sh.spawn(sh.other("sh", "-ec", code["send"]+"\n"+code["Other formats, and listing"]+export+"wc -l <new.csv\n"+export+"wc -l <new.csv")).exits(0, `"stored":true`, "26116\n1\n")
+}
+
 func TestFlightCallsFromPyarrow(t *testing.T) {
 	t.Parallel()
 	sh := clientShell(t)

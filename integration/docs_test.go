@@ -17,7 +17,7 @@ func page(path ...string) string {
 func TestTheGoInTheDocsIsFromExamplesThatRun(t *testing.T) {
 	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 	examples := squeeze(page(testkit.Root(), "broker", "example_test.go") + page(testkit.Root(), "arrowblock", "arrow18", "example_test.go"))
-	for name, blocks := range map[string]int{"README.md": 2, "docs/stored.md": 1, "docs/arrow18.md": 1} {
+	for name, blocks := range map[string]int{"README.md": 2, "docs/stored.md": 1, "docs/continuous.md": 1, "docs/arrow18.md": 1} {
 		for _, code := range regexp.MustCompile("(?s)```go(.*?)```").FindAllStringSubmatch(page(testkit.Root(), name), -1)[:blocks] {
 			for part := range strings.SplitSeq(code[1], "// ...") {
 				if !strings.Contains(examples, squeeze(part)) {

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\rchannel.proto\x12\x0fweir.channel.v1\"\xcf\x01\n\x07\x46\x61ilure\x12\x0f\n\x07message\x18\x01 \x01(\t\x12,\n\x05kinds\x18\x02 \x03(\x0e\x32\x1d.weir.channel.v1.Failure.Kind\"\x84\x01\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x12\n\x0eKIND_PERMANENT\x10\x01\x12\x13\n\x0fKIND_NAME_TAKEN\x10\x02\x12\x12\n\x0eKIND_NOT_FOUND\x10\x03\x12\x13\n\x0fKIND_STORE_FULL\x10\x04\x12\x14\n\x10KIND_UNSUPPORTED\x10\x05\"\x07\n\x05\x45mpty\"3\n\x06Result\x12)\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x18.weir.channel.v1.Failure\"\x1c\n\x0b\x44\x65scription\x12\r\n\x05store\x18\x01 \x01(\x08\";\n\x07Options\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\x15\n\rmax_age_nanos\x18\x03 \x01(\x03\"U\n\x06Opened\x12)\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x18.weir.channel.v1.Failure\x12\x11\n\tmax_frame\x18\x02 \x01(\x03\x12\r\n\x05\x63\x65lls\x18\x03 \x01(\x08\"9\n\x08Outgoing\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontrol\x18\x02 \x01(\x08\x12\x0e\n\x06\x66rames\x18\x03 \x03(\x0c\"\x18\n\x05Inbox\x12\x0f\n\x07\x63ontrol\x18\x01 \x01(\x08\"E\n\x08Incoming\x12)\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x18.weir.channel.v1.Failure\x12\x0e\n\x06\x66rames\x18\x02 \x03(\x0c\"Y\n\x06Volume\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\ngeneration\x18\x02 \x01(\t\x12\r\n\x05label\x18\x03 \x01(\t\x12\x10\n\x08replicas\x18\x04 \x01(\x03\x12\x0c\n\x04size\x18\x05 \x01(\x03\"[\n\x05\x46ound\x12)\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x18.weir.channel.v1.Failure\x12\'\n\x06volume\x18\x02 \x01(\x0b\x32\x17.weir.channel.v1.Volume\"^\n\x07Volumes\x12)\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x18.weir.channel.v1.Failure\x12(\n\x07volumes\x18\x02 \x03(\x0b\x32\x17.weir.channel.v1.Volume\"C\n\x08\x41\x64\x64ition\x12\'\n\x06volume\x18\x01 \x01(\x0b\x32\x17.weir.channel.v1.Volume\x12\x0e\n\x06\x66rames\x18\x02 \x03(\x0c\"_\n\x05Range\x12\'\n\x06volume\x18\x01 \x01(\x0b\x32\x17.weir.channel.v1.Volume\x12\x0b\n\x03log\x18\x02 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x03 \x01(\x0c\x12\x11\n\tmax_bytes\x18\x04 \x01(\x03\"(\n\x05\x45ntry\x12\r\n\x05\x66rame\x18\x01 \x01(\x0c\x12\x10\n\x08position\x18\x02 \x01(\x0c\"]\n\x07\x45ntries\x12)\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x18.weir.channel.v1.Failure\x12\'\n\x07\x65ntries\x18\x02 \x03(\x0b\x32\x16.weir.channel.v1.Entry\"A\n\x06Prefix\x12\'\n\x06volume\x18\x01 \x01(\x0b\x32\x17.weir.channel.v1.Volume\x12\x0e\n\x06prefix\x18\x02 \x01(\t\"M\n\x06Record\x12\'\n\x06volume\x18\x01 \x01(\x0b\x32\x17.weir.channel.v1.Volume\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\r\n\x05value\x18\x03 \x01(\x0c\"A\n\x05Value\x12)\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x18.weir.channel.v1.Failure\x12\r\n\x05value\x18\x02 \x01(\x0c\"3\n\x04\x43\x65ll\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c\x12\x0f\n\x07version\x18\x03 \x01(\x0c\"f\n\x06\x43hange\x12\'\n\x06volume\x18\x01 \x01(\x0b\x32\x17.weir.channel.v1.Volume\x12#\n\x04\x63\x65ll\x18\x02 \x01(\x0b\x32\x15.weir.channel.v1.Cell\x12\x0e\n\x06\x66rames\x18\x03 \x03(\x0c\"Y\n\x07\x43urrent\x12)\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x18.weir.channel.v1.Failure\x12#\n\x04\x63\x65ll\x18\x02 \x01(\x0b\x32\x15.weir.channel.v1.Cell\"B\n\x07KeyList\x12)\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x18.weir.channel.v1.Failure\x12\x0c\n\x04keys\x18\x02 \x03(\t2\xff\x01\n\x06Plugin\x12@\n\x08\x44\x65scribe\x12\x16.weir.channel.v1.Empty\x1a\x1c.weir.channel.v1.Description\x12\x39\n\x04Open\x12\x18.weir.channel.v1.Options\x1a\x17.weir.channel.v1.Opened\x12>\n\tOpenStore\x12\x18.weir.channel.v1.Options\x1a\x17.weir.channel.v1.Opened\x12\x38\n\x05\x43lose\x12\x16.weir.channel.v1.Empty\x1a\x17.weir.channel.v1.Result2\x8b\x01\n\tTransport\x12>\n\x04Send\x12\x19.weir.channel.v1.Outgoing\x1a\x17.weir.channel.v1.Result(\x01\x30\x01\x12>\n\x07Receive\x12\x16.weir.channel.v1.Inbox\x1a\x19.weir.channel.v1.Incoming0\x01\x32\xd1\x04\n\x05Store\x12\x39\n\x06\x43reate\x12\x17.weir.channel.v1.Volume\x1a\x16.weir.channel.v1.Found\x12\x37\n\x04\x46ind\x12\x17.weir.channel.v1.Volume\x1a\x16.weir.channel.v1.Found\x12\x38\n\x04List\x12\x16.weir.channel.v1.Empty\x1a\x18.weir.channel.v1.Volumes\x12:\n\x06\x44\x65lete\x12\x17.weir.channel.v1.Volume\x1a\x17.weir.channel.v1.Result\x12:\n\x06Shrink\x12\x17.weir.channel.v1.Volume\x1a\x17.weir.channel.v1.Result\x12<\n\x06\x41ppend\x12\x19.weir.channel.v1.Addition\x1a\x17.weir.channel.v1.Result\x12\x38\n\x04Read\x12\x16.weir.channel.v1.Range\x1a\x18.weir.channel.v1.Entries\x12\x38\n\x04\x44rop\x12\x17.weir.channel.v1.Prefix\x1a\x17.weir.channel.v1.Result\x12\x38\n\x05\x43laim\x12\x17.weir.channel.v1.Record\x1a\x16.weir.channel.v1.Value\x12\x36\n\x03Get\x12\x17.weir.channel.v1.Record\x1a\x16.weir.channel.v1.Value2\xf6\x01\n\x05\x43\x65lls\x12\x39\n\x04Swap\x12\x17.weir.channel.v1.Change\x1a\x18.weir.channel.v1.Current\x12\x39\n\x04Load\x12\x17.weir.channel.v1.Change\x1a\x18.weir.channel.v1.Current\x12\x39\n\x04Keys\x12\x17.weir.channel.v1.Prefix\x1a\x18.weir.channel.v1.KeyList\x12<\n\x05Watch\x12\x17.weir.channel.v1.Prefix\x1a\x18.weir.channel.v1.Current0\x01\x42=Z;github.com/weir/weir/plugins/rpc/internal/channelv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\rchannel.proto\x12\x0fweir.channel.v1\"\xcf\x01\n\x07\x46\x61ilure\x12\x0f\n\x07message\x18\x01 \x01(\t\x12,\n\x05kinds\x18\x02 \x03(\x0e\x32\x1d.weir.channel.v1.Failure.Kind\"\x84\x01\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x12\n\x0eKIND_PERMANENT\x10\x01\x12\x13\n\x0fKIND_NAME_TAKEN\x10\x02\x12\x12\n\x0eKIND_NOT_FOUND\x10\x03\x12\x13\n\x0fKIND_STORE_FULL\x10\x04\x12\x14\n\x10KIND_UNSUPPORTED\x10\x05\"\x07\n\x05\x45mpty\"3\n\x06Result\x12)\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x18.weir.channel.v1.Failure\"\x1c\n\x0b\x44\x65scription\x12\r\n\x05store\x18\x01 \x01(\x08\";\n\x07Options\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0c\n\x04node\x18\x02 \x01(\t\x12\x15\n\rmax_age_nanos\x18\x03 \x01(\x03\"F\n\x06Opened\x12)\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x18.weir.channel.v1.Failure\x12\x11\n\tmax_frame\x18\x02 \x01(\x03\"9\n\x08Outgoing\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontrol\x18\x02 \x01(\x08\x12\x0e\n\x06\x66rames\x18\x03 \x03(\x0c\"\x18\n\x05Inbox\x12\x0f\n\x07\x63ontrol\x18\x01 \x01(\x08\"E\n\x08Incoming\x12)\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x18.weir.channel.v1.Failure\x12\x0e\n\x06\x66rames\x18\x02 \x03(\x0c\"Y\n\x06Volume\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\ngeneration\x18\x02 \x01(\t\x12\r\n\x05label\x18\x03 \x01(\t\x12\x10\n\x08replicas\x18\x04 \x01(\x03\x12\x0c\n\x04size\x18\x05 \x01(\x03\"[\n\x05\x46ound\x12)\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x18.weir.channel.v1.Failure\x12\'\n\x06volume\x18\x02 \x01(\x0b\x32\x17.weir.channel.v1.Volume\"^\n\x07Volumes\x12)\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x18.weir.channel.v1.Failure\x12(\n\x07volumes\x18\x02 \x03(\x0b\x32\x17.weir.channel.v1.Volume\"C\n\x08\x41\x64\x64ition\x12\'\n\x06volume\x18\x01 \x01(\x0b\x32\x17.weir.channel.v1.Volume\x12\x0e\n\x06\x66rames\x18\x02 \x03(\x0c\"_\n\x05Range\x12\'\n\x06volume\x18\x01 \x01(\x0b\x32\x17.weir.channel.v1.Volume\x12\x0b\n\x03log\x18\x02 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x03 \x01(\x0c\x12\x11\n\tmax_bytes\x18\x04 \x01(\x03\"(\n\x05\x45ntry\x12\r\n\x05\x66rame\x18\x01 \x01(\x0c\x12\x10\n\x08position\x18\x02 \x01(\x0c\"]\n\x07\x45ntries\x12)\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x18.weir.channel.v1.Failure\x12\'\n\x07\x65ntries\x18\x02 \x03(\x0b\x32\x16.weir.channel.v1.Entry\"A\n\x06Prefix\x12\'\n\x06volume\x18\x01 \x01(\x0b\x32\x17.weir.channel.v1.Volume\x12\x0e\n\x06prefix\x18\x02 \x01(\t\"M\n\x06Record\x12\'\n\x06volume\x18\x01 \x01(\x0b\x32\x17.weir.channel.v1.Volume\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\r\n\x05value\x18\x03 \x01(\x0c\"A\n\x05Value\x12)\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x18.weir.channel.v1.Failure\x12\r\n\x05value\x18\x02 \x01(\x0c\x32\xff\x01\n\x06Plugin\x12@\n\x08\x44\x65scribe\x12\x16.weir.channel.v1.Empty\x1a\x1c.weir.channel.v1.Description\x12\x39\n\x04Open\x12\x18.weir.channel.v1.Options\x1a\x17.weir.channel.v1.Opened\x12>\n\tOpenStore\x12\x18.weir.channel.v1.Options\x1a\x17.weir.channel.v1.Opened\x12\x38\n\x05\x43lose\x12\x16.weir.channel.v1.Empty\x1a\x17.weir.channel.v1.Result2\x8b\x01\n\tTransport\x12>\n\x04Send\x12\x19.weir.channel.v1.Outgoing\x1a\x17.weir.channel.v1.Result(\x01\x30\x01\x12>\n\x07Receive\x12\x16.weir.channel.v1.Inbox\x1a\x19.weir.channel.v1.Incoming0\x01\x32\xd1\x04\n\x05Store\x12\x39\n\x06\x43reate\x12\x17.weir.channel.v1.Volume\x1a\x16.weir.channel.v1.Found\x12\x37\n\x04\x46ind\x12\x17.weir.channel.v1.Volume\x1a\x16.weir.channel.v1.Found\x12\x38\n\x04List\x12\x16.weir.channel.v1.Empty\x1a\x18.weir.channel.v1.Volumes\x12:\n\x06\x44\x65lete\x12\x17.weir.channel.v1.Volume\x1a\x17.weir.channel.v1.Result\x12:\n\x06Shrink\x12\x17.weir.channel.v1.Volume\x1a\x17.weir.channel.v1.Result\x12<\n\x06\x41ppend\x12\x19.weir.channel.v1.Addition\x1a\x17.weir.channel.v1.Result\x12\x38\n\x04Read\x12\x16.weir.channel.v1.Range\x1a\x18.weir.channel.v1.Entries\x12\x38\n\x04\x44rop\x12\x17.weir.channel.v1.Prefix\x1a\x17.weir.channel.v1.Result\x12\x38\n\x05\x43laim\x12\x17.weir.channel.v1.Record\x1a\x16.weir.channel.v1.Value\x12\x36\n\x03Get\x12\x17.weir.channel.v1.Record\x1a\x16.weir.channel.v1.ValueB=Z;github.com/weir/weir/plugins/rpc/internal/channelv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -45,47 +45,37 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_OPTIONS']._serialized_start=336
   _globals['_OPTIONS']._serialized_end=395
   _globals['_OPENED']._serialized_start=397
-  _globals['_OPENED']._serialized_end=482
-  _globals['_OUTGOING']._serialized_start=484
-  _globals['_OUTGOING']._serialized_end=541
-  _globals['_INBOX']._serialized_start=543
-  _globals['_INBOX']._serialized_end=567
-  _globals['_INCOMING']._serialized_start=569
-  _globals['_INCOMING']._serialized_end=638
-  _globals['_VOLUME']._serialized_start=640
-  _globals['_VOLUME']._serialized_end=729
-  _globals['_FOUND']._serialized_start=731
-  _globals['_FOUND']._serialized_end=822
-  _globals['_VOLUMES']._serialized_start=824
-  _globals['_VOLUMES']._serialized_end=918
-  _globals['_ADDITION']._serialized_start=920
-  _globals['_ADDITION']._serialized_end=987
-  _globals['_RANGE']._serialized_start=989
-  _globals['_RANGE']._serialized_end=1084
-  _globals['_ENTRY']._serialized_start=1086
-  _globals['_ENTRY']._serialized_end=1126
-  _globals['_ENTRIES']._serialized_start=1128
-  _globals['_ENTRIES']._serialized_end=1221
-  _globals['_PREFIX']._serialized_start=1223
-  _globals['_PREFIX']._serialized_end=1288
-  _globals['_RECORD']._serialized_start=1290
-  _globals['_RECORD']._serialized_end=1367
-  _globals['_VALUE']._serialized_start=1369
-  _globals['_VALUE']._serialized_end=1434
-  _globals['_CELL']._serialized_start=1436
-  _globals['_CELL']._serialized_end=1487
-  _globals['_CHANGE']._serialized_start=1489
-  _globals['_CHANGE']._serialized_end=1591
-  _globals['_CURRENT']._serialized_start=1593
-  _globals['_CURRENT']._serialized_end=1682
-  _globals['_KEYLIST']._serialized_start=1684
-  _globals['_KEYLIST']._serialized_end=1750
-  _globals['_PLUGIN']._serialized_start=1753
-  _globals['_PLUGIN']._serialized_end=2008
-  _globals['_TRANSPORT']._serialized_start=2011
-  _globals['_TRANSPORT']._serialized_end=2150
-  _globals['_STORE']._serialized_start=2153
-  _globals['_STORE']._serialized_end=2746
-  _globals['_CELLS']._serialized_start=2749
-  _globals['_CELLS']._serialized_end=2995
+  _globals['_OPENED']._serialized_end=467
+  _globals['_OUTGOING']._serialized_start=469
+  _globals['_OUTGOING']._serialized_end=526
+  _globals['_INBOX']._serialized_start=528
+  _globals['_INBOX']._serialized_end=552
+  _globals['_INCOMING']._serialized_start=554
+  _globals['_INCOMING']._serialized_end=623
+  _globals['_VOLUME']._serialized_start=625
+  _globals['_VOLUME']._serialized_end=714
+  _globals['_FOUND']._serialized_start=716
+  _globals['_FOUND']._serialized_end=807
+  _globals['_VOLUMES']._serialized_start=809
+  _globals['_VOLUMES']._serialized_end=903
+  _globals['_ADDITION']._serialized_start=905
+  _globals['_ADDITION']._serialized_end=972
+  _globals['_RANGE']._serialized_start=974
+  _globals['_RANGE']._serialized_end=1069
+  _globals['_ENTRY']._serialized_start=1071
+  _globals['_ENTRY']._serialized_end=1111
+  _globals['_ENTRIES']._serialized_start=1113
+  _globals['_ENTRIES']._serialized_end=1206
+  _globals['_PREFIX']._serialized_start=1208
+  _globals['_PREFIX']._serialized_end=1273
+  _globals['_RECORD']._serialized_start=1275
+  _globals['_RECORD']._serialized_end=1352
+  _globals['_VALUE']._serialized_start=1354
+  _globals['_VALUE']._serialized_end=1419
+  _globals['_PLUGIN']._serialized_start=1422
+  _globals['_PLUGIN']._serialized_end=1677
+  _globals['_TRANSPORT']._serialized_start=1680
+  _globals['_TRANSPORT']._serialized_end=1819
+  _globals['_STORE']._serialized_start=1822
+  _globals['_STORE']._serialized_end=2415
 # @@protoc_insertion_point(module_scope)

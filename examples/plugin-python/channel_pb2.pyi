@@ -56,14 +56,12 @@ class Options(_message.Message):
     def __init__(self, url: _Optional[str] = ..., node: _Optional[str] = ..., max_age_nanos: _Optional[int] = ...) -> None: ...
 
 class Opened(_message.Message):
-    __slots__ = ("failure", "max_frame", "cells")
+    __slots__ = ("failure", "max_frame")
     FAILURE_FIELD_NUMBER: _ClassVar[int]
     MAX_FRAME_FIELD_NUMBER: _ClassVar[int]
-    CELLS_FIELD_NUMBER: _ClassVar[int]
     failure: Failure
     max_frame: int
-    cells: bool
-    def __init__(self, failure: _Optional[_Union[Failure, _Mapping]] = ..., max_frame: _Optional[int] = ..., cells: _Optional[bool] = ...) -> None: ...
+    def __init__(self, failure: _Optional[_Union[Failure, _Mapping]] = ..., max_frame: _Optional[int] = ...) -> None: ...
 
 class Outgoing(_message.Message):
     __slots__ = ("node", "control", "frames")
@@ -180,39 +178,3 @@ class Value(_message.Message):
     failure: Failure
     value: bytes
     def __init__(self, failure: _Optional[_Union[Failure, _Mapping]] = ..., value: _Optional[bytes] = ...) -> None: ...
-
-class Cell(_message.Message):
-    __slots__ = ("key", "value", "version")
-    KEY_FIELD_NUMBER: _ClassVar[int]
-    VALUE_FIELD_NUMBER: _ClassVar[int]
-    VERSION_FIELD_NUMBER: _ClassVar[int]
-    key: str
-    value: bytes
-    version: bytes
-    def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ..., version: _Optional[bytes] = ...) -> None: ...
-
-class Change(_message.Message):
-    __slots__ = ("volume", "cell", "frames")
-    VOLUME_FIELD_NUMBER: _ClassVar[int]
-    CELL_FIELD_NUMBER: _ClassVar[int]
-    FRAMES_FIELD_NUMBER: _ClassVar[int]
-    volume: Volume
-    cell: Cell
-    frames: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, volume: _Optional[_Union[Volume, _Mapping]] = ..., cell: _Optional[_Union[Cell, _Mapping]] = ..., frames: _Optional[_Iterable[bytes]] = ...) -> None: ...
-
-class Current(_message.Message):
-    __slots__ = ("failure", "cell")
-    FAILURE_FIELD_NUMBER: _ClassVar[int]
-    CELL_FIELD_NUMBER: _ClassVar[int]
-    failure: Failure
-    cell: Cell
-    def __init__(self, failure: _Optional[_Union[Failure, _Mapping]] = ..., cell: _Optional[_Union[Cell, _Mapping]] = ...) -> None: ...
-
-class KeyList(_message.Message):
-    __slots__ = ("failure", "keys")
-    FAILURE_FIELD_NUMBER: _ClassVar[int]
-    KEYS_FIELD_NUMBER: _ClassVar[int]
-    failure: Failure
-    keys: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, failure: _Optional[_Union[Failure, _Mapping]] = ..., keys: _Optional[_Iterable[str]] = ...) -> None: ...

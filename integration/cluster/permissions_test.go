@@ -19,7 +19,7 @@ import (
 )
 
 // documentedPermissions returns the block of docs/operations.md that defines LIVE,
-// STORED and READER.
+// STORED, READER and FOLLOWER.
 func documentedPermissions(t *testing.T) string {
 	t.Helper()
 	page := testkit.Must(os.ReadFile(filepath.Join(testkit.Root(), "docs", "operations.md")))
@@ -28,6 +28,19 @@ func documentedPermissions(t *testing.T) string {
 		t.Fatal("the page has no permissions")
 	}
 	return string(found[1])
+}
+
+// documentedUsers returns a configuration with a user for each of those, and one who may do anything.
+func documentedUsers(t *testing.T) string {
+	t.Helper()
+	return documentedPermissions(t) + `
+		authorization { timeout: 60, users: [
+			{user: live, password: sesame, permissions: $LIVE}
+			{user: stored, password: sesame, permissions: $STORED}
+			{user: reader, password: sesame, permissions: $READER}
+			{user: follower, password: sesame, permissions: $FOLLOWER}
+			{user: admin, password: sesame}
+		]}`
 }
 
 // loopBack sends rows from a node to itself, through NATS, and checks them. There are
@@ -73,12 +86,7 @@ func as(user, url string) string { return strings.Replace(url, "//", "//"+user+"
 
 func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, documentedPermissions(t)+`
-		authorization { timeout: 60, users: [
-			{user: live, password: sesame, permissions: $LIVE}
-			{user: stored, password: sesame, permissions: $STORED}
-			{user: reader, password: sesame, permissions: $READER}
-		]}`)
+	c := startCluster(t, documentedUsers(t))
 	urls := func(user string) func(int) string { return func(first int) string { return as(user, c.url(first)) } }
 
 	live := newJob(t, "live", false, urls("live")).start()

@@ -43,6 +43,8 @@ var Cases = []Case{
 	{"merge-keys", "16 inputs sorted by a text and an integer, beside container/heap and Arrow builders", 2, false, mergingByKeys},
 	{"first-row", "a channel's whole life with one small block, beside a JetStream consumer for each", 2.5, false, firstRow("nats")},
 	{"stored", "writing and then reading 128 KiB blocks, beside a bare JetStream file stream", 0.8, false, stored},
+	{"continuous", "the same into a continuous exchange with a commit at least each second, beside a plain stored one", 0.9, false, continuous},
+	{"commit-delay", "from a commit to its follower, beside a bare JetStream publish to its consumer", 0.2, false, commitDelay},
 
 	{"strings", "string keys and nullable columns, by hash to 16 partitions over TCP", 0, true, alone(job{Shape: shape{Rows: 4096, Columns: 4, Strings: true}, Producers: 1, Partitions: 16})},
 	{"wide", "1,000 columns over TCP", 0, true, alone(job{Shape: shape{Rows: 128, Columns: 1000}, Producers: 1, Partitions: 1})},

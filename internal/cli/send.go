@@ -25,6 +25,7 @@ type send struct {
 	input    inputFlags
 	producer sending.Producer
 	feed     feedFlags
+	stream   streamFlags
 	json     bool
 }
 
@@ -45,7 +46,8 @@ later send adds to it. If one is killed, the same files are taken up where it st
 		Example: `  weir send weather weather.csv --by origin --partitions 4
   weir send logs day2.arrow --producer 1 --producers 2 --ttl 24h
   tail -f -n +1 sensors.csv | weir send sensors --live
-  read-sensors | weir send feed --continuous --by device --retain 1h`,
+  read-sensors | weir send feed --continuous --by device --retain 1h
+  weir send clicks --continuous --from-stream EVENTS --subject "clicks.>"`,
 		Args: named(0),
 		RunE: running(s.run),
 	}
@@ -53,6 +55,7 @@ later send adds to it. If one is killed, the same files are taken up where it st
 	s.flags.SortFlags = false
 	s.producer.Register(s.flags)
 	s.feed.register(s.flags)
+	s.stream.register(s.flags)
 	s.flags.BoolVar(&s.json, "json", false, "report as JSON")
 	s.registerData(s.flags, 256<<20)
 	s.input.register(s.flags)
@@ -61,7 +64,7 @@ later send adds to it. If one is killed, the same files are taken up where it st
 
 func (s *send) run(ctx context.Context, args []string) (err error) {
 	name, paths, start := args[0], args[1:], time.Now()
-	if err := cmp.Or(s.producer.Check(), s.feed.check(s.flags, s.producer.Continuous)); err != nil {
+	if err := cmp.Or(s.producer.Check(), s.feed.check(s.flags, s.producer.Continuous), s.stream.check(s.producer.Continuous, paths)); err != nil {
 		return usageError{err}
 	}
 	if len(paths) == 0 && !isTerminal(s.In) {
@@ -72,6 +75,9 @@ func (s *send) run(ctx context.Context, args []string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, node.Close()) }()
+	if s.stream.name != "" {
+		return s.sendStream(ctx, node, name)
+	}
 
 	reading, stopReading := context.WithCancel(ctx)
 	defer stopReading()

@@ -81,6 +81,9 @@ func (s *store) probe(ctx context.Context) error {
 // MaxFrame leaves room for the headers that a direct get adds.
 func (s *store) MaxFrame() int { return int(s.conn.MaxPayload()) - 2*headerAllowance }
 
+// JetStream is for 'weir send --from-stream', which reads other streams with the same login.
+func (s *store) JetStream() natsjs.JetStream { return s.conn.js }
+
 func (s *store) Close() error {
 	s.stopSweeping()
 	s.sweeping.Wait()

@@ -8,7 +8,6 @@ package rpc
 // The protobuf runtime knows a file by its path, and panics if two have the same. So in Go
 // this one is weir/channel/v1/channel.proto, which leaves the plain name to the program.
 //go:generate protoc --proto_path=weir/channel/v1=. --go_out=. --go_opt=module=github.com/weir/weir/plugins/rpc --go-grpc_out=. --go-grpc_opt=module=github.com/weir/weir/plugins/rpc weir/channel/v1/channel.proto
-//go:generate protoc --python_out=../../examples/plugin-python --pyi_out=../../examples/plugin-python channel.proto
 
 import (
 	"context"

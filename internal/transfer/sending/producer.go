@@ -89,6 +89,9 @@ func (p *Producer) Exchange(name string, schema *arrow.Schema) (broker.Exchange,
 	return ex, ex.Validate()
 }
 
+// Replaces reports whether the producer deletes the exchange first.
+func (p *Producer) Replaces() bool { return p.force }
+
 // NodeName returns the name of the node on which the producer of an exchange has to run, or "" if any will do.
 func (p *Producer) NodeName(exchange string) string {
 	if p.Live {
