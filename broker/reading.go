@@ -45,7 +45,8 @@ func From(cursor sources.Cursor) SourceOption {
 }
 
 // Until ends a source of a continuous exchange at what [Info.End] returned for its partition.
-// Sources that take their ends from one Info read the same commits, whenever they run.
+// Sources that take their ends from one Info read the same commits, whenever they run. But one with no
+// cursor begins at what is then the oldest row, so it lacks any commits that were trimmed since.
 func Until(end []int64) SourceOption { return func(o *sourceOptions) { o.Until = end } }
 
 // Wait has a source of a continuous exchange that finds no rows wait so long for a commit that has some.

@@ -48,8 +48,8 @@ func parseDescriptor(d *flightpb.FlightDescriptor, flags *pflag.FlagSet) (name s
 		return "", fmt.Errorf("%w: give a path descriptor that begins with the exchange's name", errBadRequest)
 	}
 	for _, option := range path[1:] {
-		name, value, _ := strings.Cut(option, "=")
-		if err := setOption(flags, name, value); err != nil {
+		name, value, hasValue := strings.Cut(option, "=")
+		if err := setOption(flags, name, value, hasValue); err != nil {
 			return "", err
 		}
 	}
@@ -152,7 +152,8 @@ func describe(info broker.Info, r request) (*flightpb.FlightInfo, error) {
 		tickets, rows = append(tickets, r), rows+info.Rows[r.Partition]
 	}
 	described, err := newFlightInfo(r.Name, selection.Schema, tickets...)
-	if err == nil && isFixed && len(info.Pending) == 0 && !info.Exchange.Open {
+	mayShrink := info.Exchange.RetainFor > 0 || info.Exchange.RetainBytes > 0
+	if err == nil && isFixed && !mayShrink && len(info.Pending) == 0 && !info.Exchange.Open {
 		described.TotalRecords = rows
 		if to-from == len(info.Rows) && r.Columns == nil {
 			described.TotalBytes = info.Bytes

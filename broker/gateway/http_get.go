@@ -56,7 +56,7 @@ func (p *partitionResponse) parse(r *http.Request) (wanted request, err error) {
 	for name, values := range r.URL.Query() {
 		if flags.Lookup(name) == nil { // such as one that only defeats a cache
 			continue
-		} else if err := setOption(flags, name, values[0]); err != nil {
+		} else if err := setOption(flags, name, values[0], values[0] != ""); err != nil {
 			return wanted, err
 		}
 	}

@@ -32,7 +32,7 @@ func (p *httpPut) parse(r *http.Request) error {
 	}
 	for name, values := range query {
 		for _, value := range values {
-			if err := setOption(flags, name, value); err != nil {
+			if err := setOption(flags, name, value, value != ""); err != nil {
 				return err
 			}
 		}

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -43,14 +42,17 @@ func newFlags() *pflag.FlagSet {
 }
 
 // setOption sets a flag. One that is true or false needs no value.
-func setOption(flags *pflag.FlagSet, name, value string) error {
+func setOption(flags *pflag.FlagSet, name, value string, hasValue bool) error {
 	flag := flags.Lookup(name)
 	if flag == nil {
 		var names []string
 		flags.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
 		return fmt.Errorf("%w: there is no option %.64q; choose from %s", errBadRequest, name, strings.Join(names, ", "))
 	}
-	if err := flags.Set(name, cmp.Or(value, flag.NoOptDefVal)); err != nil {
+	if !hasValue {
+		value = flag.NoOptDefVal
+	}
+	if err := flags.Set(name, value); err != nil {
 		return fmt.Errorf("%w: the option %s cannot be %.64q: %w", errBadRequest, name, value, errors.Unwrap(err))
 	}
 	return nil

@@ -41,6 +41,10 @@ func (f *feedReader) read(ctx context.Context, from, to int) error {
 	if err := f.begin(f.info.Schema); err != nil {
 		return err
 	}
+	var promised int64
+	for _, rows := range f.info.Rows[from:to] {
+		promised += rows
+	}
 	width := 1
 	if f.follow {
 		width = to - from
@@ -56,6 +60,9 @@ func (f *feedReader) read(ctx context.Context, from, to int) error {
 	}
 	if err := f.complete(); err != nil {
 		return err
+	}
+	if gone := promised - f.rows.Load(); gone > 0 && f.reader == "" && !f.follow && !f.satisfied() {
+		f.notice("the oldest %s had been trimmed by the time that their partitions were read", count(gone, "row"))
 	}
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
@@ -87,7 +94,7 @@ func (f *feedReader) open(ctx context.Context, from, to int) (*sources.Source, e
 	for partition := from; partition < to; partition++ {
 		cursor, extent := f.info.Start, broker.Follow()
 		if !f.follow {
-			extent = broker.Until(f.info.End(partition)) // so that it has each commit in all partitions or none
+			extent = broker.Until(f.info.End(partition)) // so that all partitions end at the same commits
 		}
 		if f.reader != "" {
 			var err error

@@ -42,10 +42,8 @@ func (f *feedFlags) check(flags *pflag.FlagSet, continuous bool) error {
 // A filePosition is how far send has come in its input. As JSON it is the position of a commit.
 type filePosition struct {
 	Rows int64 `json:"rows"`
-	// Paths and Content are the input's files.Table.Identity.
-	Paths   string `json:"paths,omitempty"`
-	Content string `json:"content,omitempty"`
-	Ended   bool   `json:"ended,omitempty"`
+	files.Identity
+	Ended bool `json:"ended,omitempty"`
 }
 
 func (p filePosition) String() string {
@@ -63,7 +61,8 @@ func (s *send) rowsToSkip(last string, input filePosition) (int64, error) {
 		}
 		return 0, nil
 	}
-	isSame, rows := input.Content != "" && was.Content == input.Content, count(was.Rows, "row")
+	isAlike, rows := input.Content != "" && was.Content == input.Content, count(was.Rows, "row")
+	isSame := isAlike && was.Modified == input.Modified
 	switch {
 	case was.Rows == 0 || s.flags.Changed("resume") && !s.feed.resume:
 		return 0, nil
@@ -73,7 +72,7 @@ func (s *send) rowsToSkip(last string, input filePosition) (int64, error) {
 	case isSame:
 		s.notice("the last send added the same input, and this adds it again; with --resume it would not")
 	case was.Ended:
-	case input.Paths != "" && was.Paths == input.Paths:
+	case isAlike || input.Paths != "" && was.Paths == input.Paths:
 		return 0, fmt.Errorf("the last send of these files stopped after committing %s, and they have changed since; "+
 			"pass --resume to go on after that many, or --resume=false to add all", rows)
 	default:
@@ -85,7 +84,7 @@ func (s *send) rowsToSkip(last string, input filePosition) (int64, error) {
 // feedFiles sends the rows that are not committed yet, and returns how the sink ended.
 func (s *send) feedFiles(ctx context.Context, ex broker.Exchange, sink *sinks.Shuffle, table *files.Table) (err error) {
 	var at filePosition
-	if at.Paths, at.Content, err = table.Identity(); err != nil {
+	if at.Identity, err = table.Identity(); err != nil {
 		return err
 	}
 	last, err := sink.Position(ctx)

@@ -33,6 +33,7 @@ type appender struct {
 
 var (
 	errShutOut    = describedError{weir.ErrSuperseded, "a later run of this producer has begun, and shut this one out"}
+	errOutlived   = fmt.Errorf("%w: this run went without a commit for longer than the exchange retains rows; run the producer again, from its position", weir.ErrAborted)
 	errWentBack   = fmt.Errorf("%w: the store has gone back to an earlier state, and lost what it had acknowledged", weir.ErrCorrupt)
 	errNoPosition = errors.New("rows were sent after the last commit, which had a position; commit them with theirs before finishing")
 )
@@ -108,7 +109,7 @@ func (a *appender) begin(ctx context.Context) error {
 // takeOver is one try to replace a head. It returns the head as it then is.
 func (a *appender) takeOver(ctx context.Context, was head) (now head, err error) {
 	next, end := was, []plugins.Frame(nil)
-	next.Run = a.id
+	next.Run, next.Timeout = a.id, a.client.timeouts.Peer
 	if was.Run != "" || was.Size == 0 {
 		end = next.roll(a.producer)
 	}
@@ -137,6 +138,7 @@ func (a *appender) write(ctx context.Context) error {
 			if err := a.keepAlive(ctx); err != nil {
 				return err
 			}
+			a.w.hurryFrom(ownSegment) // others may need the memory before this producer commits
 		}
 		runs, done := a.w.take()
 		if done {
@@ -219,12 +221,16 @@ func (a *appender) swap(ctx context.Context, next head, frames []plugins.Frame) 
 
 // explainLoss says why the head is not as this run left it.
 func (a *appender) explainLoss(ctx context.Context, now head) error {
-	if err := a.client.stillThere(ctx, a.x); err != nil {
+	switch err := a.client.stillThere(ctx, a.x); {
+	case err != nil:
 		return err
-	} else if now.Serial > a.head.Serial {
+	case now.Serial == a.head.Serial+1 && now.Run == "":
+		return errOutlived
+	case now.Serial > a.head.Serial:
 		return errShutOut
+	default:
+		return fmt.Errorf("%w; run the producer again, from the position that the store then has", errWentBack)
 	}
-	return fmt.Errorf("%w; run the producer again, from the position that the store then has", errWentBack)
 }
 
 // keepAlive finds out, also while there is nothing to write, that the run has lost its place.

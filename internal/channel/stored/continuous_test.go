@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/testkit"
@@ -282,6 +284,70 @@ func TestASizeIsSharedByProducersAndKeepsTheNewestRows(t *testing.T) {
 			t.Errorf("it holds %d bytes for a limit of %d", size, ex.RetainBytes)
 		}
 		wantBlocks(t, n.gather(ex), 400-int(n.info(ex).TotalRows()/blockRows), 400)
+	})
+}
+
+func TestTheLastRowsOfADeadProducerAreTrimmedToo(t *testing.T) {
+	onFeed(t, 1, 1, func(t *testing.T, s *server, ex broker.Exchange) {
+		ex.RetainFor = time.Hour
+		n, dead := s.node(), s.node()
+		testkit.Check(t, commitMore(t.Context(), dead.sink(ex, 0), 2))
+		dead.link.set(func() { dead.link.dead = true })
+		time.Sleep(61 * time.Minute)
+		if rows := n.info(ex).TotalRows(); rows != 0 {
+			t.Errorf("%d rows are left", rows)
+		}
+
+		// One that lives is shut out only if it has left rows uncommitted for as long.
+		sink := n.sink(ex, 0)
+		testkit.Check(t, commitMore(t.Context(), sink, 1))
+		time.Sleep(2 * time.Hour)
+		testkit.Check(t, commitMore(t.Context(), sink, 1))
+		testkit.Check(t, send(t.Context(), sink, -blockRows, 1))
+		sink.Flush()
+		time.Sleep(2 * time.Hour)
+		wantErr(t, sink.Err(), weir.ErrAborted)
+		n.add(ex, 1)
+		wantBlocks(t, n.gather(ex), 4, 5)
+	})
+}
+
+func TestASlowReaderGetsWhatWasFetchedAndATrueCountOfTheRest(t *testing.T) {
+	onFeed(t, 1, 1, func(t *testing.T, s *server, ex broker.Exchange) {
+		ex.RetainFor = time.Hour
+		n := s.node()
+		n.add(ex, 100)
+		source := n.gather(ex)
+		first := testkit.Must(source.Next(t.Context()))
+		defer first.Release()
+		time.Sleep(2 * time.Hour)
+		n.info(ex)
+		rows := first.Len()
+		for block, err := range source.All(t.Context()) {
+			time.Sleep(time.Second)
+			if rows += block.Len(); err != nil && !strings.Contains(err.Error(), "missed "+humanize.Comma(int64(100*blockRows-rows))+" ") {
+				t.Errorf("after %d rows: %v", rows, err)
+			}
+		}
+		_, err := source.TryNext()
+		wantErr(t, err, weir.ErrTrimmed)
+	})
+}
+
+func TestAReaderThatWaitedEndsThoughCommitsKeepComing(t *testing.T) {
+	onFeed(t, 1, 1, func(t *testing.T, s *server, ex broker.Exchange) {
+		n := s.node()
+		sink, source := n.sink(ex, 0), s.node().gather(ex, broker.Wait(time.Minute))
+		source.Ready()
+		time.Sleep(time.Second)
+		testkit.Check(t, commitMore(t.Context(), sink, 50))
+		rows := 0
+		for block, err := range source.All(t.Context()) {
+			if rows += block.Len(); err != nil || rows > 50*blockRows {
+				t.Fatalf("got %d rows, and %v", rows, err)
+			}
+			testkit.Check(t, commitMore(t.Context(), sink, 5))
+		}
 	})
 }
 

@@ -137,6 +137,23 @@ func (r *Reader) reserve(ctx context.Context) (int64, error) {
 	}
 }
 
+// awaitEmpty waits until the reader has taken every block that has been fetched.
+func (r *Reader) awaitEmpty(ctx context.Context) error {
+	for {
+		r.mu.Lock()
+		isEmpty := r.blocks == 0
+		r.mu.Unlock()
+		if isEmpty {
+			return nil
+		}
+		select {
+		case <-r.room:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
 // startAt sets the channel's place, before anything is fetched.
 func (in *logReader) startAt(bookmark channel.Bookmark) {
 	in.r.mu.Lock()

@@ -46,6 +46,8 @@ type head struct {
 	// Run may write. It is empty once that has stopped with nothing uncommitted, so that the
 	// next can go on in the same segment.
 	Run string `json:"run,omitempty"`
+	// Timeout is well over the time between two of that run's beats.
+	Timeout time.Duration `json:"timeout_ns,omitempty"`
 	// Position and Committed are of the last commit.
 	Position  string    `json:"position,omitempty"`
 	Committed time.Time `json:"committed,omitzero"`

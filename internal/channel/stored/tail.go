@@ -55,9 +55,12 @@ func (t *tail) run(ctx context.Context, schema []byte) error {
 		waits, giveUp = true, time.After(t.reading.Wait)
 	}
 	for {
-		news, err := t.hear(ctx)
-		if err != nil {
-			return err
+		var news <-chan struct{}
+		if waits && t.watch != nil { // otherwise it has its end
+			var err error
+			if news, err = t.hear(ctx); err != nil {
+				return err
+			}
 		}
 		moved, ended := false, true
 		for _, c := range t.channels {
@@ -93,9 +96,6 @@ func (t *tail) run(ctx context.Context, schema []byte) error {
 
 // hear takes the heads that the watch has, and returns what is closed when it has others.
 func (t *tail) hear(ctx context.Context) (news <-chan struct{}, err error) {
-	if t.watch == nil {
-		return nil, nil
-	}
 	heads, news, err := t.watch.state()
 	for _, c := range t.channels {
 		h := heads[c.at.Producer]
@@ -131,6 +131,9 @@ func (t *tail) locate(ctx context.Context) error {
 	case t.reading.SkipTrimmed != nil:
 		t.reading.SkipTrimmed(int64(missed))
 	default:
+		if err := t.awaitEmpty(ctx); err != nil { // or those rows would be missed too
+			return err
+		}
 		return fmt.Errorf("%w: the reader missed %s of partition %d in exchange %q, which retains %s", weir.ErrTrimmed,
 			humanize.Comma(int64(missed)), t.channels[0].at.Partition, t.x.Name, english.Retention(t.x.RetainFor, t.x.RetainBytes))
 	}

@@ -29,6 +29,12 @@ func (d Definition) isRipe(s segment) bool {
 	}
 }
 
+// isAbandoned reports whether the run that has a head would have ended its segment by now, unless it
+// is dead or has left rows uncommitted all this while.
+func (d Definition) isAbandoned(h head) bool {
+	return d.isRipe(h.segment) && time.Since(h.Last) > h.Timeout+d.RetainFor/segmentsRetained
+}
+
 // A trimmer removes the segments of an exchange that its retention no longer covers, the oldest first.
 // Any number may run at once, on any nodes, and one that dies leaves what the next completes.
 type trimmer struct {
@@ -59,13 +65,29 @@ func (c *Client) trim(ctx context.Context, x Exchange) (all []series, trimmed bo
 }
 
 func (t *trimmer) findOldest(ctx context.Context, producer int) (err error) {
-	switch s := t.all[producer]; {
-	case s.floor.Number+1 < s.head.Number:
-		t.oldest[producer], _, err = t.client.ended(ctx, t.x, producer, s.floor.Number+1)
-	case s.head.Run == "":
-		t.oldest[producer] = s.head.segment
-	default: // a run may have rows there that it has yet to commit
-		t.oldest[producer] = segment{}
+	s, oldest := t.all[producer], &t.oldest[producer]
+	if s.floor.Number+1 >= s.head.Number {
+		*oldest = segment{} // a run may have rows there that it has yet to commit
+		if s.head.Run == "" || t.x.isAbandoned(s.head) {
+			*oldest = s.head.segment
+		}
+		return nil
+	}
+	var found bool
+	if *oldest, found, err = t.client.ended(ctx, t.x, producer, s.floor.Number+1); found || err != nil {
+		return err
+	}
+	// Another trimmer may have gone past it. With the old floor, this one would count rows that are gone.
+	if err := t.reload(ctx, producer); err != nil || t.all[producer].floor.Number == s.floor.Number {
+		return err
+	}
+	return t.findOldest(ctx, producer)
+}
+
+func (t *trimmer) reload(ctx context.Context, producer int) error {
+	now, err := t.client.loadSeries(ctx, t.x, producer)
+	if err == nil {
+		t.all[producer] = now
 	}
 	return err
 }
@@ -88,10 +110,11 @@ func (t *trimmer) next() (producer int, due bool) {
 
 // remove takes one step with a producer's oldest segment: it ends that, or drops it.
 func (t *trimmer) remove(ctx context.Context, producer int) (err error) {
-	c, s, old := t.client, &t.all[producer], t.oldest[producer]
+	c, s, old := t.client, t.all[producer], t.oldest[producer]
 	if next := s.head; next.Number == old.Number {
 		end := next.roll(producer)
-		_, _, err = c.swapHead(ctx, t.x, producer, next, end) // if it loses, a run has begun
+		next.Run = ""
+		_, _, err = c.swapHead(ctx, t.x, producer, next, end) // if it loses, a run has written
 	} else {
 		// The rows go first, as a full store has no room for a new floor. The end of the floor's
 		// segment stays, so that all this can be done again until the floor has moved.
@@ -103,13 +126,11 @@ func (t *trimmer) remove(ctx context.Context, producer int) (err error) {
 			_, _, err = c.swap(ctx, t.x, plugins.Cell{Key: floorKey(producer), Value: encode(old), Version: s.floor.version}, nil) // if it loses, another has moved it
 		}
 	}
+	if err == nil {
+		err = t.reload(ctx, producer)
+	}
 	if err != nil {
 		return err
 	}
-	now, err := c.loadSeries(ctx, t.x, producer)
-	if err != nil {
-		return err
-	}
-	*s = now
 	return t.findOldest(ctx, producer)
 }

@@ -117,6 +117,13 @@ func (w *Writer) tick() {
 	w.hurry, w.pushed = w.pushed < runBytes/8, 0
 }
 
+// hurryFrom stops holding back blocks if they have so many bytes.
+func (w *Writer) hurryFrom(bytes int64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.hurry = w.hurry || w.held >= bytes
+}
+
 // stop enters a terminal state, and returns all memory.
 func (w *Writer) stop(err error) {
 	w.mu.Lock()

@@ -5,8 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/channel/wiring"
+	"github.com/weir/weir/sinks"
 	"github.com/weir/weir/sources"
 )
 
@@ -70,6 +72,21 @@ func (f *feed) isAt(info broker.Info) bool {
 		}
 	}
 	return true
+}
+
+// checkFirstRun returns weir.ErrSuperseded if the producer of a continuous exchange has committed since it
+// was found missing. Its sink would add the rows once more, where a plain stored one refuses by itself.
+func (j *Job) checkFirstRun(ctx context.Context, x exchange, sink *sinks.Shuffle, producer int) error {
+	if x.Continuous == nil {
+		return nil
+	} else if _, err := sink.Position(ctx); err != nil { // from here on nobody else can
+		return err
+	}
+	info, err := j.lookup(ctx, x.name())
+	if err == nil && !has(info.Pending, producer) {
+		return weir.ErrSuperseded
+	}
+	return err
 }
 
 // restoreReaders adds the named readers that a restored exchange lacks, and reports whether there were any.

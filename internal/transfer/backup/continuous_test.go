@@ -76,6 +76,12 @@ func TestAContinuousExchangeKeepsItsPositionsAndReaders(t *testing.T) {
 		}
 	}
 
+	// A second restore that found the producer missing a moment ago does not add its rows again.
+	j := &Job{Dir: dir, Node: to.node}
+	if err := j.restoreProducer(t.Context(), testkit.Must(j.folder().readManifest()).exchanges[0], table, 0); !errors.Is(err, weir.ErrSuperseded) {
+		t.Errorf("got %v", err)
+	}
+
 	// A restore that was killed before its last reader adds that. One after further commits changes nothing.
 	testkit.Must(to.node.DeleteReader(t.Context(), "feed", "level"))
 	to.restore(&Job{Dir: dir}, Restored)

@@ -162,6 +162,9 @@ func (j *Job) restoreProducer(ctx context.Context, x exchange, schema *arrow.Sch
 		return err
 	}
 	defer sink.Close()
+	if err := j.checkFirstRun(ctx, x, sink, producer); err != nil {
+		return err
+	}
 	for _, c := range x.channelsOf(producer) {
 		to := sink.Channel(c.Partition)
 		_, err := j.folder().read(ctx, x.Folder, c.file, func(rec arrow.Record) error {
