@@ -45,6 +45,7 @@ type EndStats struct {
 	Route      string        `json:"route"`
 	Producers  int           `json:"producers"`
 	Partitions int           `json:"partitions"`
+	Continuous bool          `json:"continuous,omitempty"`
 	// Idle is how long it has moved no rows, and Pause the longest such time of late that has
 	// ended. Both are only what snapshots have seen, and so may be too short.
 	Idle  time.Duration `json:"idle_ns,omitempty"`

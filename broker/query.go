@@ -75,7 +75,10 @@ func (n *Node) query(name string) *query {
 func (n *Node) enlist(q *query, e *end, ex Exchange, o owner) {
 	n.serial++
 	e.owner, e.born = o, time.Now()
-	e.about = weir.EndStats{Serial: n.serial, Role: e.id.role, Route: string(ex.Route.Kind), Producers: len(ex.Producers), Partitions: len(ex.Consumers)}
+	e.about = weir.EndStats{
+		Serial: n.serial, Role: e.id.role, Route: string(ex.Route.Kind),
+		Producers: len(ex.Producers), Partitions: len(ex.Consumers), Continuous: ex.Continuous,
+	}
 	n.queries[e.id.query], q.ends[e] = q, struct{}{}
 	q.ids[e.id]++
 	*n.count(e.id.role)++

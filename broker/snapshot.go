@@ -105,7 +105,7 @@ func (n *Node) noteEnding(e *end, last weir.Stats, err error, counts bool) {
 	}
 	ending := census.Ending{
 		Key: e.id.key(), Node: n.config.Name, Run: n.run, Serial: e.about.Serial, Role: e.id.role, Index: e.id.index,
-		Producers: e.about.Producers, Partitions: e.about.Partitions,
+		Producers: e.about.Producers, Partitions: e.about.Partitions, Continuous: e.about.Continuous,
 		State: last.State, Rows: census.Rows(last), Began: e.born, Ended: time.Now(),
 	}
 	if counts {

@@ -4,6 +4,7 @@ package integration
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -112,6 +113,34 @@ func TestThePageSaysWhatDiedAndWhenItIsStale(t *testing.T) {
 	b.wantTrue(`$("#stale").innerText.includes($("#state").innerText.replace("As of", "since"))`)
 	testkit.Check(t, server.Process.Signal(syscall.SIGCONT))
 	b.await(`$("#stale").hidden`)
+}
+
+func TestThePageShowsAContinuousExchangeAndTheDirectPath(t *testing.T) {
+	t.Parallel()
+	sh, server, b := servePage(t)
+	sh.liveExchange("orders", "--url "+server.NATS+"?direct=true", trickle, fullSpeed)
+	const shape = "--continuous --producers 3 --partitions 2 "
+	sh.writeOrders("in.arrows", 1000)
+	sh.ok(words("send feed in.arrows --by device --producer 0 " + shape)...)
+	sh.ok(words("recv feed --reader behind")...)
+	sh.ok(words("send feed in.arrows --by device --producer 0 " + shape)...)
+	b.open(server.page() + "#exchange=feed")
+	b.await(`/behind\s+2 of 2\s+1K\s+0/.test($("#named").innerText)`)
+	b.shows("#facts", "continuous, with 2K rows retained")
+
+	writer := sh.producer("feed", trickle, "--producer 1 "+shape)
+	sh.reader("feed", fullSpeed, "--follow --reader keen")
+	b.await(`/0\s+committed\s+\d+:.*\s+1\s+writing\s+\S+\s+\d+:.*\s+2\s+not running\s+none/.test($("#writers").innerText)`)
+	b.shows("#named", "keen")
+	b.shows("#findings", "Nothing holds it back")
+	writer.kill()
+	b.shows("#findings", "start weir send feed --continuous --producer 1 --producers 3 again")
+	b.shows("#writers", "silent for")
+
+	b.await(`/orders\s+healthy\s+direct/.test($("#running").innerText)`)
+	if table := sh.ok(words("top --once --interval 500ms")...); !regexp.MustCompile(`(?s)feed +3x2 +continuous.*orders +1x1 +direct`).MatchString(table) {
+		t.Errorf("top printed %s", table)
+	}
 }
 
 func TestThePagesDiagnosisIsSteady(t *testing.T) {

@@ -70,6 +70,15 @@ func TestScreenshots(t *testing.T) {
 		b.shows("#readers", "Lag")
 		b.pictures("stored")
 
+		sh.ok(words("send feed in.arrows --continuous --by device --producers 3 --producer 0 --partitions 2")...)
+		sh.ok(words("recv feed --reader archive --limit 1000")...)
+		sh.producer("feed", trickle, "--continuous --producers 3 --producer 1 --partitions 2")
+		sh.reader("feed", fullSpeed, "--follow --reader dashboard")
+		b.open(server.page() + "#exchange=feed")
+		b.shows("#named", "dashboard")
+		b.shows("#writers", "writing")
+		b.pictures("continuous")
+
 		b.open(server.page() + "#exchange=clicks")
 		b.shows("#findings", "failed")
 		testkit.Check(t, server.Process.Signal(syscall.SIGSTOP))

@@ -86,6 +86,7 @@ func (g *gateway) serveDownload(ctx context.Context, r request, send func(*downl
 
 // lookup describes the exchange of a request. It waits, as long as that says, until there is one to read.
 func (g *gateway) lookup(ctx context.Context, r request) (broker.Info, error) {
+	defer g.node.Expect(r.Name)()
 	for start := time.Now(); ; {
 		info, err := g.node.Lookup(ctx, r.Name)
 		if left := r.Wait - time.Since(start); left <= 0 || !errors.Is(err, weir.ErrNotFound) && (err != nil || checkComplete(info, r) == nil) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/transfer/describing"
 )
 
 const (
@@ -90,7 +91,7 @@ func (c *catalog) list() *listing {
 		l.Error = err.Error()
 	}
 	for _, info := range all {
-		l.Stored, l.infos[info.Exchange.Name()] = append(l.Stored, lineOf(info)), info
+		l.Stored, l.infos[info.Exchange.Name()] = append(l.Stored, lineOf(describing.New(info))), info
 	}
 	return l
 }
@@ -107,19 +108,9 @@ func (c *catalog) lookup(ctx context.Context, l listing, name string) (broker.In
 	return info, ok
 }
 
-func lineOf(info broker.Info) storedLine {
-	ex := info.Exchange
-	line := storedLine{
-		Name: ex.Name(), State: "complete", Producers: len(ex.Producers), Pending: len(info.Pending), Partitions: len(ex.Consumers),
-		Copies: info.Copies, Replicas: ex.Replicas, Rows: info.TotalRows(), Bytes: info.Bytes,
+func lineOf(r describing.Report) storedLine {
+	return storedLine{
+		Name: r.Name, State: r.State, Producers: r.Producers, Pending: len(r.Pending), Partitions: r.Partitions,
+		Copies: r.Copies, Replicas: r.Replicas, Rows: r.Rows, Bytes: r.Bytes, Error: r.Error,
 	}
-	switch {
-	case info.Err != nil:
-		line.State, line.Error = "unreadable", info.Err.Error()
-	case ex.Open:
-		line.State = "open"
-	case len(info.Pending) > 0:
-		line.State = "incomplete"
-	}
-	return line
 }

@@ -6,24 +6,28 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/broker/monitor"
+	"github.com/weir/weir/internal/transfer/describing"
 )
 
 // storedDetail joins what the store says of an exchange with who is at work on it.
 type storedDetail struct {
 	storedLine
-	PartitionRows []int64        `json:"partition_rows"`
-	Writers       []producerLine `json:"writers"`
-	Readers       []readerLine   `json:"readers"`
+	PartitionRows []int64             `json:"partition_rows"`
+	Writers       []producerLine      `json:"writers"`
+	Readers       []readerLine        `json:"readers"`
+	NamedReaders  []describing.Reader `json:"named_readers,omitempty"`
 }
 
-// A producerLine is for the producers from First to Last, which have the same state. Those at work have a line each.
+// A producerLine is for the producers from First to Last, of which there is no more to say than their State.
+// Others have a line each.
 type producerLine struct {
 	First int `json:"first"`
 	Last  int `json:"last"`
 	// State is "committed", "writing", "silent" or "not running".
 	State string `json:"state"`
-	// Rows are those of the attempt under way.
-	Rows *int64 `json:"rows,omitempty"`
+	// Rows are those of the attempt under way, and Commit is the last in a continuous exchange.
+	Rows   *int64             `json:"rows,omitempty"`
+	Commit *describing.Commit `json:"commit,omitempty"`
 	monitor.Silence
 }
 
@@ -31,15 +35,15 @@ type producerLine struct {
 type readerLine struct {
 	Partition int   `json:"partition"`
 	Rows      int64 `json:"rows"`
-	// Lag is the committed rows that it has not read. It is less for one that began at a cursor.
+	// Lag is the committed rows that it has not read, if it began at the first.
 	Lag int64 `json:"lag"`
 	monitor.Silence
 }
 
 func detailOf(info broker.Info, tasks []monitor.Task) *storedDetail {
-	d := &storedDetail{storedLine: lineOf(info), PartitionRows: append([]int64{}, info.Rows...), Writers: []producerLine{}, Readers: []readerLine{}}
-	attempts := map[int]monitor.Task{}
-	producers := len(info.Exchange.Producers)
+	r := describing.New(info)
+	d := &storedDetail{storedLine: lineOf(r), PartitionRows: r.PartitionRows, Writers: []producerLine{}, Readers: []readerLine{}, NamedReaders: r.Readers}
+	attempts, producers := map[int]monitor.Task{}, r.Producers
 	for _, t := range tasks {
 		if t.Role == weir.RoleSource {
 			line := readerLine{Partition: t.Index, Rows: t.Rows, Silence: t.Silence}
@@ -55,22 +59,35 @@ func detailOf(info broker.Info, tasks []monitor.Task) *storedDetail {
 		}
 	}
 	for p := range producers {
-		attempt, atWork := attempts[p]
-		_, pending := slices.BinarySearch(info.Pending, p)
-		line := producerLine{First: p, Last: p, State: "not running"}
-		switch {
-		case !pending && !info.Exchange.Open:
-			line.State = "committed"
-		case atWork && attempt.Silent > 0:
-			line.State, line.Rows, line.Silence = "silent", &attempt.Rows, attempt.Silence
-		case atWork:
-			line.State, line.Rows = "writing", &attempt.Rows
+		line := producerLine{First: p, Last: p, State: stateInStore(info, p)}
+		if p < len(r.Commits) {
+			line.Commit = &r.Commits[p]
 		}
-		if n := len(d.Writers); n > 0 && line.Rows == nil && d.Writers[n-1].State == line.State {
+		// Only the first attempt to commit counts, but a continuous exchange takes run after run.
+		if attempt, ok := attempts[p]; ok && (line.State != "committed" || info.Exchange.Continuous) {
+			line.State, line.Rows, line.Silence = "writing", &attempt.Rows, attempt.Silence
+			if attempt.Silent > 0 {
+				line.State = "silent"
+			}
+		}
+		if n := len(d.Writers); n > 0 && line.Rows == nil && line.Commit == nil && d.Writers[n-1].State == line.State {
 			d.Writers[n-1].Last = p
 		} else {
 			d.Writers = append(d.Writers, line)
 		}
 	}
 	return d
+}
+
+// stateInStore is that of a producer that no survey has found.
+func stateInStore(info broker.Info, producer int) string {
+	_, pending := slices.BinarySearch(info.Pending, producer)
+	switch {
+	case producer < len(info.Commits) && info.Commits[producer].Running:
+		return "silent"
+	case producer < len(info.Commits) && info.Commits[producer].Time.IsZero(), pending, info.Exchange.Open:
+		return "not running"
+	default:
+		return "committed"
+	}
 }

@@ -132,7 +132,7 @@ func (x *exchange) judgeAbsence(all verdicts) {
 			if !source.seen() && !undefined[l.Partition] && !mayReadAll {
 				all.blame(weir.RoleSource, l.Partition, verdict{reason: missingTask, node: sink.Peer})
 			}
-		case source.live() && !source.Matched && source.end.Age >= shortest && !sink.seen():
+		case source.live() && !source.Matched && source.end.Age >= shortest && !sink.seen() && !x.Continuous:
 			if !x.Stored || source.starved >= nearlyAlways { // a store is asked only once the reader reads
 				all.blame(weir.RoleSink, l.Producer, verdict{reason: missingTask, node: source.Peer})
 			}

@@ -50,10 +50,11 @@ type tally struct {
 }
 
 // A lane is the endings of an exchange that may be of one run. Stored exchanges are written and read
-// apart, each reader on its own, and an attempt that fails does not fail the others.
+// apart, and an attempt that fails does not fail the others.
 type lane struct {
-	role            weir.Role
-	reader          string
+	role weir.Role
+	// alone is the run of a node whose work stands by itself: a reader, or a continuous exchange's producer.
+	alone           string
 	failed, unbegun bool
 }
 
@@ -61,10 +62,10 @@ func laneOf(e census.Ending) lane {
 	switch {
 	case !e.Stored:
 		return lane{unbegun: e.Partitions == 0}
-	case e.Role == weir.RoleSink:
+	case e.Role == weir.RoleSink && !e.Continuous:
 		return lane{role: e.Role, failed: e.State != weir.Finished}
 	default:
-		return lane{role: e.Role, reader: e.Run}
+		return lane{role: e.Role, alone: e.Run}
 	}
 }
 
@@ -97,7 +98,7 @@ func (s *scene) ended() (all []Ended) {
 func (x *exchange) goesOnWith(l lane, r *run) bool {
 	return x != nil && slices.ContainsFunc(x.ends, func(e end) bool {
 		if x.Stored {
-			return e.Role == l.role && cmp.Or(l.reader, e.node.Run) == e.node.Run
+			return e.Role == l.role && cmp.Or(l.alone, e.node.Run) == e.node.Run
 		}
 		return r.isOnNode(e.node.name(), e.node.Run)
 	})
@@ -130,7 +131,7 @@ func (r *run) takes(e census.Ending) bool {
 		return false
 	case !r.failedAt.IsZero():
 		return e.Began.Before(r.failedAt)
-	case r.Role == weir.RoleSource: // a reader need not want every partition
+	case laneOf(e).alone != "": // which need not take in every producer or partition
 		return e.Began.Before(r.Ended.Ended)
 	default:
 		return r.lacksEnds() || e.Began.Before(r.Ended.Ended)

@@ -181,6 +181,8 @@ func (c *charge) afterSilence() string {
 	switch {
 	case !c.Stored:
 		return ", which fails the exchange" + c.advice("", "; see whether "+c.command()+" still runs")
+	case c.commands && c.Continuous && c.role == weir.RoleSource:
+		return "; started again with the same --reader, " + c.run("recv", "") + " goes on where it left off"
 	case c.commands:
 		return "; unless it still runs, start " + c.command() + " again"
 	default:
@@ -193,6 +195,8 @@ func (c *charge) command() string {
 	var flags []string
 	if !c.Stored {
 		flags = append(flags, "--live")
+	} else if c.Continuous && c.role == weir.RoleSink {
+		flags = append(flags, "--continuous")
 	}
 	index, each := c.number(fmt.Sprint(c.indexes[0]), "N"), c.number("", " for each")
 	switch {

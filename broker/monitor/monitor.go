@@ -45,6 +45,8 @@ type Exchange struct {
 	ID     string `json:"id"`
 	Stored bool   `json:"stored"`
 	Route  string `json:"route"`
+	// Continuous goes with Stored.
+	Continuous bool `json:"continuous,omitempty"`
 	// Producers is zero in an open exchange. Both are while readers wait for one that has not begun.
 	Producers  int `json:"producers"`
 	Partitions int `json:"partitions"`

@@ -93,6 +93,7 @@ func (x *exchange) judgePace(all verdicts) {
 		case p.isHeldBy(l):
 			role, v := p.whyHeld(l, readers[l.Partition], x.Stored)
 			all.blame(role, l.index(role), v)
+		case x.Continuous: // its readers need no producer to keep up, or to run at all
 		case l.source.live() && l.source.starved >= often && p.isSlow(fastest, anyDone):
 			all.blame(weir.RoleSink, l.Producer, verdict{reason: slowProducer})
 		}

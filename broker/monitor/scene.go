@@ -112,7 +112,8 @@ func (s *scene) place(e end) {
 	case e.task().index < 0 || s.isOutlived(e): // the first is a seal
 	default:
 		x := s.exchange(key)
-		x.ends, x.Route, x.Producers, x.Partitions = append(x.ends, e), e.Route, e.Producers, e.Partitions
+		x.ends, x.Route, x.Continuous = append(x.ends, e), e.Route, e.Continuous
+		x.Producers, x.Partitions = e.Producers, e.Partitions
 		index := e.task().index
 		x.commands = x.commands || name == "" || name == naming.ProducerNode(x.ID, index) || name == naming.PartitionNode(x.ID, index)
 	}

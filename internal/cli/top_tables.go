@@ -41,8 +41,12 @@ func exchangeRows(exchanges []monitor.Exchange) [][]string {
 	percent := func(part float64) string { return fmt.Sprintf("%.0f%%", 100*part) }
 	table := [][]string{{"EXCHANGE", "SHAPE", "WAY", "ROWS", "ROWS/S", "BYTES/S", "HELD", "BLOCKED", "STARVED", "SKEW"}}
 	for _, x := range exchanges {
+		way := cmp.Or(strings.Join(x.Ways, "+"), "waiting")
+		if x.Continuous {
+			way = "continuous"
+		}
 		table = append(table, []string{
-			x.Name(), shape(x.Producers, x.Partitions), cmp.Or(strings.Join(x.Ways, "+"), "waiting"), humanize.Comma(x.Rows), humanize.Comma(int64(x.RowsPerSecond)),
+			x.Name(), shape(x.Producers, x.Partitions), way, humanize.Comma(x.Rows), humanize.Comma(int64(x.RowsPerSecond)),
 			humanize.IBytes(uint64(x.BytesPerSecond)), humanize.IBytes(uint64(x.Held)), percent(x.Blocked), percent(x.Starved), fmt.Sprintf("%.1f", x.Skew),
 		})
 	}

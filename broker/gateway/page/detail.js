@@ -27,7 +27,7 @@ export function showDetail(status, { exchange, kind, began }) {
 }
 
 function facts(running, ended, stored) {
-  const inStore = stored && !stored.error && `${stored.state}, with ${rowsText(stored.rows)} rows committed in ${bytesText(stored.bytes)}`;
+  const inStore = stored && !stored.error && `${stored.state}, with ${rowsText(stored.rows)} rows ${stored.state === "continuous" ? "retained" : "committed"} in ${bytesText(stored.bytes)}`;
   if (running?.channels) {
     return [
       shape(running), `route: ${running.route || "direct"}`, inStore || `way: ${running.ways.join(" + ")}`, `${rowsText(running.rows)} rows moved`,
@@ -60,14 +60,23 @@ function withCommands(advice, name) {
   return name.includes("`") ? [advice] : advice.split("`").map((part, i) => (i % 2 ? { tag: "code", children: [part] } : part));
 }
 
-function showStored({ writers, readers, partition_rows: rows }) {
-  table("writers", ["Producer", "State", "Rows of this run"], writers.map((w) => ({
+function showStored({ state, writers, readers, named_readers: named, partition_rows: rows }) {
+  const continuous = state === "continuous";
+  table("writers", ["Producer", "State", "Rows of this run", ...(continuous ? ["Last commit", "Position"] : [])], writers.map((w) => ({
     key: w.first,
-    cells: [w.first === w.last ? w.first : `${w.first}-${w.last}`, w.silent_ns ? text(silence(w), true) : text(w.state), w.rows === undefined ? "" : rowsCell(w.rows)],
+    cells: [
+      w.first === w.last ? w.first : `${w.first}-${w.last}`, text(w.silent_ns ? silence(w) : w.state, w.state === "silent"), w.rows === undefined ? "" : rowsCell(w.rows),
+      ...(continuous ? [w.commit?.time ? clock(w.commit.time) : "none", text(w.commit?.position)] : []),
+    ],
   })), "None is running.");
-  table("readers", ["Partition", "State", "Rows read", "Lag, in rows"], readers.map((r) => ({
-    cells: [r.partition, r.silent_ns ? text(silence(r), true) : text("reading"), rowsCell(r.rows), rowsCell(r.lag)],
+  table("readers", ["Partition", "State", "Rows read", ...(continuous ? [] : ["Lag, in rows"])], readers.map((r) => ({
+    cells: [r.partition, r.silent_ns ? text(silence(r), true) : text("reading"), rowsCell(r.rows), ...(continuous ? [] : [rowsCell(r.lag)])],
   })), "None is reading.");
+  byId("in-store").classList.toggle("continuous", continuous);
+  table("named", ["Name", "Partitions", "Lag, in rows", "Missed", "Saved"], (named ?? []).map((r) => ({
+    key: r.name,
+    cells: [text(r.name), `${r.partitions.length} of ${rows.length}`, rowsCell(r.lag), { ...rowsCell(r.missed), class: r.missed ? "broken" : undefined }, clock(r.saved)],
+  })), "None has saved a cursor.");
   const most = rows.reduce((a, b) => Math.max(a, b), 1);
   table("partitions", ["Partition", "Rows"], rows.map((n, i) => ({ cells: [i, meter(n / most, rowsCell(n))] })), "They are not known yet.");
 }

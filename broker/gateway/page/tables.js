@@ -22,7 +22,7 @@ function showRunning({ exchanges, chosen, alone }) {
       cells: [
         link({ exchange: nameOf(x), kind: kindOf(x) }),
         { class: x.findings.length ? "broken" : "", children: [x.findings.map((f) => f.kind.replaceAll("-", " ")).join(", ") || (x.waiting ? "a reader waits" : "healthy")] },
-        x.ways?.join(" + ") ?? kindOf(x), shape(x), rowsCell(x.rows), rowsCell(x.rows_per_second), bytesCell(x.bytes_per_second),
+        x.continuous ? "continuous" : x.ways?.join(" + ") ?? kindOf(x), shape(x), rowsCell(x.rows), rowsCell(x.rows_per_second), bytesCell(x.bytes_per_second),
         bytesCell(x.held), percent(x.blocked_share), percent(x.starved_share), x.skew.toFixed(1),
       ],
     })), alone ? "None is running on the gateway itself." : "None is running.");

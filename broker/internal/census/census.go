@@ -71,9 +71,10 @@ type Ending struct {
 	Index  int       `json:"index"`
 	Role   weir.Role `json:"role"`
 	// Ends counts the producers or partitions, of the exchange's Producers or Partitions.
-	Ends       int `json:"ends"`
-	Producers  int `json:"producers"`
-	Partitions int `json:"partitions"`
+	Ends       int  `json:"ends"`
+	Producers  int  `json:"producers"`
+	Partitions int  `json:"partitions"`
+	Continuous bool `json:"continuous,omitempty"`
 
 	State weir.State `json:"state"`
 	Rows  int64      `json:"rows"`

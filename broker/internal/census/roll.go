@@ -112,7 +112,7 @@ func (r *roll) lose(m *member) {
 		}
 		ending, shown := forUsers(Ending{
 			Key: KeyOf(e), Node: n.Node, Run: n.Run, Serial: e.Serial, Index: IndexOf(e), Role: e.Role,
-			Ends: 1, Producers: e.Producers, Partitions: e.Partitions, State: weir.Failed, Rows: Rows(e.Stats),
+			Ends: 1, Producers: e.Producers, Partitions: e.Partitions, Continuous: e.Continuous, State: weir.Failed, Rows: Rows(e.Stats),
 			Began: m.seen.Add(-e.Age), Ended: m.seen, Cause: fmt.Sprintf("%v: %s fell silent", weir.ErrPeerLost, who), Lost: true,
 		})
 		if shown {
