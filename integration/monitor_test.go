@@ -253,7 +253,7 @@ func TestTheRowsOfAStoredExchangeThatIsReadOnlyGrow(t *testing.T) {
 	sh.writeOrders("in.arrows", rows)
 	sh.ok(words("send orders in.arrows --by device --partitions 16")...)
 	top := sh.start(words("top --json --interval 500ms")...)
-	sh.reader("orders", 16*rows/3, "").exits(0) // in 3 s
+	sh.reader("orders", 16*rows/2, "").exits(0) // in 2 s
 	var seen []int64
 	for _, report := range top.reports() {
 		if x, ok := find(report, "orders"); ok {
@@ -269,5 +269,10 @@ func TestTopSaysWhenAChannelTypeCannotBeSurveyed(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t)
 	sh.fails(1, words("top --once --url tcp://"), "the channel type tcp cannot be surveyed")
-	sh.fails(1, words("top --once --interval 500ms --url "+testkit.Redis(t)), "the channel type redis cannot be surveyed")
+	redis := testkit.Redis(t)
+	server := sh.serve("--url", redis)
+	sh.fails(1, words("top --once --interval 500ms --url "+redis), "the channel type redis cannot be surveyed")
+	if _, body := sh.get(server.HTTP + "/status.json"); !strings.Contains(string(body), `"alone":true`) {
+		t.Errorf("the page is given %s", body)
+	}
 }

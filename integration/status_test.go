@@ -49,6 +49,7 @@ func slowExchange(t *testing.T, name string, producers, partitions int) (*shell,
 }
 
 func TestTopNamesTheSlowPartitionOfAProgramAndThePageWantsTheToken(t *testing.T) {
+	t.Parallel()
 	sh, server := slowExchange(t, awkwardName, 2, 2)
 	var table string
 	server.until("showed it in top", func() bool {

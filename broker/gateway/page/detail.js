@@ -62,7 +62,7 @@ function withCommands(advice, name) {
 
 function showStored({ state, writers, readers, named_readers: named, partition_rows: rows }) {
   const continuous = state === "continuous";
-  table("writers", ["Producer", "State", "Rows of this run", ...(continuous ? ["Last commit", "Position"] : [])], writers.map((w) => ({
+  table("writers", ["Producer", "State", "Rows this run", ...(continuous ? ["Last commit", "Position"] : [])], writers.map((w) => ({
     key: w.first,
     cells: [
       w.first === w.last ? w.first : `${w.first}-${w.last}`, text(w.silent_ns ? silence(w) : w.state, w.state === "silent"), w.rows === undefined ? "" : rowsCell(w.rows),
