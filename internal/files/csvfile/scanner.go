@@ -128,21 +128,8 @@ func (s *scanner) read() ([]string, error) {
 	start := s.csv.InputOffset()
 	row, err := s.csv.Read()
 	err = cmp.Or(s.failed, err) // csv would blame a row that a failed read cut short
-	var syntax *csv.ParseError
-	switch {
-	case s.limit.N == 0:
-		return nil, fmt.Errorf("%s has a row of over %d MiB; look for a quote that is never closed", s.name, lines.MaxRow>>20)
-	case errors.Is(err, io.EOF):
-		return nil, err
-	case errors.As(err, &syntax) && s.iotdb != nil:
-		return nil, fmt.Errorf("%s, line %d: %w; if the file is not as IoTDB exported it, pass --quoting standard", s.name, s.skipped+syntax.StartLine, syntax.Err)
-	case errors.As(err, &syntax) && len(s.header) > 0 && SameName(s.header[0], "Time"):
-		return nil, fmt.Errorf("%s, line %d: %w; put the whole cell in quotes, and double those inside it, or pass --quoting iotdb if IoTDB exported the file",
-			s.name, s.skipped+syntax.StartLine, syntax.Err)
-	case errors.As(err, &syntax):
-		return nil, fmt.Errorf("%s, line %d: %w; put the whole cell in quotes, and double those inside it", s.name, s.skipped+syntax.StartLine, syntax.Err)
-	case err != nil:
-		return nil, fmt.Errorf("%s: %w", s.name, err)
+	if err != nil || s.limit.N == 0 {
+		return nil, s.explain(err)
 	}
 	if !s.valid && slices.ContainsFunc(row, func(cell string) bool { return !utf8.ValidString(cell) || strings.IndexByte(cell, 0) >= 0 }) {
 		return nil, s.errorf("this is not UTF-8 text, or has a NUL byte; give an Arrow or Parquet file, or CSV saved as UTF-8")
@@ -151,6 +138,25 @@ func (s *scanner) read() ([]string, error) {
 		s.compare(row, s.chunk[start:s.csv.InputOffset()])
 	}
 	return row, nil
+}
+
+func (s *scanner) explain(err error) error {
+	var syntax *csv.ParseError
+	switch {
+	case s.limit.N == 0:
+		return fmt.Errorf("%s has a row of over %d MiB; look for a quote that is never closed", s.name, lines.MaxRow>>20)
+	case errors.Is(err, io.EOF):
+		return err
+	case errors.As(err, &syntax) && s.iotdb != nil:
+		return fmt.Errorf("%s, line %d: %w; if the file is not as IoTDB exported it, pass --quoting standard", s.name, s.skipped+syntax.StartLine, syntax.Err)
+	case errors.As(err, &syntax) && len(s.header) > 0 && SameName(s.header[0], "Time"):
+		return fmt.Errorf("%s, line %d: %w; put the whole cell in quotes, and double those inside it, or pass --quoting iotdb if IoTDB exported the file",
+			s.name, s.skipped+syntax.StartLine, syntax.Err)
+	case errors.As(err, &syntax):
+		return fmt.Errorf("%s, line %d: %w; put the whole cell in quotes, and double those inside it", s.name, s.skipped+syntax.StartLine, syntax.Err)
+	default:
+		return fmt.Errorf("%s: %w", s.name, err)
+	}
 }
 
 // compare looks in the text of a row for what package csv passes over: empty lines before it,
