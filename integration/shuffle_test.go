@@ -176,6 +176,7 @@ func TestMistakesGetOneLineAndLeaveNothing(t *testing.T) {
 	t.Parallel()
 	sh, port := newShell(t), closedPort(t)
 	sh.write("a.csv", "k,v\nx,1\n")
+	sh.write("site=x/a.csv", "k,v\nx,1\n")
 	sh.write("other.csv", "k,w\nx,1\n")
 	sh.write("escape.csv", "\x1b[2Jk\n1\n")
 	sh.write("late.csv", "k,v\n"+strings.Repeat("some long key to fill the sample,1\n", 600000)+"x,1.5\n")
@@ -189,6 +190,7 @@ func TestMistakesGetOneLineAndLeaveNothing(t *testing.T) {
 		{"nope.csv", 1, []string{"nope.csv", "check the path"}},
 		{"*.parquet", 1, []string{"*.parquet", "no file to read"}},
 		{"a.csv --by key", 1, []string{`"key"`, `["k" "v"]`}},
+		{"site=x/a.csv --by site", 1, []string{`--path-columns would add ["site"]`}},
 		{"escape.csv --by k", 1, []string{`\x1b[2Jk`}},
 		{"a.csv other.csv", 1, []string{"other.csv", `"w"`}},
 		{"late.csv", 1, []string{"late.csv, line 600002", "--type v=float64"}},

@@ -90,7 +90,7 @@ func (s *send) run(ctx context.Context, args []string) (err error) {
 	defer table.Close()
 	ex, sink, err := s.openSink(ctx, node, name, table.Schema())
 	if err != nil {
-		return err
+		return table.Explain(err)
 	}
 	// A pipe may stay silent long after its last reader has gone.
 	sink.Listen(func(state weir.State, _ error) {

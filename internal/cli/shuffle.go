@@ -82,7 +82,7 @@ func (s *shuffle) run(ctx context.Context, paths []string) error {
 	defer table.Close()
 	ex, err := s.routing.Plan(table.Schema())
 	if err != nil {
-		return fmt.Errorf("%s: %w", table.Inputs[0].Name, err)
+		return fmt.Errorf("%s: %w", table.Inputs[0].Name, table.Explain(err))
 	}
 	parts, err := files.NewParts(s.out, s.format, s.force)
 	if err != nil {

@@ -45,16 +45,15 @@ func unescape(name string) string {
 // findPathColumns gives each input the columns that its folders have and it lacks. Those above
 // the folder that was named count only with PathColumns, and otherwise get a notice.
 func (t *Table) findPathColumns() error {
-	var leftOut []string
 	texts := map[string][]string{}
 	for _, in := range t.Inputs {
-		above := len(pathColumnsOf(in.root))
+		above := len(pathColumnsOf(filepath.Clean(in.root)))
 		for i, c := range pathColumnsOf(filepath.Dir(in.Name)) {
 			switch {
 			case in.own.HasField(c.key):
 			case i < above && !t.options.PathColumns:
-				if !slices.Contains(leftOut, c.key) {
-					leftOut = append(leftOut, c.key)
+				if !slices.Contains(t.leftOut, c.key) {
+					t.leftOut = append(t.leftOut, c.key)
 					t.notice(in, fmt.Sprintf("%q is in the name of a folder, and was not made a column; pass --path-columns for that", c.key))
 				}
 			case slices.ContainsFunc(in.path, func(other pathColumn) bool { return other.key == c.key }):
@@ -74,14 +73,22 @@ func (t *Table) findPathColumns() error {
 	}
 	for _, in := range t.Inputs {
 		for i := range in.path {
-			c, ok := &in.path[i], false
-			c.kind = kinds[c.key]
-			if c.value, ok = (cells.Format{BareDates: true}).Parse(c.kind, c.text); !ok && c.text != hiveNull {
+			c := &in.path[i]
+			value, ok := cells.Format{BareDates: true}.Parse(kinds[c.key], c.text)
+			if c.kind, c.value = kinds[c.key], value; !ok && c.text != hiveNull {
 				return fmt.Errorf("%s: %q does not fit column %q, which is %s; pass %s", in.Name, c.text, c.key, c.kind, cells.Text.Flag(c.key))
 			}
 		}
 	}
 	return nil
+}
+
+// Explain adds to an error about the table's columns that its folders would give it more.
+func (t *Table) Explain(err error) error {
+	if err == nil || t.leftOut == nil {
+		return err
+	}
+	return fmt.Errorf("%w; --path-columns would add %q, from the names of folders", err, t.leftOut)
 }
 
 // kindOfFolders chooses a kind other than text only if it would spell every value the same.

@@ -3,6 +3,7 @@ package files
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -48,7 +49,7 @@ func decompress(file io.Reader) (content *bufio.Reader, compressed bool, err err
 }
 
 func errDecompressing(err error) error {
-	if err == io.ErrUnexpectedEOF { //nolint:errorlint // as the two libraries return it
+	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return errCutOff
 	}
 	return fmt.Errorf("cannot decompress it: %w", err)
@@ -65,7 +66,7 @@ type repeater struct {
 
 func (r *repeater) Read(b []byte) (n int, _ error) {
 	if r.err == nil {
-		if n, r.err = r.r.Read(b); r.err != nil && r.err != io.EOF && r.explain != nil {
+		if n, r.err = r.r.Read(b); r.err != nil && !errors.Is(r.err, io.EOF) && r.explain != nil {
 			r.err = r.explain(r.err)
 		}
 	}

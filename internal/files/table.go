@@ -50,6 +50,7 @@ type Table struct {
 	schema  *arrow.Schema
 	notices []string
 	noticed map[string]bool // their texts, without the file's name
+	leftOut []string        // keys of folders that were not made columns
 	read    atomic.Int64
 	reading atomic.Int32 // inputs, at this moment
 }

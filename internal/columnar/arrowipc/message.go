@@ -71,7 +71,7 @@ func readMessage(next supply) (m message, err error) {
 		return m, err
 	}
 	if !bytes.HasPrefix(prefix, marker) {
-		return m, corrupt("a message does not begin with the marker")
+		return m, corrupt("a message does not begin with the marker, so it is damaged or from before Arrow 0.15")
 	}
 	size := int32(binary.LittleEndian.Uint32(prefix[4:]))
 	if size == 0 {

@@ -141,7 +141,7 @@ func (p *pages) readValues(encoding format.Encoding, data []byte) {
 			fail(errMisaligned)
 		}
 	}
-	p.indexed = encoding == format.PlainDictionary || encoding == format.RLEDictionary
+	p.indexed = encoding == format.PlainDictionary || encoding == format.RLEDictionary //nolint:staticcheck // old files have the first
 	switch {
 	case n == 0:
 	case !p.indexed:
