@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir/broker/gateway/internal/flightpb"
 	"github.com/weir/weir/internal/columnar/arrowipc"
+	"github.com/weir/weir/internal/memory/recycle"
 )
 
 // The numbers of FlightData's fields.
@@ -36,11 +37,15 @@ func sendPart(stream flightpb.GetStream, part arrowipc.Part, metadata string) er
 	}
 }
 
-// A receipt poses as the pool of one buffer, and is closed when gRPC is done with that.
+// A receipt poses as the pool of one body from [arrowipc.Encoder.Parts], and is closed when gRPC is done with that.
 type receipt chan struct{}
 
 func (r receipt) Get(length int) *[]byte { return new(make([]byte, length)) }
-func (r receipt) Put(*[]byte)            { close(r) }
+
+func (r receipt) Put(body *[]byte) {
+	recycle.Allocator{}.Free(*body)
+	close(r)
+}
 
 // passEncoded lets sendPart give gRPC bytes in place of a message.
 func passEncoded() grpc.ServerOption {

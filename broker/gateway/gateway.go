@@ -164,6 +164,7 @@ func (g *gateway) flightServer() *grpc.Server {
 	options := []grpc.ServerOption{
 		grpc.InTapHandle(g.guardFlight), grpc.ConnectionTimeout(greetWithin),
 		grpc.MaxHeaderListSize(maxRequest), grpc.WaitForHandlers(true), passEncoded(),
+		grpc.WriteBufferSize(256 << 10), // fewer system calls; a connection has the buffer only while it writes
 		grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow),
 		// A producer whose machine has gone must not keep its attempt alive.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, MaxConnectionIdle: idleFor}),

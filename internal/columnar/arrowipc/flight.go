@@ -1,6 +1,10 @@
 package arrowipc
 
-import "github.com/apache/arrow/go/v15/arrow"
+import (
+	"github.com/apache/arrow/go/v15/arrow"
+
+	"github.com/weir/weir/internal/memory/recycle"
+)
 
 // A Part is one IPC message as Arrow Flight carries it: unframed, with its
 // metadata and its body apart.
@@ -12,11 +16,11 @@ func (e *Encoder) SchemaPart() Part { return Part{Header: e.schema[prefixSize:]}
 // FramedSchema returns that message as it stands in a stream.
 func (e *Encoder) FramedSchema() []byte { return e.schema }
 
-// Parts returns the messages of one batch.
+// Parts returns the messages of one batch. Their bodies are from package recycle, and may be given back to it.
 func (e *Encoder) Parts(rec arrow.Record) []Part {
 	var parts []Part
 	for _, m := range e.messages(rec) {
-		parts = append(parts, Part{m[0][prefixSize:], m[1:].Append(nil)})
+		parts = append(parts, Part{m[0][prefixSize:], m[1:].Append(recycle.Allocator{}.Allocate(m[1:].Len())[:0])})
 	}
 	return parts
 }
