@@ -26,6 +26,7 @@ var Cases = []Case{
 	{"served-4k", "4 KiB blocks over JetStream in weir serve, beside Arrow Flight", 2, false, deployed(besideFlight("nats", small))},
 	{"served-128k", "the same, with 128 KiB blocks", 0.9, false, deployed(besideFlight("nats", large))},
 	{"served-mixed", "the same, with blocks of numbers and text", 1, false, deployed(besideFlight("nats", mixed))},
+	{"served-ceiling", "128 KiB blocks over JetStream in weir serve, beside bare JetStream there", 0, false, deployed(natsCeiling)},
 	{"direct-4k", "4 KiB blocks over the direct path that weir serve arranges, beside Arrow Flight", 5, false, deployed(besideFlight("direct", small))},
 	{"direct-128k", "the same, with 128 KiB blocks", 3, false, deployed(besideFlight("direct", large))},
 	{"direct-mixed", "the same, with blocks of numbers and text", 2.5, false, deployed(besideFlight("direct", mixed))},
