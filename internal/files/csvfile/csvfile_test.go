@@ -207,10 +207,11 @@ func TestRowsKeepTheirOrderAndLinesOverManyChunks(t *testing.T) {
 	var content, want strings.Builder
 	content.WriteString("Title\nn,s\n")
 	want.WriteString("n:int64 s:utf8")
-	const rows = 60_000
+	const rows = 5000
+	long := strings.Repeat("long ", 60)
 	for i := range rows {
-		fmt.Fprintf(&content, "%d,\"line\n\"\"%d\"\"\n,\"\n", i, i)
-		fmt.Fprintf(&want, " %d|line\n\"%d\"\n,", i, i)
+		fmt.Fprintf(&content, "%d,\"line\n\"\"%s\"\"\n,\"\n", i, long)
+		fmt.Fprintf(&want, " %d|line\n\"%s\"\n,", i, long)
 	}
 	if got, err := read(content.String(), 1000, csvfile.Options{SkipRows: 1}); got != want.String() {
 		t.Errorf("got %d other bytes, and %v", len(got), err)
