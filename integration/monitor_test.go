@@ -170,8 +170,11 @@ func sampleDiagnoses(t *testing.T, situations []situation) {
 	isRight := func(report monitor.Report, s situation) bool { return diagnosis(report, s.name) == s.want }
 	settle("that the dead are named", func(report monitor.Report, s situation) bool { return s.signal == 0 || isRight(report, s) })
 	named := time.Since(died)
-	if t.Logf("the dead were named within %s", named.Round(100*time.Millisecond)); samples == 20 && named > 5*time.Second {
-		t.Error("that is too late")
+	if slices.ContainsFunc(situations, func(s situation) bool { return s.signal != 0 }) {
+		t.Logf("the dead were named within %s", named.Round(100*time.Millisecond))
+	}
+	if samples == 20 && named > 5*time.Second { // the short form shares its machine with the whole suite
+		t.Errorf("naming the dead took %s", named)
 	}
 	settle("that every diagnosis is right", isRight)
 
