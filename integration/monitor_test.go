@@ -54,7 +54,9 @@ func victim(i int) func(*shell, string) *process {
 }
 
 func TestTheDiagnosisOfRealProcessesIsRightAndSteady(t *testing.T) {
-	t.Parallel()
+	if scale(0, 1) == 0 { // the samples of -long need a machine that is not overloaded
+		t.Parallel()
+	}
 	sampleDiagnoses(t, []situation{
 		{name: "healthy-50k", start: healthy(trickle, 50_000)},
 		{name: "healthy-2m", start: healthy(4_000_000, 2_000_000), long: true},
@@ -119,12 +121,13 @@ func upTo(n int) (all []int) {
 	return all
 }
 
-// sampleDiagnoses runs situations side by side. Once they have settled, it looks at them each second in three
-// ways: through a weir top that has been running all along, a new one each time, and the gateway.
+// sampleDiagnoses runs situations side by side, and looks at them in three ways: through a weir top
+// that has been running all along, a new one each time, and the gateway. Each must come to be right.
+// Under -long, when it does not share its machine with the whole suite, it must then stay so for 20 s.
 func sampleDiagnoses(t *testing.T, situations []situation) {
 	t.Helper()
-	samples := scale(2, 20)
-	situations = slices.DeleteFunc(situations, func(s situation) bool { return s.long && samples < 20 })
+	samples := scale(0, 20)
+	situations = slices.DeleteFunc(situations, func(s situation) bool { return s.long && samples == 0 })
 	sh := newShell(t)
 	server := sh.serveData()
 	victims := make([]*process, len(situations))
@@ -137,46 +140,47 @@ func sampleDiagnoses(t *testing.T, situations []situation) {
 		testkit.Check(t, json.Unmarshal(body, &report))
 		return report
 	}
-	// settle waits until a condition holds of each situation, for the gateway and for top.
-	settle := func(what string, holds func(monitor.Report, situation) bool) {
-		var wrong []string
-		for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
-			reports := append([]monitor.Report{{}}, top.reports()...)
-			wrong = nil
-			for _, report := range []monitor.Report{gateway(), reports[len(reports)-1]} {
-				for _, s := range situations {
-					if !holds(report, s) {
-						wrong = append(wrong, s.name+": "+diagnosis(report, s.name))
-					}
+	latest := func() monitor.Report {
+		reports := append([]monitor.Report{{}}, top.reports()...)
+		return reports[len(reports)-1]
+	}
+	var seen []monitor.Report
+	// settle waits until a condition holds of each situation, in each of some views.
+	settle := func(what string, holds func(monitor.Report, situation) bool, views ...func() monitor.Report) {
+		deadline := time.Now().Add(time.Minute)
+		for _, view := range views {
+			for ; ; time.Sleep(100 * time.Millisecond) {
+				report := view()
+				seen = append(seen, report)
+				wrong := slices.IndexFunc(situations, func(s situation) bool { return !holds(report, s) })
+				if wrong < 0 {
+					break
+				} else if x, _ := find(report, situations[wrong].name); time.Now().After(deadline) {
+					t.Fatalf("%s never came true of %s: %+v", what, situations[wrong].name, x.Findings)
 				}
 			}
-			if wrong == nil {
-				return
-			}
 		}
-		t.Fatalf("%s never came true: %q", what, wrong)
 	}
 
 	settle("that the victims move rows", func(report monitor.Report, s situation) bool {
 		x, _ := find(report, s.name)
 		return s.signal == 0 || x.Rows > 0 && len(x.Findings) == 0
-	})
+	}, gateway, latest)
 	for i, s := range situations {
 		if s.signal != 0 {
 			testkit.Check(t, victims[i].Process.Signal(s.signal))
 		}
 	}
 	died := time.Now()
-	isRight := func(report monitor.Report, s situation) bool { return diagnosis(report, s.name) == s.want }
-	settle("that the dead are named", func(report monitor.Report, s situation) bool { return s.signal == 0 || isRight(report, s) })
+	settle("that the dead are named", func(report monitor.Report, s situation) bool { return s.signal == 0 || isRight(report, s) }, gateway, latest)
 	named := time.Since(died)
 	if slices.ContainsFunc(situations, func(s situation) bool { return s.signal != 0 }) {
 		t.Logf("the dead were named within %s", named.Round(100*time.Millisecond))
 	}
-	if samples == 20 && named > 5*time.Second { // the short form shares its machine with the whole suite
+	if samples > 0 && named > 5*time.Second {
 		t.Errorf("naming the dead took %s", named)
 	}
-	settle("that every diagnosis is right", isRight)
+	settle("that every diagnosis is right", isRight, gateway, latest, func() monitor.Report { return sh.top("--once") })
 
 	views, before := map[string][]monitor.Report{}, len(top.reports())
 	for range samples {
@@ -185,15 +189,22 @@ func sampleDiagnoses(t *testing.T, situations []situation) {
 	top.until("printed enough", func() bool { return len(top.reports()) >= before+samples })
 	views["top"] = top.reports()[before:][:samples]
 	for _, s := range situations {
-		wantSteady(t, s, views)
+		if samples > 0 {
+			wantSteady(t, s, views)
+		}
 	}
-	for _, report := range slices.Concat(top.reports(), views["top --once"], views["gateway"]) {
+	for _, report := range slices.Concat(seen, top.reports(), views["top --once"], views["gateway"]) {
 		for _, x := range report.Exchanges {
 			if !slices.ContainsFunc(situations, func(s situation) bool { return s.name == x.Name() }) {
 				t.Fatalf("%q is not one of the user's exchanges", x.Name())
 			}
 		}
 	}
+}
+
+func isRight(report monitor.Report, s situation) bool {
+	x, _ := find(report, s.name)
+	return diagnosis(report, s.name) == s.want && strings.Contains(fmt.Sprint(x.Findings), s.says)
 }
 
 // wantSteady allows one wrong sample in 20, but no false alarm.
@@ -203,7 +214,7 @@ func wantSteady(t *testing.T, s situation, views map[string][]monitor.Report) {
 	for _, view := range []string{"top", "top --once", "gateway"} {
 		var wrong []string
 		for _, report := range views[view] {
-			if x, _ := find(report, s.name); diagnosis(report, s.name) != s.want || !strings.Contains(fmt.Sprint(x.Findings), s.says) {
+			if x, _ := find(report, s.name); !isRight(report, s) {
 				wrong = append(wrong, fmt.Sprint(diagnosis(report, s.name), x.Findings))
 			}
 		}
@@ -234,7 +245,7 @@ func TestWhatEndedIsRememberedAfterItsProcessesHaveExited(t *testing.T) {
 
 	var got []string
 	for _, e := range sh.top("--ended --interval 500ms").Ended {
-		if e.Name() == "broken" && e.Outcome == weir.Failed && strings.HasPrefix(e.Cause, "unsorted.csv: ") {
+		if e.Name() == "broken" && e.Outcome == weir.Failed && strings.HasPrefix(e.Cause, "producer 0: unsorted.csv: ") {
 			got = append(got, "broken")
 		} else if e.Name() != "broken" && time.Since(e.Began) < time.Minute && e.Ended.After(e.Began) {
 			got = append(got, fmt.Sprintf("%s %s %s %d", e.Name(), e.Role, e.Outcome, e.Rows))

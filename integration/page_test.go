@@ -94,6 +94,7 @@ func TestThePageSaysWhatDiedAndWhenItIsStale(t *testing.T) {
 	b.await(`((cells) => cells[2].title != "0" && cells[3].title != "0" && [2, 3].reduce((sum, i) => sum + Number(cells[i].title.replace(",", "")), 0) == 200000)($("#readers").rows[1].cells)`)
 
 	b.open(server.page() + "#exchange=orders")
+	b.shows("#name", "orders")
 	b.shows("#findings", "Nothing holds it back")
 	b.mouse("mouseMoved", "#grid", 60, 60)
 	b.shows("#cell", "Producer 0 to partition 0")
@@ -103,7 +104,7 @@ func TestThePageSaysWhatDiedAndWhenItIsStale(t *testing.T) {
 	b.shows("#nodes", "given up in")
 	testkit.Check(t, feed[1].Process.Signal(syscall.SIGINT))
 	b.shows("#findings", "It failed at")
-	b.wantTrue(`$("#name").innerText == "orders" && $("#findings").innerText.includes("interrupt") && !$("#cell").checkVisibility()`)
+	b.wantTrue(`$("#name").innerText == "orders" && $("#findings").innerText.includes("the reader of partition 0: interrupt") && !$("#cell").checkVisibility()`)
 	b.shows("#ended", "failed")
 	b.open(server.page() + "#exchange=half")
 	b.await(`/1\s+silent for/.test($("#writers").innerText)`)

@@ -167,7 +167,7 @@ func (r *run) outcome() Ended {
 	case r.cause.State == weir.Unconfirmed && !allRead:
 		out.Outcome, out.Cause = weir.Unconfirmed, r.cause.Cause
 	case !r.failedAt.IsZero() && (r.Stored || !allRead):
-		out.Outcome, out.Cause = weir.Failed, r.cause.Cause
+		out.Outcome, out.Cause = weir.Failed, causeOf(r.cause)
 	case r.Stored || allRead || allSent:
 		out.Outcome = weir.Finished
 	default:
@@ -177,4 +177,12 @@ func (r *run) outcome() Ended {
 		out.Rows = r.sinks.rows
 	}
 	return out
+}
+
+// causeOf adds who gave up, where the error is the task's own and so does not name its channel.
+func causeOf(e census.Ending) string {
+	if e.State != weir.Aborted || e.Partitions == 0 {
+		return e.Cause
+	}
+	return census.Who(e.Role, e.Index) + ": " + e.Cause
 }

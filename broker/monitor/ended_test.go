@@ -56,7 +56,7 @@ func TestEachRunUnderOneNameIsRememberedAfterItsNodesHaveClosed(t *testing.T) {
 		}
 		report := s.visit()
 		s.wantEnded(report, "q/x1 finished", "q/x1 finished", "q/x1 failed", "q/x1 finished")
-		if good, bad := report.Ended[0], report.Ended[2]; good.Rows != 5 || good.Cause != "" || !good.Ended.After(good.Began) || bad.Cause != "boom" {
+		if good, bad := report.Ended[0], report.Ended[2]; good.Rows != 5 || good.Cause != "" || !good.Ended.After(good.Began) || bad.Cause != "the reader of partition 0: boom" {
 			s.Errorf("got %+v", report.Ended)
 		}
 	})

@@ -236,7 +236,7 @@ func (r *recv) satisfied() bool { return r.flags.Changed("limit") && r.rows.Load
 func (r *recv) drain(ctx context.Context, source *sources.Source) (err error) {
 	defer func() {
 		if err != nil {
-			source.Abort(err)
+			source.Abort(cmp.Or(context.Cause(ctx), err)) // a signal says more than "context canceled"
 		}
 		source.Close()
 	}()

@@ -4,6 +4,7 @@
 package census
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/weir/weir"
@@ -50,6 +51,14 @@ func IndexOf(e weir.EndStats) int {
 		return e.Channels[0].Producer
 	}
 	return e.Channels[0].Partition
+}
+
+// Who names the task of a sink or source.
+func Who(role weir.Role, index int) string {
+	if role == weir.RoleSink {
+		return "producer " + strconv.Itoa(index)
+	}
+	return "the reader of partition " + strconv.Itoa(index)
 }
 
 // Rows returns those of all channels.

@@ -103,10 +103,7 @@ func (r *roll) lose(m *member) {
 		if len(e.Channels) == 0 || IndexOf(e) < 0 {
 			continue
 		}
-		who := fmt.Sprint("producer ", IndexOf(e))
-		if e.Role == weir.RoleSource {
-			who = fmt.Sprint("the reader of partition ", IndexOf(e))
-		}
+		who := Who(e.Role, IndexOf(e))
 		if n.Node != "" {
 			who += fmt.Sprintf(", on node %q,", n.Node)
 		}
