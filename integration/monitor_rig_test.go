@@ -58,14 +58,14 @@ func orders(rows int) arrow.Record {
 	return builder.NewRecord()
 }
 
-// writeOrders makes an Arrow file with the columns that producer sends.
-func (sh *shell) writeOrders(path string, rows int) {
+// writeOrders makes the file in.arrows, with the columns that producer sends.
+func (sh *shell) writeOrders(rows int) {
 	sh.Helper()
 	rec, file := orders(rows), new(strings.Builder)
 	defer rec.Release()
 	w := ipc.NewWriter(file, ipc.WithSchema(rec.Schema()))
 	testkit.Check(sh, errors.Join(w.Write(rec), w.Close()))
-	sh.write(path, file.String())
+	sh.write("in.arrows", file.String())
 }
 
 // producer starts weir send, and feeds it so many bytes a second for as long as it runs.

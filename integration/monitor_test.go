@@ -264,7 +264,7 @@ func TestTheRowsOfAStoredExchangeThatIsReadOnlyGrow(t *testing.T) {
 	sh := newShell(t)
 	sh.serveData()
 	const rows = 200_000
-	sh.writeOrders("in.arrows", rows)
+	sh.writeOrders(rows)
 	sh.ok(words("send orders in.arrows --by device --partitions 16")...)
 	top := sh.start(words("top --json --interval 500ms")...)
 	sh.reader("orders", 16*rows/2, "").exits(0) // in 2 s

@@ -87,7 +87,7 @@ func TestThePageSaysWhatDiedAndWhenItIsStale(t *testing.T) {
 	b.await(`/0\s+committed\s+1-3\s+not running/.test($("#writers").innerText) && $("#partitions").rows.length == 3 && !$("b")`)
 	b.shows("#facts", "incomplete, with 96 rows committed")
 
-	sh.writeOrders("in.arrows", 200_000)
+	sh.writeOrders(200_000)
 	sh.ok(words("send whole in.arrows --partitions 1")...)
 	sh.reader("whole", 1, "") // which takes one block
 	b.open(server.page() + "#exchange=whole")
@@ -122,7 +122,7 @@ func TestThePageShowsAContinuousExchangeAndTheDirectPath(t *testing.T) {
 	sh, server, b := servePage(t)
 	sh.liveExchange("orders", "--url "+server.NATS+"?direct=true", trickle, fullSpeed)
 	const shape = "--continuous --producers 3 --partitions 2 "
-	sh.writeOrders("in.arrows", 1000)
+	sh.writeOrders(1000)
 	sh.ok(words("send feed in.arrows --by device --producer 0 " + shape)...)
 	sh.ok(words("recv feed --reader behind")...)
 	sh.ok(words("send feed in.arrows --by device --producer 0 " + shape)...)

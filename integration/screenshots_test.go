@@ -55,7 +55,7 @@ func TestScreenshots(t *testing.T) {
 		dead := victim(2)(sh, long)
 		writer := sh.producer("half", trickle, "--producers 4 --producer 1 --partitions 4")
 		sh.producer("half", trickle, "--producers 4 --producer 2 --partitions 4")
-		sh.writeOrders("in.arrows", 500_000)
+		sh.writeOrders(500_000)
 		sh.ok(words("send half in.arrows --by device --producers 4 --producer 0 --partitions 4")...)
 		b.open(server.page() + "#exchange=" + long)
 		b.shows("#findings", "Nothing")
