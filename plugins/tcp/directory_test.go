@@ -32,7 +32,7 @@ func TestNodesFindEachOtherAndKeepTheirNames(t *testing.T) {
 		},
 		"list": func(t *testing.T) string {
 			t.Helper()
-			a, b := loopback(t), loopback(t)
+			a, b := testkit.Loopback(t), testkit.Loopback(t)
 			testkit.Check(t, errors.Join(a.Close(), b.Close()))
 			return fmt.Sprintf("tcp://?nodes=a@%s,A@%s", a.Addr(), b.Addr())
 		},
@@ -126,7 +126,7 @@ func TestANameCannotLeaveTheFolder(t *testing.T) {
 }
 
 func TestAListenerOnAllInterfacesIsPublishedByItsHostsName(t *testing.T) {
-	l, hostname := loopback(t), testkit.Must(os.Hostname())
+	l, hostname := testkit.Loopback(t), testkit.Must(os.Hostname())
 	_, port, _ := net.SplitHostPort(l.Addr().String())
 	for bind, host := range map[string]string{"0.0.0.0:0": hostname, "[::]:0": hostname, "[::1]:0": "::1", "weir.test:0": "weir.test"} {
 		if got, err := advertise(bind, l); err != nil || got != net.JoinHostPort(host, port) {

@@ -107,7 +107,7 @@ func (n *node) tell(to *node) {
 // reach repeats a frame until it arrives, as the core would.
 func (n *node) reach(to *node, word string) {
 	n.t.Helper()
-	eventually(n.t, word+" arrives", func() bool {
+	testkit.Eventually(n.t, word+" arrives", func() bool {
 		_ = n.send(to.name, text(word))
 		for len(to.frames) > 0 {
 			if string(to.next().Payload) == word {
@@ -119,23 +119,6 @@ func (n *node) reach(to *node, word string) {
 }
 
 func text(s string) plugins.Frame { return plugins.Frame{Channel: "q.x.0.0", Payload: []byte(s)} }
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for start := time.Now(); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Since(start) > giveUp {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
-func loopback(t *testing.T) net.Listener {
-	t.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	testkit.Check(t, err)
-	t.Cleanup(func() { _ = l.Close() })
-	return l
-}
 
 // A book is a resolver that a test fills in. A node that is not in it picks a port.
 type book struct{ sync.Map }
@@ -159,7 +142,7 @@ const cutAfter = 1<<20 + 12345
 
 func startProxy(t *testing.T, target string) *proxy {
 	t.Helper()
-	l := loopback(t)
+	l := testkit.Loopback(t)
 	p := &proxy{address: l.Addr().String()}
 	var running sync.WaitGroup
 	t.Cleanup(func() {

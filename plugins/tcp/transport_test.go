@@ -19,7 +19,7 @@ func TestAPeerIsFoundAgainAfterItRestarts(t *testing.T) {
 	a, b := open(t, Driver{}, "a", "tcp://"), open(t, Driver{}, "b", "tcp://")
 	a.tell(b)
 	b.close()
-	eventually(t, "the peer is missed", func() bool { return errors.Is(a.send("b", text("lost")), mesh.ErrAbsent) })
+	testkit.Eventually(t, "the peer is missed", func() bool { return errors.Is(a.send("b", text("lost")), mesh.ErrAbsent) })
 	b = open(t, Driver{}, "b", "tcp://")
 	a.tell(b)
 	b.tell(a)

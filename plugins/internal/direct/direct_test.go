@@ -93,11 +93,7 @@ func greet(a, b *node) {
 
 func await(t *testing.T, a, b *node, direct bool) {
 	t.Helper()
-	for start := time.Now(); a.Direct(b.name) != direct || b.Direct(a.name) != direct; time.Sleep(time.Millisecond) {
-		if time.Since(start) > time.Minute {
-			t.Fatalf("Direct never became %t", direct)
-		}
-	}
+	testkit.Eventually(t, fmt.Sprint("Direct is ", direct), func() bool { return a.Direct(b.name) == direct && b.Direct(a.name) == direct })
 }
 
 // wantWay sends a data frame each way.
@@ -119,8 +115,7 @@ func wantWay(t *testing.T, a, b *node, direct bool) {
 // refusingPort hangs up on every caller, and counts them.
 func refusingPort(t *testing.T) (port string, callers *atomic.Int64) {
 	t.Helper()
-	listener, callers := testkit.Must(net.Listen("tcp", "127.0.0.1:0")), new(atomic.Int64)
-	t.Cleanup(func() { _ = listener.Close() })
+	listener, callers := testkit.Loopback(t), new(atomic.Int64)
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			callers.Add(1)
@@ -215,7 +210,7 @@ func TestAllThatPassesThroughTheBrokerGivesNoToken(t *testing.T) {
 			caller := mesh.Start(mesh.Config{
 				Self:     mesh.Identity{Name: name, Token: func(string) string { return token }, Timeout: time.Minute},
 				Find:     func(context.Context, string) (mesh.Contact, error) { return mesh.Contact{Address: a.address}, nil },
-				Listener: testkit.Must(net.Listen("tcp", "127.0.0.1:0")), Logger: a.logger,
+				Listener: testkit.Loopback(t), Logger: a.logger,
 			})
 			if err := caller.Connect(t.Context(), "a"); err == nil || !strings.Contains(err.Error(), "token differs") {
 				t.Errorf("as %s, with the token %q: %v", name, token, err)

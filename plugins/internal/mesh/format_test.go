@@ -85,7 +85,7 @@ func signed(author, other string) string {
 }
 
 func TestWhatADiallerSaysIsFixed(t *testing.T) {
-	listener, w := loopback(t), newWorld(t)
+	listener, w := testkit.Loopback(t), newWorld(t)
 	w.addresses.Store("bob", listener.Addr().String())
 	ann, sent := w.open("ann"), make(chan error, 1)
 	go func() { sent <- ann.send("bob", helloFrame) }()

@@ -14,7 +14,7 @@ import (
 
 func TestAnAcceptorMustProveTheTokenToo(t *testing.T) {
 	w := newWorld(t)
-	a, l := w.open("a"), loopback(t)
+	a, l := w.open("a"), testkit.Loopback(t)
 	w.addresses.Store("b", l.Addr().String())
 	go func() {
 		// With no token, it welcomes the dialler and echoes its proof.

@@ -94,7 +94,7 @@ func TestNodesThatDialAtOnceKeepOneConnectionAndLoseNothing(t *testing.T) {
 			a.next()
 			b.next()
 		}
-		eventually(t, "one connection is left in round "+strconv.Itoa(round), func() bool {
+		testkit.Eventually(t, "one connection is left in round "+strconv.Itoa(round), func() bool {
 			ofA, ofB := a.connections(), b.connections()
 			return len(ofA) == 1 && len(ofB) == 1 && !ofA[0].out.isRetired() &&
 				ofA[0].raw.LocalAddr().String() == ofB[0].raw.RemoteAddr().String()
@@ -221,7 +221,7 @@ func TestOfferNeverDialsAndGivesBackWhatItCannotSend(t *testing.T) {
 		t.Fatalf("with no connection it kept %d frames back", len(rest))
 	}
 	testkit.Check(t, b.Connect(b.ctx, "a"))
-	eventually(t, "the acceptor has both connections", func() bool {
+	testkit.Eventually(t, "the acceptor has both connections", func() bool {
 		data, control := a.Connected("b")
 		return data && control
 	})

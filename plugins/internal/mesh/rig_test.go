@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"log/slog"
-	"net"
 	"strconv"
 	"sync"
 	"testing"
@@ -70,7 +69,7 @@ func (w *world) openDeaf(name string) *node {
 	config := Config{
 		Self:   Identity{Name: name, Token: secret, TLS: w.accepting, Timeout: w.timeout},
 		Limits: Limits{High: 2 << 20, Low: 1 << 20, Silence: w.timeout},
-		Find:   w.find, Listener: loopback(w.t), Logger: slog.New(slog.DiscardHandler),
+		Find:   w.find, Listener: testkit.Loopback(w.t), Logger: slog.New(slog.DiscardHandler),
 	}
 	copy(config.Self.run[:], name+"-run!")
 	ctx, cancel := context.WithTimeout(context.Background(), giveUp)
@@ -133,21 +132,4 @@ func numbered(i, size int) plugins.Frame {
 		Headers: []plugins.Header{{Name: "Seq", Value: strconv.Itoa(i)}},
 		Payload: bytes.Repeat([]byte{byte(i), byte(i >> 8), 1}, size/3+1)[:size],
 	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for start := time.Now(); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Since(start) > giveUp {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
-func loopback(t *testing.T) net.Listener {
-	t.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	testkit.Check(t, err)
-	t.Cleanup(func() { _ = l.Close() })
-	return l
 }
