@@ -33,7 +33,9 @@ def race(address: str, path: str) -> None:
     want = pa.ipc.open_file(pa.memory_map(path)).read_all()
     gateway = flight.connect(address)
     ticket = gateway.get_flight_info(flight.FlightDescriptor.for_path("x")).endpoints[0].ticket
-    with subprocess.Popen([sys.executable, __file__, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+    with subprocess.Popen(
+        [sys.executable, __file__, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as server:
         assert server.stdout
         peer = flight.connect(f"grpc://127.0.0.1:{int(server.stdout.readline())}")
         rounds = [[rate(client, ticket, want) for client in (gateway, peer)] for _ in range(8)]

@@ -1,6 +1,8 @@
 package arrowipc
 
 import (
+	"slices"
+
 	"github.com/weir/weir/internal/columnar/layout"
 	"github.com/weir/weir/internal/memory/recycle"
 )
@@ -39,7 +41,7 @@ func (r reuse) prepare(l *loader) bool {
 	}
 	room, most := 0, l.body.Len()/2
 	for _, i := range r.texts {
-		length := layout.Int(l.buffers[:len(l.buffers):len(l.buffers)], 8, 2*i+1)
+		length := layout.Int(slices.Clip(l.buffers), 8, 2*i+1)
 		room += padded(length)
 		if length < 0 || length > most || room > most || l.compression != nil {
 			return false

@@ -1,4 +1,4 @@
-package arrowipc
+package arrowipc_test
 
 import (
 	"fmt"
@@ -8,13 +8,15 @@ import (
 	"github.com/apache/arrow/go/v15/arrow"
 	"github.com/apache/arrow/go/v15/arrow/array"
 	"github.com/apache/arrow/go/v15/arrow/memory"
+
+	"github.com/weir/weir/internal/columnar/arrowipc"
 )
 
 func TestAStreamIsGivenBackOnlyIfNoStringPointsIntoIt(t *testing.T) {
 	schema := arrow.NewSchema([]arrow.Field{
 		{Name: "a", Type: arrow.BinaryTypes.String, Nullable: true}, {Name: "n", Type: arrow.PrimitiveTypes.Int64}, {Name: "b", Type: arrow.BinaryTypes.LargeBinary},
 	}, nil)
-	encoder, err := NewEncoder(schema)
+	encoder, err := arrowipc.NewEncoder(schema)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -30,19 +32,22 @@ func TestAStreamIsGivenBackOnlyIfNoStringPointsIntoIt(t *testing.T) {
 	long := strings.Repeat("long", 50)
 	for _, c := range []struct {
 		texts []string // of each batch
-		codec Codec
+		codec arrowipc.Codec
 		freed bool
 	}{
 		{[]string{"abc", ""}, "", true}, {[]string{long}, "", false}, {[]string{"abc", long, "abc"}, "", false}, {[]string{"abc"}, "lz4", false},
 	} {
-		var batches []Pieces
+		var batches []arrowipc.Pieces
 		var want, got strings.Builder
 		for _, text := range c.texts {
-			batches = append(batches, encoder.compressed(record(text), c.codec)...)
-			fmt.Fprintln(&want, text, []byte(text+"!"))
+			batches = append(batches, encoder.Batch(record(text)))
+			fmt.Fprintf(&want, "%s %s!\n", text, text)
 		}
 		stream, freed := encoder.Enclose(batches...).Append(nil), false
-		records, err := new(Decoder).Batches(stream, func() {
+		if c.codec != "" {
+			stream = encoder.Compressed(record(c.texts[0]), c.codec).Append(nil)
+		}
+		records, err := new(arrowipc.Decoder).Batches(stream, func() {
 			clear(stream)
 			freed = true
 		})
@@ -58,7 +63,7 @@ func TestAStreamIsGivenBackOnlyIfNoStringPointsIntoIt(t *testing.T) {
 			rec.Release()
 		}
 		for _, values := range kept {
-			fmt.Fprintln(&got, values...)
+			fmt.Fprintf(&got, "%s %s\n", values...)
 		}
 		if freed != c.freed || got.String() != want.String() {
 			t.Errorf("%.9q: given back is %t, and the values kept are %.80q", c.texts, freed, got.String())
