@@ -4,10 +4,8 @@ package integration
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -15,29 +13,6 @@ import (
 	"github.com/weir/weir/broker"
 	"github.com/weir/weir/internal/testkit"
 )
-
-func numbersCSV(from, to int) string {
-	var text strings.Builder
-	text.WriteString("n,word\n")
-	for n := from; n < to; n++ {
-		fmt.Fprintf(&text, "%d,w%d\n", n, n%7)
-	}
-	return text.String()
-}
-
-// wantNumbers checks that some rows have each number of a range once, as their first column.
-func (sh *shell) wantNumbers(rows []string, from, to int) {
-	sh.Helper()
-	var got []int
-	for _, row := range rows {
-		first, _, _ := strings.Cut(row, "|")
-		got = append(got, testkit.Must(strconv.Atoi(first)))
-	}
-	slices.Sort(got)
-	if len(got) != to-from || len(got) > 0 && (got[0] != from || got[len(got)-1] != to-1 || len(slices.Compact(got)) != to-from) {
-		sh.Fatalf("got %d rows from %v, want those from %d to %d", len(rows), got[:min(len(got), 3)], from, to)
-	}
-}
 
 // onStores runs a test with NATS, and with Redis through its plugin.
 func onStores(t *testing.T, test func(*shell)) {

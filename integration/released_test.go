@@ -5,6 +5,7 @@ package integration
 import (
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -60,6 +61,27 @@ func TestStoredFormat2StillOpens(t *testing.T) {
 		if stdout, stderr, code := sh.run(words(args)...); code != 1 || !strings.Contains(stdout+stderr, "sealed") {
 			t.Errorf("%s exits with %d, and says %q and %q", args, code, stdout, stderr)
 		}
+	}
+}
+
+// Two producers added the numbers up to 400 in turns of 100, and the first turn was trimmed.
+func TestStoredFormat3StillOpens(t *testing.T) {
+	t.Parallel()
+	for _, store := range []string{"nats", "redis"} {
+		sh := newShell(t)
+		testkit.Check(t, os.CopyFS(sh.path("data"), os.DirFS("testdata/format-3/"+store)))
+		if store == "redis" {
+			sh.url = testkit.Redis(t, "--dir", sh.path("data"))
+		} else {
+			atEnd := url.QueryEscape(page(sh.path("data/cursor.json")))
+			if _, body := sh.get(sh.serveData().HTTP + "/exchanges/feed/partitions/0?format=csv&from=" + atEnd); string(body) != "n,word\n" {
+				t.Errorf("after its cursor it has %q", body)
+			}
+		}
+		sh.wantNumbers(sh.received("feed"), 100, 400)
+		sh.write("more.csv", numbersCSV(300, 410))
+		sh.ok(words("send feed more.csv --continuous --by n --partitions 2 --producers 2 --producer 1 --resume")...)
+		sh.wantNumbers(sh.received(words("feed --reader archive")...), 300, 410)
 	}
 }
 
