@@ -57,7 +57,8 @@ func (m *member) start() {
 func (m *member) kill() {
 	_ = m.cmd.Process.Kill() // a producer may have finished
 	if <-m.ended; m.cmd.ProcessState.ExitCode() > 0 {
-		m.t.Fatalf("%q failed by itself: %s", m.args, m.stderr.String())
+		said := m.stderr.String()
+		m.t.Fatalf("%q failed by itself: %s", m.args, said[max(0, len(said)-2000):])
 	}
 }
 

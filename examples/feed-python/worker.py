@@ -9,15 +9,16 @@ import sys
 import time
 
 import duckdb
+import pyarrow as pa
 from pyarrow import flight
 
 TABLES = """
-    CREATE TABLE IF NOT EXISTS totals (device BIGINT PRIMARY KEY, readings BIGINT, total BIGINT);
+    CREATE TABLE IF NOT EXISTS totals (device BIGINT PRIMARY KEY, count BIGINT, total BIGINT);
     CREATE TABLE IF NOT EXISTS progress AS SELECT '' AS cursor;
 """
 ADD = """
-    INSERT INTO totals SELECT device, count(*), sum(value) FROM batch GROUP BY device
-    ON CONFLICT DO UPDATE SET readings = readings + excluded.readings, total = total + excluded.total
+    INSERT INTO totals SELECT device, count(*), sum(value) FROM readings GROUP BY device
+    ON CONFLICT DO UPDATE SET count = count + excluded.count, total = total + excluded.total
 """
 
 
@@ -29,17 +30,21 @@ def show_progress(client: flight.FlightClient, cursor: str) -> None:
 
 def work(gateway: str, partition: int, db: duckdb.DuckDBPyConnection) -> None:
     [(cursor,)] = db.sql("FROM progress").fetchall()
-    options = [f"partition={partition}", f"from={cursor}", "follow", "wait=1h"]
     with flight.connect(gateway) as client:
-        info = client.get_flight_info(flight.FlightDescriptor.for_path("feed", *options))
-        if cursor:
-            show_progress(client, cursor)
-        for chunk in client.do_get(info.endpoints[0].ticket):
-            cursor = chunk.app_metadata.to_pybytes().decode()
-            # The totals and the cursor change together or not at all, so each row counts once.
-            db.begin().register("batch", chunk.data).execute(ADD)
-            db.execute("UPDATE progress SET cursor = ?", [cursor]).commit()
-            show_progress(client, cursor)
+        while True:
+            if cursor:
+                show_progress(client, cursor)
+            # This takes all that has been committed since, and waits if there is nothing.
+            path = flight.FlightDescriptor.for_path(
+                "feed", f"partition={partition}", f"from={cursor}", "wait=1h"
+            )
+            chunks = list(client.do_get(client.get_flight_info(path).endpoints[0].ticket))
+            if chunks:
+                cursor = chunks[-1].app_metadata.to_pybytes().decode()
+                rows = pa.concat_batches([chunk.data for chunk in chunks])
+                # The totals and the cursor change together or not at all, so each row counts once.
+                db.begin().register("readings", rows).execute(ADD)
+                db.execute("UPDATE progress SET cursor = ?", [cursor]).commit()
 
 
 if __name__ == "__main__":

@@ -134,8 +134,8 @@ func (t *tail) locate(ctx context.Context) error {
 		if err := t.awaitEmpty(ctx); err != nil { // or those rows would be missed too
 			return err
 		}
-		return fmt.Errorf("%w: the reader missed %s of partition %d in exchange %q, which retains %s", weir.ErrTrimmed,
-			humanize.Comma(int64(missed)), t.channels[0].at.Partition, t.x.Name, english.Retention(t.x.RetainFor, t.x.RetainBytes))
+		return fmt.Errorf("%w: the reader missed %s of this partition, as the exchange retains %s", weir.ErrTrimmed,
+			humanize.Comma(int64(missed)), english.Retention(t.x.RetainFor, t.x.RetainBytes))
 	}
 	for _, c := range t.channels {
 		if c.at.Segment <= c.floor.Number {
