@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,6 +38,7 @@ type shell struct {
 	*testing.T
 	dir, tmp string
 	url      string
+	env      []string // beyond the usual
 }
 
 func newShell(t *testing.T) *shell {
@@ -75,6 +77,7 @@ func (sh *shell) command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(sh.Context(), path, args...)
 	cmd.Dir = sh.dir
 	cmd.Env = append(os.Environ(), "NATS_URL=", "WEIR_PLUGIN_DIR="+pluginDir(sh), "WEIR_URL="+sh.url, "TMPDIR="+sh.tmp)
+	cmd.Env = append(cmd.Env, sh.env...)
 	return cmd
 }
 
@@ -98,11 +101,14 @@ func (sh *shell) ok(args ...string) (stdout string) {
 	return stdout
 }
 
+// storeNotices matches what a command says of a store that has been in trouble for 2 s.
+var storeNotices = regexp.MustCompile(`(?m)^weir: (waiting for the store|the store keeps failing, and is tried again: .*)\n`)
+
 // fails wants an exit code, nothing on stdout, and one line on stderr with all of texts.
 func (sh *shell) fails(code int, args []string, texts ...string) (stderr string) {
 	sh.Helper()
 	stdout, stderr, got := sh.run(args...)
-	stderr = strings.TrimPrefix(stderr, "weir: waiting for the store\n") // a notice, after 2 s
+	stderr = storeNotices.ReplaceAllString(stderr, "")
 	if got != code || stdout != "" || strings.Count(stderr, "\n") != 1 {
 		sh.Errorf("weir %q: exit %d, want %d and one line; stdout %q, stderr %q", args, got, code, stdout, stderr)
 	}

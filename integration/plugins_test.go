@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/weir/weir/internal/testkit"
@@ -17,20 +18,23 @@ import (
 // wantPass runs the kit through the command, and returns the checks that it skipped.
 func (sh *shell) wantPass(args ...string) (skipped []string) {
 	sh.Helper()
-	var results []struct{ Name, Result string }
+	var results []struct{ Name, Result, Reason string }
 	testkit.Check(sh, json.Unmarshal([]byte(sh.ok(append(words("plugin check --json"), args...)...)), &results))
 	for _, r := range results {
-		if r.Result != "ok" {
+		if r.Result != "ok" && !strings.Contains(r.Reason, "only compiled in") {
 			skipped = append(skipped, r.Name)
 		}
 	}
-	if len(results)-len(skipped) < 14 {
+	if len(results)-len(skipped) < 18 {
 		sh.Errorf("too few checks ran: %v", results)
 	}
 	return skipped
 }
 
-func TestTCPPassesTheKit(t *testing.T) { newShell(t).wantPass("tcp://") }
+func TestTCPPassesTheKit(t *testing.T) {
+	t.Parallel()
+	newShell(t).wantPass("tcp://")
+}
 
 func TestTheRedisPluginPassesTheKit(t *testing.T) {
 	t.Parallel()
@@ -47,7 +51,19 @@ func TestTheGoExamplePassesTheKit(t *testing.T) {
 	build := exec.Command("go", "build", "-o", sh.path("plugins")+string(filepath.Separator))
 	build.Dir, build.Env = example, append(os.Environ(), "GOWORK="+sh.path("go.work"), "GOFLAGS=")
 	sh.spawn(build).exits(0)
-	sh.wantPass("dir://"+filepath.ToSlash(sh.path("frames")), "--plugin-dir", "plugins")
+	// It cannot tell a name in use or its size, and has no server.
+	if skipped := sh.wantPass("dir://"+filepath.ToSlash(sh.path("frames")), "--plugin-dir", "plugins"); len(skipped) > 5 {
+		t.Errorf("it skipped %q", skipped)
+	}
+
+	// A folder that takes no frames is heard of long before the timeout.
+	sh.write("broken/x-partition-0", "a file where its inbox would be")
+	sh.url = "dir://" + filepath.ToSlash(sh.path("broken"))
+	sh.start("send", "x", sensors, "--live", "--plugin-dir", "plugins").says("sending keeps failing, and is tried again: plugin weir-channel-dir: open ")
+	stdout, _, code := sh.run("plugin", "check", "dir://host/", "--plugin-dir", "plugins", "--only", "Claim", "--keep-going")
+	if code != 1 || strings.Count(stdout, "failed ") != 2 || strings.Count(stdout, "  clause: Store.") != 2 || !strings.Contains(stdout, "last error: OpenStore: plugin") {
+		t.Errorf("exit %d: %s", code, stdout)
+	}
 }
 
 func TestThePythonExamplePassesTheKit(t *testing.T) {
@@ -55,9 +71,9 @@ func TestThePythonExamplePassesTheKit(t *testing.T) {
 	if err != nil || exec.Command(python, "-c", "import grpc, google.protobuf").Run() != nil {
 		testkit.Absent(t, "needs a Python with grpcio and protobuf; name it in WEIR_PYTHON")
 	}
-	t.Setenv("PATH", filepath.Dir(interpreter)+string(filepath.ListSeparator)+os.Getenv("PATH"))
-	t.Setenv("PYTHONDONTWRITEBYTECODE", "1")
+	t.Parallel()
 	sh := newShell(t)
+	sh.env = []string{"PATH=" + filepath.Dir(interpreter) + string(filepath.ListSeparator) + os.Getenv("PATH"), "PYTHONDONTWRITEBYTECODE=1"}
 	sh.wantPass("pydir://"+sh.path("frames"), "--plugin-dir", filepath.Join(testkit.Root(), "examples", "plugin-python"),
 		"--plugin-env", "PATH,PYTHONDONTWRITEBYTECODE")
 }

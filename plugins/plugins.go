@@ -23,7 +23,12 @@ type Driver interface {
 	// reach it. ctx bounds the call, not the transport's life.
 	//
 	// If it can tell that a live node has the same name, Open returns an error
-	// that wraps [ErrNameTaken].
+	// that wraps [ErrNameTaken]. Once that node has closed, or soon after it has
+	// crashed, the name is free. Frames that were sent to it may be delivered to the
+	// new node, which passes over them, or be dropped.
+	//
+	// Weir never removes the inbox of a node that has crashed. If that takes room, the
+	// channel type does, as by letting it expire. One that stays does no other harm.
 	Open(ctx context.Context, options Options) (Transport, error)
 }
 
@@ -32,11 +37,11 @@ type Options struct {
 	// URL says where to connect. It may hold a password: keep it out of errors.
 	URL string
 	// Node is the name that other nodes send to. Like all node names at this
-	// seam, it is at most 64 ASCII letters, digits, '-' and '_'. For a store or a
-	// survey it is only a label, which several nodes may share.
+	// seam, it is at most 64 ASCII letters, digits, '-' and '_', and names that differ
+	// in any of them, or in case, are different. For a store or a survey it is only a label, which several nodes may share.
 	Node string
 	// MaxAge is how long a frame is of use. A transport that stores frames
-	// discards older ones.
+	// may discard older ones, and should, so that they do not pile up.
 	MaxAge time.Duration
 	// Logger is never nil.
 	Logger *slog.Logger

@@ -18,7 +18,9 @@ type StoreDriver interface {
 // and all checks on those.
 //
 // Names of logs and keys of records are parts made like node names, with dots
-// between them. Methods may be called from several goroutines at once, and return
+// between them. No character of those is a wildcard, and case matters. A log and a record
+// may have the same name. Stores that were opened at one URL, in any processes, are
+// the same store: each sees at once what another's calls have done. Methods may be called from several goroutines at once, and return
 // soon after ctx ends, which always has a deadline. An error is taken as passing,
 // and the call is repeated, unless it is marked with [Permanent] or wraps
 // [ErrNotFound] or [ErrStoreFull].
@@ -30,10 +32,13 @@ type StoreDriver interface {
 type Store interface {
 	// Create makes a volume unless one has the name, and returns the one that then
 	// does. Of several calls at once, all return the same generation.
+	//
+	// Weir makes a new Generation for each call, and repeats it when it tries again. A
+	// store may put its own in its place, if no earlier volume of the name had that.
 	Create(ctx context.Context, volume Volume) (Volume, error)
 	// Find returns the volume with a name, or ErrNotFound.
 	Find(ctx context.Context, name string) (Volume, error)
-	// List returns all volumes, in any order. One that cannot be reached at the
+	// List returns all volumes, however many, in any order. One that cannot be reached at the
 	// moment may come without its Label.
 	List(ctx context.Context) ([]Volume, error)
 	// Delete removes a volume and all that is in it.
@@ -48,6 +53,9 @@ type Store interface {
 	// A log may also hold repeats, and the leavings of a call that failed, as long
 	// as it has the frames of each successful call in their order. A full store
 	// returns ErrStoreFull, and never evicts.
+	//
+	// Calls for one log may overlap, also from several processes. Their frames may then be
+	// interleaved, and a Read that runs meanwhile may pass over some. A later one has all.
 	Append(ctx context.Context, volume Volume, frames []Frame) error
 	// Read returns the entries of a log that follow a position, which at first is
 	// "". It stops with the entry that reaches maxBytes, or sooner. It does not
@@ -78,7 +86,7 @@ type Volume struct {
 	Label string
 	// Replicas is how many copies there are. To Create, zero leaves it to the store.
 	Replicas int
-	// Bytes is how much the volume holds. Create ignores it.
+	// Bytes is how much the volume holds, or zero if the store cannot tell. Create ignores it.
 	Bytes int64
 	// Missing is how many of the Replicas are down or behind, as far as the store can
 	// tell. Create ignores it.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -59,12 +60,14 @@ func (c *connection) serverTimeout() time.Duration {
 // A waiter tells the user what a command is waiting for.
 type waiter interface {
 	sayIfSlow(what string) (stop func())
+	logger() *slog.Logger
 }
 
 // silent is a waiter that tells nothing.
 type silent struct{}
 
 func (silent) sayIfSlow(string) func() { return func() {} }
+func (silent) logger() *slog.Logger    { return nil }
 
 // connect is broker.Open that says when it waits, and gives up at the timeout.
 func (c *connection) connect(ctx context.Context, w waiter, config broker.Config) (*broker.Node, error) {
@@ -75,6 +78,7 @@ func (c *connection) connect(ctx context.Context, w waiter, config broker.Config
 	defer w.sayIfSlow(what)()
 	connecting, cancel := context.WithTimeout(ctx, c.serverTimeout())
 	defer cancel()
+	config.Logger = cmp.Or(config.Logger, w.logger())
 	node, err := broker.Open(connecting, config)
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 		return nil, gaveUp(c.serverTimeout(), what)

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,6 +20,7 @@ type plugin struct {
 	Streams
 	pluginFlags
 	json bool
+	kit  channeltest.Config
 }
 
 func pluginCommand(streams Streams) *cobra.Command {
@@ -31,13 +35,19 @@ func pluginCommand(streams Streams) *cobra.Command {
 		Use: "list", Short: "List the built-in channel types, and the plugins, each of which it starts",
 		Example: "  weir plugin list --plugin-dir ./plugins",
 		Args:    cobra.NoArgs, RunE: running(p.list),
-	}, &cobra.Command{
+	})
+	check := &cobra.Command{
 		Use: "check URL", Short: "Check that a channel type keeps the contract",
 		Long: `Check that a channel type keeps the contract: directly, under whole exchanges, and
 its store if it has one. It stops at the first check that fails, and says why.`,
-		Example: "  weir plugin check redis://localhost:6379 --plugin-dir ./plugins",
-		Args:    cobra.ExactArgs(1), RunE: running(p.check),
-	})
+		Example: `  weir plugin check redis://localhost:6379 --plugin-dir ./plugins --keep-going
+  weir plugin check redis://localhost:6379 --plugin-dir ./plugins --only "one Claim wins"`,
+		Args: cobra.ExactArgs(1), RunE: running(p.check),
+	}
+	check.Flags().StringVar(&p.kit.Only, "only", "", "run only the check of this `name`, or else those whose names contain it")
+	check.Flags().BoolVar(&p.kit.KeepGoing, "keep-going", false, "run the other checks after one has failed")
+	check.Flags().DurationVar(&p.kit.Patience, "patience", 10*time.Second, "`time` that the channel type has for what should be prompt")
+	cmd.AddCommand(check)
 	return cmd
 }
 
@@ -96,26 +106,45 @@ func (p *plugin) check(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	if p.kit.Patience <= 0 {
+		return usagef("--patience takes a time such as 10s")
+	}
 	var reports []checkReport
-	for result := range channeltest.Check(ctx, channeltest.Config{Driver: driver, URL: args[0]}) {
+	var failed []string
+	p.kit.Driver, p.kit.URL = driver, args[0]
+	for result := range channeltest.Check(ctx, p.kit) {
 		report := checkReport{result.Name, "ok", result.Skipped, result.Took.Seconds()}
-		line := result.Name
 		if result.Err != nil {
-			report.Result, report.Reason = "failed", result.Err.Error()
-			err = fmt.Errorf("%s:// fails the check %q: %w", scheme, result.Name, result.Err)
+			report.Result, report.Reason, failed = "failed", result.Err.Error(), append(failed, strconv.Quote(result.Name))
 		} else if result.Skipped != "" {
-			report.Result, line = "skipped", line+": "+result.Skipped
+			report.Result = "skipped"
 		}
 		if reports = append(reports, report); !p.json {
-			if _, failed := fmt.Fprintf(p.Out, "%-8s %s\n", report.Result, line); failed != nil {
-				return failed
+			if _, err := io.WriteString(p.Out, report.String()); err != nil {
+				return err
 			}
 		}
 	}
-	if p.json {
+	if failed != nil {
+		err = fmt.Errorf("%s:// fails %s: %s", scheme, count(int64(len(failed)), "check"), strings.Join(failed, ", "))
+	}
+	switch {
+	case p.json:
 		return errors.Join(printJSON(p.Out, reports), err)
-	} else if err == nil {
+	case err == nil && p.kit.Only == "":
 		p.notice("%s:// keeps the contract", scheme)
 	}
 	return err
+}
+
+// String has a line for the result, and those of a failure below it.
+func (r checkReport) String() string {
+	text := fmt.Sprintf("%-8s %s", r.Result, printable(r.Name))
+	if r.Result == "skipped" {
+		return text + ": " + r.Reason + "\n"
+	}
+	for line := range strings.Lines(r.Reason) {
+		text += "\n           " + printable(strings.Join(strings.Fields(line), " "))
+	}
+	return text + "\n"
 }

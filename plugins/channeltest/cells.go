@@ -1,213 +1,195 @@
 package channeltest
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"sync"
 
-	"github.com/weir/weir"
-	"github.com/weir/weir/broker"
+	"github.com/weir/weir/internal/channel/wire"
 	"github.com/weir/weir/plugins"
-	"github.com/weir/weir/sinks"
 )
 
 // cellChecks has the clauses of [plugins.CellStore], and then a whole continuous exchange.
 var cellChecks = []check{
-	{"one Swap wins, and stores its frames", onCells(checkSwaps)},
-	{"cells are listed, removed and not kept twice", onCells(checkCellKeys)},
-	{"Watch tells of each cell and each change", onCells(checkWatch)},
-	{"a continuous exchange is followed across runs", onCells(checkContinuous)},
+	{"one Swap wins", "CellStore.Swap changes a cell only if it still has the Version, and returns it as it then is. Each value has a new Version. Load sees every Swap.", onCells(checkSwaps)},
+	{"a Swap stores its frames", "CellStore.Swap appends frames as Append does. The cell must not change unless the store has them.", onCells(checkSwapFrames)},
+	{"cells are listed and removed", "CellStore.Keys returns those that begin with prefix and a dot. An empty Value removes a cell, as does Delete, and Drop does not.", onCells(checkCellKeys)},
+	{"a cell's old values take no room", "CellStore: the room of a cell's earlier values must come back.", onCells(checkCellRoom)},
+	{"Watch tells of each cell and each change", "CellStore.Watch passes the cells under a prefix as they are, and after each Swap from whichever process. It returns an error once the volume is gone.", onCells(checkWatch)},
+	{"a continuous exchange is followed across runs", "A CellStore can hold continuous exchanges.", onCells(withNodes("followed three runs of a producer, each of which left rows uncommitted", checkContinuous))},
 }
 
-// A cellShelf is a shelf whose store has cells.
-type cellShelf struct {
-	*shelf
-	cells plugins.CellStore
-}
-
-func onCells(run func(cellShelf) error) func(*trial) error {
-	return onVolume(func(s *shelf) error {
-		if cells, ok := s.Store.(plugins.CellStore); ok {
-			return run(cellShelf{s, cells})
+func onCells(run func(*shelf)) func(*trial) {
+	return onVolume(func(s *shelf) {
+		if _, ok := s.store.(plugins.CellStore); ok {
+			run(s)
+		} else {
+			s.skip("the store has no cells, and so cannot hold continuous exchanges")
 		}
-		return skip{errors.New("the store has no cells, and so cannot hold continuous exchanges")}
 	})
 }
 
-func (s cellShelf) swap(was plugins.Cell, value string, frames ...plugins.Frame) (plugins.Cell, error) {
+func (s *shelf) cells() plugins.CellStore { return s.store.(plugins.CellStore) }
+
+// swap gives the cell that was a value.
+func (s *shelf) swap(was plugins.Cell, value string, frames ...plugins.Frame) plugins.Cell {
 	was.Value = []byte(value)
-	return try(s.shelf, "Swap", func() (plugins.Cell, error) { return s.cells.Swap(s.ctx, s.volume, was, frames) })
+	now := succeed(s, "called Swap for "+was.Key, func() (plugins.Cell, error) { return s.cells().Swap(s.ctx, s.volume, was, frames) })
+	now.Key = was.Key
+	return now
 }
 
-func (s cellShelf) load(key string) (plugins.Cell, error) {
-	return try(s.shelf, "Load", func() (plugins.Cell, error) { return s.cells.Load(s.ctx, s.volume, key) })
+func (s *shelf) load(key string) plugins.Cell {
+	cell := succeed(s, "called Load for "+key, func() (plugins.Cell, error) { return s.cells().Load(s.ctx, s.volume, key) })
+	cell.Key = key
+	return cell
 }
 
 // set gives a cell a value, whichever it has.
-func (s cellShelf) set(key, value string) error {
-	cell, err := s.load(key)
-	if err == nil {
-		cell.Key = key
-		cell, err = s.swap(cell, value)
-	}
-	if err == nil && string(cell.Value) != value {
-		err = fmt.Errorf("a Swap of the cell %s, with the version that Load returned, did not give it its value", key)
-	}
-	return err
+func (s *shelf) set(key, value string, frames ...plugins.Frame) {
+	now := s.swap(s.load(key), value, frames...)
+	s.want(string(now.Value) == value, "called Swap for "+key+", with the version that Load had returned", fmt.Sprintf("the value %.40q", value), "%.40q", now.Value)
 }
 
-func checkSwaps(s cellShelf) error {
-	was, err := s.load("head.0")
-	if err != nil || len(was.Value) > 0 || was.Version != "" {
-		return errors.Join(errors.New("a cell that was never written has a value or a version"), err)
-	}
-	was.Key = "head.0"
-	var versions []string
-	for round := range 10 {
-		frames := newFrames(fmt.Sprint("rows.", round), false, 3, 500)
-		winner, err := race("Swap", func(racer string) (string, error) {
-			now, err := s.swap(was, fmt.Sprint("\x00\xff", round, racer), frames...)
-			return string(now.Value), err
+func (s *shelf) wantCell(did, key, value string) plugins.Cell {
+	got := s.load(key)
+	s.want(string(got.Value) == value, did+", and called Load for "+key, fmt.Sprintf("%.40q", value), "%.40q", got.Value)
+	return got
+}
+
+func checkSwaps(s *shelf) {
+	rivals := s.rivals()
+	was := s.wantCell("wrote no cell", "head.0", "")
+	s.want(was.Version == "", "called Load for a cell that was never written", "no version", "%q", was.Version)
+	versions := []string{""}
+	for round := range rounds {
+		winner := s.race(rivals, "Swap", func(rival *shelf, name string) string {
+			return string(rival.swap(was, fmt.Sprint("\x00\xff", name, round)).Value)
 		})
-		if err != nil {
-			return err
+		s.want(strings.HasSuffix(winner, fmt.Sprint(round)) && winner != string(was.Value), "called Swap with a cell's version", "one of the new values", "%q", winner)
+		now := rivals[round%3].wantCell("swapped a cell, turned at once to another store", was.Key, winner)
+		for _, old := range []string{was.Version, ""} {
+			late := s.swap(plugins.Cell{Key: was.Key, Version: old}, "late")
+			s.want(string(late.Value) == winner && late.Version == now.Version, fmt.Sprintf("called Swap with the old version %q", old), "the cell as it is, with its version", "%q, with %q", late.Value, late.Version)
 		}
-		now, err := s.load(was.Key)
-		if string(now.Value) != winner || bytes.Equal(now.Value, was.Value) || slices.Contains(versions, now.Version) {
-			return errors.Join(fmt.Errorf("%q won a Swap, and Load returns %q with the version %q, after %q", winner, now.Value, now.Version, versions), err)
-		}
-		if _, err := s.wantLog(frames[0].Channel, "", frames); err != nil {
-			return fmt.Errorf("after a Swap with frames: %w", err)
-		}
-		if late, err := s.swap(was, "late"); string(late.Value) != winner {
-			return errors.Join(fmt.Errorf("a Swap with an old version returns %q, not the cell's value %q", late.Value, winner), err)
-		}
-		was.Value, was.Version, versions = now.Value, now.Version, append(versions, now.Version)
+		// The same value once more must have a version of its own, which is the one that Swap returns.
+		versions = append(versions, now.Version)
+		was = s.swap(now, winner)
+		s.want(!slices.Contains(versions, was.Version) && s.load(was.Key).Version == was.Version, "gave a cell the value that it had", "a version that it never had, also from Load", "%q, after %q", was.Version, versions)
+		versions = append(versions, was.Version)
 	}
-	return nil
 }
 
-func checkCellKeys(s cellShelf) error {
-	err := cmp.Or(
-		s.set("reader.a.0", "1"), s.set("reader.a.1", "2"), s.set("reader.a.2", "3"), s.set("reader.ab.0", "4"), s.set("reader.A.0", "5"),
-		s.set("reader.a.2", ""), s.do("Drop", func() error { return s.Drop(s.ctx, s.volume, "reader") }),
-	)
-	if err != nil {
-		return err
+func checkSwapFrames(s *shelf) {
+	other, size := s.elsewhere(), min(s.store.MaxFrame(), 1<<20)-200
+	for round := range 3 {
+		small, large := logFrames(fmt.Sprint("small.", round), 3, 100), logFrames(fmt.Sprint("large.", round), 3, size)
+		s.set("head.0", fmt.Sprint(round), slices.Concat(small, large)...)
+		other.wantLog("called Swap with frames, turned at once to another store", small[0].Channel, "", small)
+		other.wantLog("called Swap with frames, turned at once to another store", large[0].Channel, "", large)
 	}
-	keys, err := try(s.shelf, "Keys", func() ([]string, error) { return s.cells.Keys(s.ctx, s.volume, "reader.a") })
-	keys = slices.DeleteFunc(keys, func(key string) bool { return key == "reader.a.2" })
-	if slices.Sort(keys); !slices.Equal(keys, []string{"reader.a.0", "reader.a.1"}) {
-		return errors.Join(fmt.Errorf("the Keys under reader.a are %q, want reader.a.0 and reader.a.1", keys), err)
-	}
-	if removed, err := s.load("reader.a.2"); len(removed.Value) > 0 || err != nil {
-		return errors.Join(errors.New("a cell that was given an empty value still has one"), err)
-	}
+	value := string(newFrame("", false, size-wire.MaxHead).Payload)
+	s.set("head.0", value)
+	other.wantCell("swapped in a large value", "head.0", value)
+}
 
+func checkCellKeys(s *shelf) {
+	const prefix = "reader.n_1"
+	var want []string
+	for i := range 130 { // more than a page of them
+		want = append(want, fmt.Sprint(prefix, ".", i))
+	}
+	others := []string{prefix, prefix + "0.0", "reader.N_1.0", "reader.nx1.0", prefix + ".gone"}
+	for _, key := range slices.Concat(want, others) {
+		s.set(key, key)
+	}
+	s.set(prefix+".gone", "")
+	s.wantCell("swapped in an empty value", prefix+".gone", "")
+	s.claim(prefix+".record", "a record")
+	s.wantRecord("wrote a cell of the same name", want[0], "")
+	s.drop("reader")
+	s.wantCell("dropped logs with the prefix of a cell", want[0], want[0])
+
+	keys := succeed(s, "called Keys", func() ([]string, error) { return s.cells().Keys(s.ctx, s.volume, prefix) })
+	keys = slices.DeleteFunc(keys, func(key string) bool { return key == prefix+".gone" })
+	stray := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return slices.Contains(want, key) })
+	s.want(len(stray) == 0 && len(keys) == len(want), "called Keys for "+prefix, fmt.Sprint(len(want), " keys"), "%d, of which these are not under it: %.200q", len(keys), stray)
+	s.set(prefix+".gone", "back")
+
+	s.delete()
+	next := s.create(s.volume.Name, "second")
+	next.wantCell("replaced a deleted volume", want[0], "")
+	_, err := attempt(s, func() (plugins.Cell, error) {
+		return s.cells().Swap(s.ctx, s.volume, plugins.Cell{Key: "head.0", Value: []byte("late")}, nil)
+	})
+	s.want(errors.Is(err, plugins.ErrNotFound), "called Swap for a deleted generation", "plugins.ErrNotFound", "%v", err)
+	next.wantCell("called Swap for a deleted generation", "head.0", "")
+}
+
+func checkCellRoom(s *shelf) {
 	const swaps, size = 200, 2000
+	cell := s.load("head.0")
 	for i := range swaps {
-		if err := s.set("reader.a.2", fmt.Sprintf("%0*d", size, i)); err != nil {
-			return err
-		}
+		cell = s.swap(cell, fmt.Sprintf("%0*d", size, i))
 	}
-	found, err := try(s.shelf, "Find", func() (plugins.Volume, error) { return s.Find(s.ctx, s.volume.Name) })
-	if found.Bytes > swaps*size/2 {
-		return fmt.Errorf("after %d values of %d bytes in one cell the volume holds %d bytes, so it keeps the old ones", swaps, size, found.Bytes)
+	found, _ := s.find(s.volume.Name)
+	if found.Bytes == 0 {
+		s.skip("the store does not tell the size of its cells")
 	}
-	return err
+	s.want(found.Bytes < swaps*size/2, fmt.Sprintf("gave one cell %d values of %d bytes", swaps, size), "a volume that holds few of them", "one of %d bytes", found.Bytes)
 }
 
-func checkWatch(s cellShelf) error {
-	if err := cmp.Or(s.set("head.0", "old"), s.set("head.0", "first"), s.set("heads.0", "other")); err != nil {
-		return err
-	}
+func checkWatch(s *shelf) {
+	other := s.elsewhere()
+	other.set("head.0", "old")
+	other.set("head.0", "first")
+	other.set("heads.0", "another prefix")
 	var mu sync.Mutex
-	heard := map[string]string{}
+	latest := map[string]plugins.Cell{}
+	heard := func() map[string]plugins.Cell {
+		mu.Lock()
+		defer mu.Unlock()
+		return maps.Clone(latest)
+	}
 	ctx, cancel := context.WithCancel(s.ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait()
 	defer cancel()
 	ended := make(chan error, 1)
-	go func() {
-		ended <- s.do("Watch", func() error {
-			err := s.cells.Watch(ctx, s.volume, "head", func(cell plugins.Cell) {
+	watching.Go(func() {
+		var err error
+		s.until(func() bool { // it may fail in passing, until it has begun
+			err = s.cells().Watch(ctx, s.volume, "head", func(cell plugins.Cell) {
 				mu.Lock()
 				defer mu.Unlock()
-				heard[cell.Key] = string(cell.Value)
+				latest[cell.Key] = cell
 			})
-			if len(heard) > 0 || ctx.Err() != nil { // it had begun, so it is not called again
-				return plugins.Permanent(err)
-			}
-			return err
+			return len(heard()) > 0 || ctx.Err() != nil
 		})
-	}()
-	hears := func(key, value string) error {
-		if s.until(func() (bool, error) {
-			mu.Lock()
-			defer mu.Unlock()
-			return heard[key] == value, nil
-		}) != nil {
-			return fmt.Errorf("the cell %s has the value %q, and Watch did not tell of it", key, value)
-		}
-		return nil
-	}
-	if err := hears("head.0", "first"); err != nil {
-		return err
-	}
-	for i := range 20 {
-		key, value := fmt.Sprint("head.", i%3), fmt.Sprint(i)
-		if err := cmp.Or(s.set("heads.0", value), s.set(key, value), hears(key, value)); err != nil {
-			return err
-		}
-	}
-	if err := s.do("Delete", func() error { return s.Delete(s.ctx, s.volume) }); err != nil {
-		return err
-	}
-	return within(s.Patience, "Watch of a deleted volume", func() error {
-		if <-ended == nil || len(heard) != 3 {
-			return fmt.Errorf("Watch returned no error, or told of cells under another prefix: %q", heard)
-		}
-		return nil
+		ended <- err
 	})
-}
-
-func checkContinuous(s cellShelf) error {
-	c, err := s.cluster(s.Driver, smallBudget)
-	if err != nil {
-		return err
+	wantHeard := func(did, key string) {
+		want := other.load(key)
+		isHeard := s.until(func() bool {
+			return string(heard()[key].Value) == string(want.Value) && heard()[key].Version == want.Version
+		})
+		s.want(isHeard, did, fmt.Sprintf("that Watch passes %s with the value %q and the version %q", key, want.Value, want.Version), "%q with %q", heard()[key].Value, heard()[key].Version)
 	}
-	const blocks, rows = 5, 200
-	ex, tb := c.exchange(1, 1), newTable(1, 100)
-	ex.Continuous = true
-	follower, err := c.nodes[1].Source(ex, 0, broker.Follow(), broker.Until([]int64{3 * blocks * rows}))
-	if err != nil {
-		return err
+	wantHeard("called Watch for cells that are there already", "head.0")
+	for i := range rounds {
+		key := fmt.Sprint("head.", i%3)
+		other.set("heads.0", fmt.Sprint(i))
+		for j := range 1 + i%4 {
+			other.set(key, fmt.Sprint(i, j))
+		}
+		wantHeard("swapped a cell in another store", key)
 	}
-	follower.Ready() // begins to read
-	var earlier *sinks.Shuffle
-	for run := range 3 {
-		sink, err := c.nodes[0].Sink(ex, 0, tb.schema)
-		if err != nil {
-			return err
-		}
-		if position, err := sink.Position(s.ctx); err != nil || run > 0 && position != fmt.Sprint(run-1) {
-			return errors.Join(fmt.Errorf("run %d of a producer was given the position %q", run, position), err)
-		}
-		if run > 0 && !errors.Is(earlier.Commit(s.ctx, "late"), weir.ErrSuperseded) {
-			return errors.New("a run of a producer could commit after a later one had begun")
-		}
-		err = cmp.Or(tb.send(s.ctx, sink, run*blocks*rows, blocks, rows), sink.Commit(s.ctx, fmt.Sprint(run)), tb.send(s.ctx, sink, -rows, 1, rows))
-		if err != nil {
-			return err
-		}
-		sink.Flush()
-		earlier = sink
-	}
-	ids, err := tb.read(s.ctx, follower)
-	if err != nil {
-		return err
-	}
-	return wantAll([][]int64{ids}, 1, 3*blocks*rows)
+	s.want(len(heard()) == 3, "watched the prefix head", "only its three cells", "%q", slices.Sorted(maps.Keys(heard())))
+	other.delete()
+	s.until(func() bool { return len(ended) > 0 })
+	s.want(len(ended) > 0 && <-ended != nil, "deleted a volume that was being watched", "that Watch returns an error within seconds", "it did not")
 }

@@ -5,25 +5,21 @@
 //		channeltest.Run(t, channeltest.Config{Driver: Driver{}, URL: "mine://127.0.0.1:7000"})
 //	}
 //
-// "weir plugin check URL" runs the same checks on a plugin in any language.
+// "weir plugin check URL" runs the same checks on a plugin in any language. docs/plugins.md
+// says what each of the two cannot find.
 package channeltest
 
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"iter"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/weir/weir/plugins"
-	"github.com/weir/weir/plugins/internal/pause"
 )
 
 // Config says what to check.
@@ -36,12 +32,17 @@ type Config struct {
 	// returning once its context has ended. A whole check gets twelve times as
 	// long. It defaults to 10 s.
 	Patience time.Duration
+	// Only picks the check of that name, or else those whose names contain it.
+	Only string
+	// KeepGoing runs the rest after one has failed.
+	KeepGoing bool
 }
 
 // A Result is the outcome of one check.
 type Result struct {
 	Name string
-	// Err says which clause of the contract was broken, and how.
+	// Err says, on a line each, which clause of the contract was broken, what was done,
+	// what was expected and what was got, and the driver's last error if it had one.
 	Err error
 	// Skipped says why the check does not apply, if it does not.
 	Skipped string
@@ -49,108 +50,53 @@ type Result struct {
 }
 
 type check struct {
-	name string
-	run  func(*trial) error
+	name, clause string
+	run          func(*trial)
 }
 
-// A skip is the error of a check that does not apply.
-type skip struct{ error }
+// checks has them all, from the simplest.
+var checks = slices.Concat(transportChecks, exchangeChecks, volumeChecks, logChecks, recordChecks, storedChecks, cellChecks, optionalChecks, stallChecks)
 
-// Check runs the checks in turn, from the simplest. It stops at the first that
-// fails, since later ones would only fail less clearly. Each also fails if it
-// leaves a goroutine behind, so nothing else should be starting any.
+// Check runs the checks in turn. Unless it is to keep going, it stops at the first
+// that fails, since later ones would only fail less clearly.
 func Check(ctx context.Context, config Config) iter.Seq[Result] {
 	config.Patience = cmp.Or(config.Patience, 10*time.Second)
 	return func(yield func(Result) bool) {
-		for _, c := range slices.Concat(transportChecks, exchangeChecks, storeChecks, cellChecks) {
+		picked := pick(config.Only)
+		if len(picked) == 0 {
+			yield(Result{Name: config.Only, Err: errors.New("no check has that in its name")})
+		}
+		for _, c := range picked {
 			start := time.Now()
-			result := Result{Name: c.name, Err: runCheck(ctx, config, c)}
-			if skipped := new(skip); errors.As(result.Err, skipped) {
-				result.Err, result.Skipped = nil, skipped.Error()
-			}
+			result := runCheck(ctx, config, c)
 			result.Took = time.Since(start)
-			if !yield(result) || result.Err != nil {
+			if !yield(result) || result.Err != nil && !config.KeepGoing || ctx.Err() != nil {
 				return
 			}
 		}
 	}
 }
 
-// Run is Check in a test, which must not run in parallel with others. It logs each
-// result.
+func pick(only string) []check {
+	if i := slices.IndexFunc(checks, func(c check) bool { return strings.EqualFold(c.name, only) }); i >= 0 {
+		return checks[i : i+1]
+	}
+	return slices.DeleteFunc(slices.Clone(checks), func(c check) bool { return !strings.Contains(strings.ToLower(c.name), strings.ToLower(only)) })
+}
+
+// Run is Check in a test. It logs each result.
 func Run(tb testing.TB, config Config) {
 	tb.Helper()
+	failed := false
 	for result := range Check(tb.Context(), config) {
 		if result.Err != nil {
-			tb.Fatalf("%s: %v", result.Name, result.Err)
-		}
-		tb.Logf("%s: %s", result.Name, cmp.Or(result.Skipped, "ok"))
-	}
-}
-
-// A trial is one run of one check.
-type trial struct {
-	Config
-	ctx      context.Context
-	prefix   string // of its names
-	cleanups []func() error
-}
-
-func runCheck(ctx context.Context, config Config, c check) error {
-	before, limit := goleak.IgnoreCurrent(), 12*config.Patience
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	t := &trial{Config: config, ctx: ctx, prefix: "check-" + strings.ToLower(rand.Text()[:8]) + "-"}
-	err := within(limit+config.Patience, "the check", func() error { return c.run(t) })
-	if errors.As(err, new(hangError)) && ctx.Err() != nil {
-		return err // it still owns the trial
-	}
-	for _, cleanup := range slices.Backward(t.cleanups) {
-		if failed := cleanup(); err == nil || errors.As(err, new(skip)) {
-			err = cmp.Or(failed, err)
+			failed = true
+			tb.Errorf("%s:\n%v", result.Name, result.Err)
+		} else {
+			tb.Logf("%s: %s", result.Name, cmp.Or(result.Skipped, "ok"))
 		}
 	}
-	for start := time.Now(); err == nil; {
-		leak := goleak.Find(before)
-		if leak == nil {
-			break
-		} else if time.Since(start) > config.Patience {
-			return fmt.Errorf("goroutines outlast Close: %w", leak)
-		}
+	if failed {
+		tb.FailNow()
 	}
-	return err
-}
-
-type hangError struct{ error }
-
-// within gives up on a call that does not return, and leaves it running.
-func within(limit time.Duration, what string, call func() error) error {
-	done := make(chan error, 1)
-	go func() { done <- call() }()
-	select {
-	case err := <-done:
-		return err
-	case <-time.After(limit):
-		return hangError{fmt.Errorf("%s did not return within %s", what, limit)}
-	}
-}
-
-// closing has a trial close something when it ends.
-func (t *trial) closing(what string, closeIt func() error) {
-	t.cleanups = append(t.cleanups, func() error { return within(t.Patience, what, closeIt) })
-}
-
-var errImpatient = errors.New("it did not happen in time")
-
-// until polls a condition, for as long as the trial has patience.
-func (t *trial) until(holds func() (bool, error)) error {
-	for start := time.Now(); time.Since(start) < t.Patience; {
-		if ok, err := holds(); ok || err != nil {
-			return err
-		}
-		if err := pause.For(t.ctx, 20*time.Millisecond); err != nil {
-			return err
-		}
-	}
-	return errImpatient
 }

@@ -24,7 +24,7 @@ type cluster struct {
 // cluster opens nodes that must have returned all their memory when they close.
 func (t *trial) cluster(driver plugins.Driver, budget int64) (*cluster, error) {
 	c, mem := &cluster{trial: t}, memory.NewCheckedAllocator(memory.NewGoAllocator())
-	t.closing("the check of memory", func() error {
+	t.closing(func() error {
 		if leaked := mem.CurrentAlloc(); leaked != 0 {
 			return fmt.Errorf("%d bytes of frames outlast their nodes", leaked)
 		}
@@ -34,12 +34,12 @@ func (t *trial) cluster(driver plugins.Driver, budget int64) (*cluster, error) {
 	for i := range c.nodes {
 		node, err := broker.Open(t.ctx, broker.Config{
 			Name: fmt.Sprint(t.prefix, i), URL: t.URL, Drivers: map[string]plugins.Driver{strings.ToLower(scheme): driver},
-			SendMemory: budget, ReceiveMemory: budget, Allocator: mem,
+			SendMemory: budget, ReceiveMemory: budget, Allocator: mem, Logger: t.logger(),
 		})
 		if err != nil {
 			return nil, err
 		}
-		t.closing("closing a node", node.Close)
+		t.closing(node.Close)
 		c.nodes[i] = node
 	}
 	return c, nil

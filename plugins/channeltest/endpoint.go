@@ -1,176 +1,147 @@
 package channeltest
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/weir/weir/internal/channel/wire"
 	"github.com/weir/weir/plugins"
 	"github.com/weir/weir/plugins/internal/pause"
 )
 
-// An endpoint is a transport, and all that it has delivered.
+// An endpoint is a transport, and all that it has delivered. Only in a trial that is over may it have none.
 type endpoint struct {
 	*trial
-	plugins.Transport
-	name  string
-	stop  func() error // ends Receive
-	close func() error
+	transport plugins.Transport
+	name      string
+	stop      func() // ends Receive
+	close     func() error
 
-	mu      sync.Mutex
-	kept    []plugins.Frame // as the driver handed them over
-	copies  []plugins.Frame // as they were at that moment
-	tooLate bool            // one came after Receive had returned
-	failed  error           // of Receive, for good
+	inbox     sync.Mutex
+	delivered []plugins.Frame
 }
 
-func (t *trial) options(name string) plugins.Options {
-	return plugins.Options{URL: t.URL, Node: t.prefix + name, MaxAge: time.Minute, Logger: slog.New(slog.DiscardHandler)}
-}
-
-// open opens a transport that is not receiving yet.
-func (t *trial) open(name string) (*endpoint, error) {
-	// The context of Open bounds only the call.
-	ctx, cancel := context.WithCancel(t.ctx)
+// tryOpen opens a transport that is not receiving yet.
+func (t *trial) tryOpen(name string) (*endpoint, error) {
+	e := &endpoint{trial: t, name: name, stop: func() {}, close: func() error { return nil }}
+	ctx, cancel := context.WithCancel(t.ctx) // which bounds only the call
 	defer cancel()
-	transport, err := t.Driver.Open(ctx, t.options(name))
+	transport, err := t.driver.Open(ctx, t.options(name))
 	if err != nil {
-		return nil, fmt.Errorf("opening a transport: %w", err)
+		return e, err
 	}
-	e := &endpoint{trial: t, Transport: transport, name: t.prefix + name, stop: func() error { return nil }}
-	e.close = sync.OnceValue(func() error {
-		if err := e.stop(); err != nil {
-			return err
-		}
-		return within(t.Patience, "Close", transport.Close)
+	e.transport, e.close = transport, sync.OnceValue(func() error {
+		e.stop()
+		return transport.Close()
 	})
-	t.cleanups = append(t.cleanups, e.close)
+	t.closing(e.close)
 	return e, nil
 }
 
-// listening opens transports that receive.
-func (t *trial) listening(names ...string) ([]*endpoint, error) {
-	var all []*endpoint
-	for _, name := range names {
-		e, err := t.open(name)
-		if err != nil {
-			return nil, err
+// listening opens, all at once, transports that receive. The names have no prefix yet.
+func (t *trial) listening(names ...string) []*endpoint {
+	all := make([]*endpoint, len(names))
+	together(len(names), func(i int) {
+		var err error
+		if all[i], err = t.tryOpen(t.prefix + names[i]); t.wantNoError("called Open for the node "+all[i].name, err) {
+			all[i].listen()
 		}
-		e.listen()
-		all = append(all, e)
-	}
-	return all, nil
+	})
+	return all
+}
+
+// pair returns two nodes that have exchanged control frames, as the core always does before data.
+func (t *trial) pair() (a, b *endpoint) {
+	all := t.listening("a", "b")
+	all[0].greet(all[1])
+	return all[0], all[1]
 }
 
 // listen calls Receive as the core does: again after an error that passes.
 func (e *endpoint) listen() {
 	ctx, cancel := context.WithCancel(e.ctx)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		for ctx.Err() == nil && e.receive(ctx) {
-			_ = pause.For(e.ctx, 20*time.Millisecond)
+	var receiving sync.WaitGroup
+	receiving.Go(func() {
+		for ctx.Err() == nil {
+			err := e.transport.Receive(ctx, e.deliver)
+			e.want(!errors.Is(err, plugins.ErrPermanent) || ctx.Err() != nil, "called Receive", "that it goes on, or fails in passing", "%v", err)
+			_ = pause.For(ctx, 20*time.Millisecond) // the loop's condition sees why it ended
 		}
-	}()
-	e.stop = sync.OnceValue(func() error {
+	})
+	e.stop = func() {
 		cancel()
-		return within(e.Patience, "Receive ignores its context: it", func() error {
-			<-done
-			return nil
-		})
-	})
+		receiving.Wait()
+	}
 }
 
-// receive reports whether to try again.
-func (e *endpoint) receive(ctx context.Context) bool {
-	returned := false
-	err := e.Receive(ctx, func(f plugins.Frame) {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.kept, e.copies, e.tooLate = append(e.kept, f), append(e.copies, clone(f)), e.tooLate || returned
-	})
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	returned = true
-	if errors.Is(err, plugins.ErrPermanent) && ctx.Err() == nil {
-		e.failed = fmt.Errorf("receiving failed for good: %w", err)
+// deliver recycles every other frame, so that a transport which pools its buffers has both kinds.
+func (e *endpoint) deliver(f plugins.Frame) {
+	e.inbox.Lock()
+	defer e.inbox.Unlock()
+	if e.delivered = append(e.delivered, clone(f)); f.Recycle != nil && len(e.delivered)%2 == 0 {
+		f.Recycle()
 	}
-	return e.failed == nil
 }
 
-// inspect looks at what has been delivered so far.
-func (e *endpoint) inspect(look func() error) error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return look()
+func (e *endpoint) received() []plugins.Frame {
+	e.inbox.Lock()
+	defer e.inbox.Unlock()
+	return slices.Clip(e.delivered)
 }
 
-// send lends Send a copy of frames, which it then spoils, as the core reuses its
-// buffers. It returns only an error that the core would not get over.
-func (e *endpoint) send(ctx context.Context, to string, frames []plugins.Frame) error {
-	lent := make([]plugins.Frame, len(frames))
-	for i, f := range frames {
-		lent[i] = clone(f)
-	}
-	err := e.Send(ctx, to, lent)
-	if !slices.EqualFunc(lent, frames, same) {
-		return errors.New("the frames that Send was given have been changed")
-	}
-	for _, f := range lent {
-		for i := range f.Payload {
-			f.Payload[i] = spoilt
-		}
-	}
-	if errors.Is(err, plugins.ErrPermanent) {
-		return fmt.Errorf("sending failed for good: %w", err)
-	}
-	return nil
+func (e *endpoint) has(f plugins.Frame) bool {
+	return slices.ContainsFunc(e.received(), func(got plugins.Frame) bool { return same(got, f) })
 }
 
-const spoilt = 0xDB
+func (e *endpoint) maxFrame() int {
+	if e.isOver() {
+		return plugins.MinFrame
+	}
+	return e.transport.MaxFrame()
+}
+
+// send fails the trial only for an error that the core would not get over.
+func (e *endpoint) send(ctx context.Context, to string, frames ...plugins.Frame) {
+	if !e.isOver() {
+		err := e.transport.Send(ctx, to, frames)
+		e.want(!errors.Is(err, plugins.ErrPermanent), fmt.Sprintf("sent a frame of %d bytes to the node %s", frames[0].Size(), to), "no error, or one that passes", "a permanent one: %v", err)
+	}
+}
 
 // pass sends frames of one sort until each has arrived whole. A transport may lose
 // and damage frames, but not the same one every time.
-func (e *endpoint) pass(to *endpoint, frames ...plugins.Frame) error {
+func (e *endpoint) pass(to *endpoint, frames ...plugins.Frame) {
 	var sentAt time.Time
-	err := e.until(func() (bool, error) {
-		err := to.inspect(func() error {
-			frames = slices.DeleteFunc(slices.Clone(frames), func(f plugins.Frame) bool {
-				return slices.ContainsFunc(to.copies, func(got plugins.Frame) bool { return same(got, f) })
-			})
-			return to.failed
-		})
-		if err == nil && len(frames) > 0 && time.Since(sentAt) > 300*time.Millisecond {
-			err = e.send(e.ctx, to.name, frames)
+	frames = slices.Clone(frames)
+	ctx, cancel := context.WithTimeout(e.ctx, e.Patience)
+	defer cancel()
+	if e.until(func() bool {
+		if frames = slices.DeleteFunc(frames, to.has); len(frames) > 0 && time.Since(sentAt) > 300*time.Millisecond {
+			e.send(ctx, to.name, frames...)
 			sentAt = time.Now()
 		}
-		return len(frames) == 0, err
-	})
-	if !errors.Is(err, errImpatient) {
-		return err
+		return len(frames) == 0
+	}) {
+		return
 	}
-	return to.inspect(func() error { return whyMissing(frames[0], to.copies) })
+	f := frames[0]
+	did := fmt.Sprintf("sent a %s frame of %d bytes from %s to %s, again and again", map[bool]string{true: "control", false: "data"}[f.Control], f.Size(), e.name, to.name)
+	e.want(false, did, "that it arrives as it was sent", "%s", cmp.Or(howChanged(f, to.received(), "Send"), "it never reached that node"))
 }
 
-func whyMissing(want plugins.Frame, arrived []plugins.Frame) error {
-	what := fmt.Sprintf("a %s frame of %d bytes, sent again and again,", map[bool]string{true: "control", false: "data"}[want.Control], want.Size())
-	for _, got := range arrived {
-		switch {
-		case wire.Get(got, "Id") != wire.Get(want, "Id"):
-		case len(got.Payload) > 8 && got.Payload[0] == spoilt && got.Payload[8] == spoilt:
-			return fmt.Errorf("%s arrived overwritten: Send keeps the frames' memory after it returns", what)
-		case !bytes.Equal(got.Payload, want.Payload):
-			return fmt.Errorf("%s arrived with another payload", what)
-		default:
-			return fmt.Errorf("%s arrived with Control %t, Channel %q and Headers %v, not %t, %q and %v",
-				what, got.Control, got.Channel, got.Headers, want.Control, want.Channel, want.Headers)
-		}
+func (e *endpoint) greet(other *endpoint) {
+	e.pass(other, newFrame(other.name, true, 0))
+	other.pass(e, newFrame(e.name, true, 0))
+}
+
+// flood sends a node as much data as the core has in flight to one, unless ctx ends first.
+func (e *endpoint) flood(ctx context.Context, to string) {
+	f := filled(newFrame(to, false, 0), min(e.maxFrame(), 512<<10))
+	for sent := 0; sent < 16<<20 && ctx.Err() == nil; sent += f.Size() {
+		e.send(ctx, to, f)
 	}
-	return fmt.Errorf("%s never reached the node that it was sent to", what)
 }

@@ -17,21 +17,24 @@ const smallBudget = 1 << 20
 
 // exchangeChecks run Weir's core over the transport.
 var exchangeChecks = []check{
-	{"rows arrive once and in order", onCluster(checkOrder)},
-	{"a slow reader holds its producer back", onCluster(checkBackpressure)},
-	{"a row may be bigger than a frame", onCluster(checkOversize)},
-	{"1,000 columns pass in frames of 4 KiB", checkWide},
-	{"a reader may close early", onCluster(checkEarlyClose)},
-	{"an abort carries its cause", onCluster(checkAbort)},
+	{"rows arrive once and in order", underExchanges, onCluster("shuffled rows between two nodes, in both directions and from each to itself", checkOrder)},
+	{"a slow reader holds its producer back", underExchanges, onCluster("sent rows that were read only once the producer had to wait", checkBackpressure)},
+	{"a row may be bigger than a frame", underExchanges, onCluster("sent rows of 3 MiB", checkOversize)},
+	{"1,000 columns pass in frames of 4 KiB", underExchanges, checkWide},
+	{"a reader may close early", underExchanges, onCluster("closed a source after its first block", checkEarlyClose)},
+	{"an abort carries its cause", underExchanges, onCluster("aborted each end of a channel", checkAbort)},
 }
 
-func onCluster(run func(*cluster) error) func(*trial) error {
-	return func(t *trial) error {
-		c, err := t.cluster(t.Driver, smallBudget)
-		if err != nil {
-			return err
-		}
-		return run(c)
+const underExchanges = "A channel type may lose, repeat, reorder, delay or damage frames, but lets enough through for Weir's exchanges to work."
+
+func onCluster(did string, run func(*cluster) error) func(*trial) {
+	return func(t *trial) { t.runExchanges(t.driver, smallBudget, did, run) }
+}
+
+func (t *trial) runExchanges(driver plugins.Driver, budget int64, did string, run func(*cluster) error) {
+	if c, err := t.cluster(driver, budget); t.wantNoError("opened two nodes", err) {
+		err := run(c)
+		t.want(err == nil, did, "the same as over any other channel type", "%v", err)
 	}
 }
 
@@ -52,12 +55,12 @@ func checkBackpressure(c *cluster) error {
 	source.Ready() // begins to read, and takes nothing
 	var producer errgroup.Group
 	producer.Go(func() error { return errors.Join(tb.send(c.ctx, sink, 0, blocks, rows), sink.Finish(c.ctx)) })
-	err = c.until(func() (bool, error) {
-		return sink.Stats().Channels[0].Blocked > 300*time.Millisecond && source.Stats().Channels[0].Held > 0, nil
+	blocked := c.until(func() bool {
+		return sink.Stats().Channels[0].Blocked > 300*time.Millisecond && source.Stats().Channels[0].Held > 0
 	})
-	if sent := sink.Stats().Channels[0].Rows; err != nil || sent*1000 > smallBudget {
+	if sent := sink.Stats().Channels[0].Rows; !blocked || sent*1000 > smallBudget {
 		sink.Close()
-		return errors.Join(fmt.Errorf("the producer did not stop at its budget: it sent %d rows", sent), err, producer.Wait())
+		return errors.Join(fmt.Errorf("the producer did not stop at its budget: it sent %d rows", sent), producer.Wait())
 	}
 	ids, err := tb.read(c.ctx, source)
 	if err := errors.Join(err, producer.Wait()); err != nil {
@@ -80,12 +83,10 @@ func (n narrowed) Open(ctx context.Context, options plugins.Options) (plugins.Tr
 
 func (narrowTransport) MaxFrame() int { return plugins.MinFrame }
 
-func checkWide(t *trial) error {
-	c, err := t.cluster(narrowed{t.Driver}, 16*smallBudget)
-	if err != nil {
-		return err
-	}
-	return c.shuffle(c.exchange(1, 2), newTable(999, 3), 4, 20)
+func checkWide(t *trial) {
+	t.runExchanges(narrowed{t.driver}, 16*smallBudget, "sent rows of 1,000 columns in the smallest frames", func(c *cluster) error {
+		return c.shuffle(c.exchange(1, 2), newTable(999, 3), 4, 20)
+	})
 }
 
 func checkEarlyClose(c *cluster) error {

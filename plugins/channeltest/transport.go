@@ -1,232 +1,193 @@
 package channeltest
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/internal/channel/wire"
 	"github.com/weir/weir/plugins"
 	"github.com/weir/weir/plugins/internal/pause"
 )
 
-// transportChecks has a check for each clause of [plugins.Transport].
+// transportChecks has the clauses of [plugins.Driver] and [plugins.Transport].
 var transportChecks = []check{
-	{"frames reach only their node", checkRouting},
-	{"frames of every shape arrive whole", checkShapes},
-	{"delivered memory is left alone", checkOwnership},
-	{"a node can send to itself", checkSelf},
-	{"Receive ends with its context, and starts again", checkReceiveEnds},
-	{"Send ends with its context", checkSendEnds},
-	{"sends overlap", checkOverlap},
-	{"a name is free again after Close", checkReopen},
-	{"a name in use is refused", checkNameTaken},
+	{"frames arrive, and Close frees everything", "Driver.Open: once it returns, frames can reach the node, and ctx bounds only the call. Transport.Close frees everything.", checkLife},
+	{"frames reach only their node", "Options.Node: names have up to 64 characters, and those that differ in any, or in case, are different.", checkRouting},
+	{"frames of every shape arrive whole", "Frame: a transport delivers it with the same fields. MaxFrame returns the largest Size that Send takes.", checkShapes},
+	{"sent memory is left alone", "Transport.Send neither changes the frames nor keeps their memory after it returns.", checkOwnership},
+	{"delivered memory is left alone", "Transport.Receive: deliver keeps the frame's memory, which must not be reused unless Recycle is called.", checkDelivered},
+	{"a node can send to itself", "Transport.Send: the node may be this one.", checkSelf},
+	{"Receive ends with its context, and starts again", "Transport.Receive runs until ctx ends, does not call deliver after it returns, and is then called again.", checkReceiveEnds},
+	{"Send ends with its context", "Transport.Send: the node may not exist. It may block while the link is congested, and returns soon after ctx ends.", checkSendEnds},
+	{"sends overlap", "Transport.Send: calls overlap, at most one of each sort for a node at a time.", checkOverlap},
+	{"a congested node holds up no other", "Transport.Send: calls overlap, and control frames should not wait behind data.", checkCongestion},
+	{"Close passes on what was sent", "Transport.Close makes a brief effort to pass on what Send has accepted.", checkLastWords},
+	{"a name is free again after Close", "Driver.Open: once a node has closed, its name is free.", checkReopen},
+	{"a name in use is refused", "Driver.Open: if it can tell that a live node has the name, its error wraps ErrNameTaken.", checkNameTaken},
 }
 
-func checkRouting(t *trial) error {
-	all, err := t.listening("n", "n-1", "n_1", "m")
-	if err != nil {
-		return err
+func checkLife(t *trial) {
+	a, b := t.pair()
+	a.pass(b, newFrame(b.name, false, 100))
+}
+
+func checkRouting(t *trial) {
+	var names []string
+	for _, name := range alike(t.prefix) {
+		names = append(names, strings.TrimPrefix(name, t.prefix))
 	}
-	for _, to := range all[:3] {
-		if err == nil {
-			err = all[3].greet(to)
-		}
-		if err == nil {
-			err = all[3].pass(to, newFrame(to.name, false, 100))
-		}
+	from, all := t.listening("m")[0], t.listening(names...)
+	for _, to := range all {
+		from.greet(to)
+		from.pass(to, newFrame(to.name, false, 100))
 	}
 	for _, e := range all {
-		err = cmp.Or(e.inspect(func() error {
-			for _, f := range e.copies {
-				to := wire.Get(f, "To")
-				if to != e.name && slices.ContainsFunc(all, func(other *endpoint) bool { return other.name == to }) {
-					return fmt.Errorf("a frame for node %s was delivered to node %s", to, e.name)
-				}
-			}
-			return nil
-		}), err)
+		for _, f := range e.received() {
+			to := wire.Get(f, "To") // which a transport may have damaged
+			isOthers := to != e.name && slices.ContainsFunc(all, func(other *endpoint) bool { return other.name == to })
+			t.want(!isOthers, "sent a frame to the node "+to, "that no other gets it", "it was delivered to the node %s", e.name)
+		}
 	}
-	return err
 }
 
-// pair returns two nodes that have exchanged control frames, as the core always
-// does before data.
-func (t *trial) pair() (a, b *endpoint, err error) {
-	all, err := t.listening("a", "b")
-	if err != nil {
-		return nil, nil, err
+func checkShapes(t *trial) {
+	a, b := t.pair()
+	limit := a.maxFrame()
+	if !t.want(limit >= plugins.MinFrame, "called MaxFrame", fmt.Sprint("at least ", plugins.MinFrame), "%d", limit) {
+		return
 	}
-	return all[0], all[1], all[0].greet(all[1])
+	long, part := wordy(newFrame(b.name, false, 1)), strings.Repeat("Aa-_0", 10)[:wire.MaxToken]
+	long.Channel = part + "." + part + ".65535.65535"
+	a.pass(b, newFrame(b.name, false, 0), long)
+	a.pass(b, filled(newFrame(b.name, false, 0), min(limit, 32<<20)))
+	a.pass(b, filled(long, min(limit, 32<<20)))
+	a.pass(b, newFrames(b.name, true, 50, 3000)...)
+	a.pass(b, filled(wordy(newFrame(b.name, true, 0)), plugins.MinFrame))
 }
 
-func (e *endpoint) greet(other *endpoint) error {
-	if err := e.pass(other, newFrame(other.name, true, 0)); err != nil {
-		return err
-	}
-	return other.pass(e, newFrame(e.name, true, 0))
+// checkOwnership and checkDelivered only make traffic, for the guard to watch.
+func checkOwnership(t *trial) {
+	a, b := t.pair()
+	a.pass(b, newFrames(b.name, false, 16, 2000)...)
+	a.pass(b, newFrames(b.name, true, 16, 200)...)
 }
 
-func checkShapes(t *trial) error {
-	a, b, err := t.pair()
-	if err != nil {
-		return err
-	}
-	limit := a.MaxFrame()
-	if limit < plugins.MinFrame {
-		return fmt.Errorf("the limit that MaxFrame gives is %d, and must be at least %d", limit, plugins.MinFrame)
-	}
-	full, wordy := fullFrame(b.name, min(limit, 32<<20)), newFrame(b.name, false, 1)
-	for _, name := range []string{"From-Run", "Seq", "Kind", "Checksum", "Want", "Need"} {
-		wire.Add(&wordy, name, "18446744073709551615")
-	}
-	if err := a.pass(b, full, wordy, newFrame(b.name, false, 0)); err != nil {
-		return err
-	}
-	return a.pass(b, newFrames(b.name, true, 50, 3000)...)
-}
-
-func checkOwnership(t *trial) error {
-	a, b, err := t.pair()
+func checkDelivered(t *trial) {
+	a, b := t.pair()
 	for range 4 {
-		if err == nil {
-			err = a.pass(b, newFrames(b.name, false, 16, 2000)...)
-		}
-		if err == nil {
-			err = a.pass(b, newFrames(b.name, true, 16, 200)...)
-		}
+		a.pass(b, newFrames(b.name, false, 16, 2000)...)
+		a.pass(b, newFrames(b.name, true, 16, 200)...)
 	}
-	if err != nil {
-		return err
-	}
-	return cmp.Or(b.stop(), b.inspect(func() error {
-		if !slices.EqualFunc(b.kept, b.copies, same) {
-			return errors.New("a frame changed after it was delivered: Receive reuses memory that the core keeps")
-		}
-		return nil
-	}))
 }
 
-func checkSelf(t *trial) error {
-	all, err := t.listening("a")
-	if err != nil {
-		return err
-	}
-	a := all[0]
-	if err := a.greet(a); err != nil {
-		return err
-	}
-	return a.pass(a, newFrame(a.name, false, 100))
+func checkSelf(t *trial) {
+	a := t.listening("a")[0]
+	a.greet(a)
+	a.pass(a, newFrame(a.name, false, 100))
 }
 
-func checkReceiveEnds(t *trial) error {
-	a, b, err := t.pair()
-	if err != nil {
-		return err
-	}
-	if err := cmp.Or(a.send(t.ctx, b.name, newFrames(b.name, false, 20, 100)), b.stop()); err != nil {
-		return err
-	}
+func checkReceiveEnds(t *trial) {
+	a, b := t.pair()
+	a.send(t.ctx, b.name, newFrames(b.name, false, 20, 100)...)
+	b.stop()
+	t.guard.Audit() // by which a plugin's own Receive has returned too
 	briefly, cancel := context.WithTimeout(t.ctx, 200*time.Millisecond)
 	defer cancel()
-	err = cmp.Or(a.send(briefly, b.name, newFrames(b.name, true, 5, 100)), pause.For(t.ctx, 100*time.Millisecond), b.inspect(func() error {
-		if b.tooLate {
-			return errors.New("a frame was delivered after Receive had returned")
-		}
-		return nil
-	}))
-	if err != nil {
-		return err
+	a.send(briefly, b.name, newFrames(b.name, true, 5, 100)...)
+	a.send(briefly, b.name, newFrames(b.name, false, 5, 100)...)
+	if pause.For(t.ctx, 100*time.Millisecond) == nil {
+		b.listen()
 	}
-	b.listen()
-	if err := a.greet(b); err != nil {
-		return err
-	}
-	return a.pass(b, newFrame(b.name, false, 100))
+	a.greet(b)
+	a.pass(b, newFrame(b.name, false, 100))
 }
 
 // checkSendEnds floods a node that does not exist, and one that does not receive.
-func checkSendEnds(t *trial) error {
-	a, b, err := t.pair()
-	if err != nil {
-		return err
-	}
-	if err := b.stop(); err != nil {
-		return err
-	}
-	size := min(a.MaxFrame(), 512<<10)
+func checkSendEnds(t *trial) {
+	a, b := t.pair()
+	b.stop()
 	for _, to := range []string{t.prefix + "nobody", b.name} {
 		ctx, cancel := context.WithTimeout(t.ctx, 300*time.Millisecond)
-		frames := []plugins.Frame{fullFrame(to, size)}
-		err := within(t.Patience, "Send ignores its context: it", func() (err error) {
-			// The core has at most 16 MiB in flight to one node.
-			for sent := 0; sent < 16<<20 && ctx.Err() == nil && err == nil; sent += size {
-				err = a.send(ctx, to, frames)
-			}
-			return err
-		})
+		a.send(ctx, to, newFrame(to, true, 0))
+		a.flood(ctx, to)
 		cancel()
-		if err != nil {
-			return err
-		}
+		t.guard.Audit()
 	}
-	return nil
 }
 
-func checkOverlap(t *trial) error {
-	all, err := t.listening("a", "b", "c")
-	if err != nil {
-		return err
-	}
+func checkOverlap(t *trial) {
+	all := t.listening("a", "b", "c")
 	for i, e := range all {
-		if err := e.greet(all[(i+1)%len(all)]); err != nil {
-			return err
-		}
+		e.greet(all[(i+1)%len(all)])
 	}
-	var senders errgroup.Group
-	for i, from := range all {
-		for _, to := range slices.Delete(slices.Clone(all), i, i+1) {
-			for _, control := range []bool{true, false} {
-				senders.Go(func() error { return from.pass(to, newFrames(to.name, control, 20, 1000)...) })
+	together(4*len(all), func(i int) {
+		from, to := all[i%3], all[(i%3+1+i/3%2)%3]
+		from.pass(to, newFrames(to.name, i < 6, 20, 1000)...)
+	})
+}
+
+func checkCongestion(t *trial) {
+	all := t.listening("a", "stopped", "other")
+	a, stopped, other := all[0], all[1], all[2]
+	a.greet(stopped)
+	a.greet(other)
+	stopped.stop()
+	ctx, cancel := context.WithCancel(t.ctx)
+	var flooding sync.WaitGroup
+	flooded := make(chan struct{})
+	flooding.Go(func() {
+		defer close(flooded)
+		a.flood(ctx, stopped.name)
+	})
+	select {
+	case <-flooded: // it never blocks
+	case <-time.After(300 * time.Millisecond):
+	}
+	a.greet(other)
+	a.pass(other, newFrame(other.name, false, 100))
+	cancel()
+	flooding.Wait()
+}
+
+func checkLastWords(t *trial) {
+	const tries = 5 // as any one frame may be lost
+	b := t.listening("b")[0]
+	for i := range tries {
+		a, last := t.listening(fmt.Sprint("a", i))[0], newFrame(b.name, true, 100)
+		a.greet(b)
+		a.send(t.ctx, b.name, last)
+		t.wantNoError("called Close", a.close())
+		for start := time.Now(); time.Since(start) < t.Patience/tries; {
+			if b.has(last) || pause.For(t.ctx, 5*time.Millisecond) != nil {
+				return
 			}
 		}
 	}
-	return senders.Wait()
+	t.want(false, fmt.Sprintf("sent a frame and closed the transport at once, %d times", tries), "that some arrive", "none did")
 }
 
-func checkReopen(t *trial) error {
-	a, b, err := t.pair()
-	if err != nil {
-		return err
-	}
-	if err := cmp.Or(a.pass(b, newFrame(b.name, false, 100)), b.close()); err != nil {
-		return err
-	}
-	again, err := t.listening("b")
-	if err != nil {
-		return err
-	}
-	if err := a.greet(again[0]); err != nil {
-		return err
-	}
-	return a.pass(again[0], newFrame(b.name, false, 100))
+func checkReopen(t *trial) {
+	a, b := t.pair()
+	a.pass(b, newFrame(b.name, false, 100))
+	t.wantNoError("called Close", b.close())
+	a.send(t.ctx, b.name, newFrame(b.name, true, 0)) // which the next may get, or not
+	again := t.listening("b")[0]
+	a.greet(again)
+	a.pass(again, newFrame(b.name, false, 100))
 }
 
-func checkNameTaken(t *trial) error {
-	if _, err := t.listening("a"); err != nil {
-		return err
+func checkNameTaken(t *trial) {
+	a, b := t.pair()
+	_, err := t.tryOpen(b.name)
+	if err == nil {
+		t.skip("the driver cannot tell")
 	}
-	switch _, err := t.open("a"); {
-	case err == nil:
-		return skip{errors.New("the driver cannot tell")}
-	case errors.Is(err, plugins.ErrNameTaken):
-		return nil
-	default:
-		return fmt.Errorf("the error does not wrap plugins.ErrNameTaken: %w", err)
-	}
+	t.want(errors.Is(err, plugins.ErrNameTaken), "opened a second node named "+b.name, "no error, or one that wraps plugins.ErrNameTaken", "%v", err)
+	a.greet(b) // the refusal must not have cost the first its inbox
+	a.pass(b, newFrame(b.name, false, 100))
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/plugins/internal/guard"
 	pb "github.com/weir/weir/plugins/rpc/internal/channelv1"
 )
 
@@ -75,6 +77,8 @@ type server struct {
 	logger    *slog.Logger
 	transport slot[plugins.Transport]
 	store     slot[plugins.Store]
+	guard     atomic.Pointer[guard.Guard] // set during a conformance check
+	closed    atomic.Bool
 }
 
 func (s *server) Describe(context.Context, *pb.Empty) (*pb.Description, error) {
@@ -87,11 +91,11 @@ func (s *server) options(o *pb.Options) plugins.Options {
 }
 
 func (s *server) Open(ctx context.Context, o *pb.Options) (*pb.Opened, error) {
-	return s.transport.fill(func() (plugins.Transport, error) { return s.driver.Open(ctx, s.options(o)) }), nil
+	return s.transport.fill(func() (plugins.Transport, error) { return s.driverFor(o).Open(ctx, s.options(o)) }), nil
 }
 
 func (s *server) OpenStore(ctx context.Context, o *pb.Options) (*pb.Opened, error) {
-	driver, ok := s.driver.(plugins.StoreDriver)
+	driver, ok := s.driverFor(o).(plugins.StoreDriver)
 	if !ok {
 		return &pb.Opened{Failure: encodeError(errNoStore)}, nil
 	}
@@ -107,7 +111,10 @@ func (s *server) OpenStore(ctx context.Context, o *pb.Options) (*pb.Opened, erro
 
 func (s *server) Close(context.Context, *pb.Empty) (*pb.Result, error) { return result(s.close()), nil }
 
-func (s *server) close() error { return errors.Join(s.transport.close(), s.store.close()) }
+func (s *server) close() error {
+	defer s.closed.Store(true)
+	return errors.Join(s.transport.close(), s.store.close())
+}
 
 // exit ends the process, after a brief chance for the driver to close.
 func (s *server) exit(code int) {

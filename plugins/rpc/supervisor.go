@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/weir/weir/plugins"
+	"github.com/weir/weir/plugins/internal/guard"
 	"github.com/weir/weir/plugins/internal/pause"
 	pb "github.com/weir/weir/plugins/rpc/internal/channelv1"
 )
@@ -31,6 +33,7 @@ type supervisor struct {
 	cells    bool // likewise
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
+	breach   atomic.Pointer[guard.Breach] // the first, for a conformance check
 
 	mu      sync.Mutex
 	current *process // nil while there is none
@@ -40,7 +43,7 @@ type supervisor struct {
 func supervise(ctx context.Context, p Plugin, options plugins.Options, open opener) (*supervisor, error) {
 	s := &supervisor{
 		reporter: newReporter(p.Path, options), plugin: p, opener: open,
-		options: &pb.Options{Url: options.URL, Node: options.Node, MaxAgeNanos: int64(options.MaxAge)},
+		options: &pb.Options{Url: options.URL, Node: options.Node, MaxAgeNanos: int64(options.MaxAge), CheckPatienceNanos: int64(guard.Patience(ctx))},
 	}
 	proc, err := launch(ctx, p, s.reporter)
 	if err != nil {
@@ -108,6 +111,7 @@ func (s *supervisor) run(ctx context.Context, proc *process) {
 		if !errors.Is(err, plugins.ErrPermanent) {
 			err = proc.child.obituary()
 		}
+		s.noteCrash("used the plugin", err)
 		if time.Since(opened) >= limits.Steady {
 			crashes = 0
 		}
@@ -238,14 +242,19 @@ func (s *supervisor) Close() error {
 	}
 	s.set(nil, plugins.Permanent(errors.New("it is closed")))
 	defer proc.stop()
+	s.audit(proc) // a call that hangs would keep it from closing
 	ctx, cancel := context.WithTimeout(context.Background(), limits.Close)
 	defer cancel()
 	_, err := outcome(proc.plugin.Close(ctx, &pb.Empty{}))
 	switch status.Code(err) {
 	case codes.Unavailable: // it has just crashed, and holds nothing
+		proc.stop()
+		s.noteCrash("called Close", proc.child.obituary())
 		return nil
 	case codes.DeadlineExceeded:
 		err = fmt.Errorf("it did not close within %s, and was killed", limits.Close)
+	default:
+		s.audit(proc)
 	}
 	return s.named(err)
 }

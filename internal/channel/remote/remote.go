@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/channel/protocol"
+	"github.com/weir/weir/internal/support/streak"
 	"github.com/weir/weir/plugins"
 )
 
@@ -28,6 +29,7 @@ type Port struct {
 	logger    *slog.Logger
 	ctx       context.Context // ends at Close, and with it every goroutine
 	cancel    context.CancelFunc
+	failures  streak.Streak[protocol.Lane]
 	running   sync.WaitGroup // the goroutines that receive, tick and send
 
 	mu sync.Mutex // taken after the Endpoint's, under which wake is called
@@ -132,6 +134,9 @@ func (p *Port) drain(lane protocol.Lane) {
 		}
 		err := p.transport.Send(p.ctx, lane.Node, batch.Frames)
 		batch.Release()
+		if p.ctx.Err() == nil {
+			p.failures.Note(p.logger, "sending", lane, err)
+		}
 		if errors.Is(err, plugins.ErrPermanent) {
 			p.FailLink(lane.Node, err)
 		} else if err != nil {
@@ -143,6 +148,7 @@ func (p *Port) drain(lane protocol.Lane) {
 
 // receive feeds the Endpoint until the Port closes or the transport fails for good.
 func (p *Port) receive() {
+	var failures streak.Streak[struct{}]
 	for {
 		err := p.transport.Receive(p.ctx, p.Receive)
 		if p.ctx.Err() != nil {
@@ -153,6 +159,7 @@ func (p *Port) receive() {
 			return
 		}
 		p.logger.Warn("receiving stopped; trying again", "error", err)
+		failures.Note(p.logger, "receiving", struct{}{}, err)
 		select {
 		case <-p.ctx.Done():
 			return

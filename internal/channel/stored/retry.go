@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/channel"
+	"github.com/weir/weir/internal/support/streak"
 	"github.com/weir/weir/plugins"
 )
 
@@ -46,6 +47,7 @@ func (c *Client) rest(ctx context.Context, channels int, wait time.Duration) err
 func (c *Client) retry(ctx context.Context, call func(context.Context) error) error {
 	limited, cancel := context.WithTimeout(ctx, c.timeouts.Delivery)
 	defer cancel()
+	var failures streak.Streak[struct{}]
 	var last error // of the last try that was not just cut short
 	for wait := longer(0); limited.Err() == nil; wait = longer(wait) {
 		switch err := call(limited); {
@@ -61,6 +63,7 @@ func (c *Client) retry(ctx context.Context, call func(context.Context) error) er
 		default:
 			last = err
 			c.logger.Debug("the store failed; trying again", "error", err)
+			failures.Note(c.logger, "the store", struct{}{}, err)
 			_ = sleep(limited, wait) // the loop's condition sees why it ended
 		}
 	}

@@ -266,12 +266,14 @@ func (x *Description) GetStore() bool {
 }
 
 type Options struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Url           string                 `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
-	Node          string                 `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
-	MaxAgeNanos   int64                  `protobuf:"varint,3,opt,name=max_age_nanos,json=maxAgeNanos,proto3" json:"max_age_nanos,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Url         string                 `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	Node        string                 `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	MaxAgeNanos int64                  `protobuf:"varint,3,opt,name=max_age_nanos,json=maxAgeNanos,proto3" json:"max_age_nanos,omitempty"`
+	// Set during a conformance check: how long the driver has for what should be prompt.
+	CheckPatienceNanos int64 `protobuf:"varint,4,opt,name=check_patience_nanos,json=checkPatienceNanos,proto3" json:"check_patience_nanos,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Options) Reset() {
@@ -325,6 +327,74 @@ func (x *Options) GetMaxAgeNanos() int64 {
 	return 0
 }
 
+func (x *Options) GetCheckPatienceNanos() int64 {
+	if x != nil {
+		return x.CheckPatienceNanos
+	}
+	return 0
+}
+
+// A Breach is empty if there is none.
+type Breach struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Did           string                 `protobuf:"bytes,1,opt,name=did,proto3" json:"did,omitempty"`
+	Expected      string                 `protobuf:"bytes,2,opt,name=expected,proto3" json:"expected,omitempty"`
+	Got           string                 `protobuf:"bytes,3,opt,name=got,proto3" json:"got,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Breach) Reset() {
+	*x = Breach{}
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Breach) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Breach) ProtoMessage() {}
+
+func (x *Breach) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Breach.ProtoReflect.Descriptor instead.
+func (*Breach) Descriptor() ([]byte, []int) {
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Breach) GetDid() string {
+	if x != nil {
+		return x.Did
+	}
+	return ""
+}
+
+func (x *Breach) GetExpected() string {
+	if x != nil {
+		return x.Expected
+	}
+	return ""
+}
+
+func (x *Breach) GetGot() string {
+	if x != nil {
+		return x.Got
+	}
+	return ""
+}
+
 type Opened struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Failure *Failure               `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
@@ -338,7 +408,7 @@ type Opened struct {
 
 func (x *Opened) Reset() {
 	*x = Opened{}
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[5]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -350,7 +420,7 @@ func (x *Opened) String() string {
 func (*Opened) ProtoMessage() {}
 
 func (x *Opened) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[5]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -363,7 +433,7 @@ func (x *Opened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opened.ProtoReflect.Descriptor instead.
 func (*Opened) Descriptor() ([]byte, []int) {
-	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{5}
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Opened) GetFailure() *Failure {
@@ -401,7 +471,7 @@ type Outgoing struct {
 
 func (x *Outgoing) Reset() {
 	*x = Outgoing{}
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[6]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -413,7 +483,7 @@ func (x *Outgoing) String() string {
 func (*Outgoing) ProtoMessage() {}
 
 func (x *Outgoing) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[6]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -426,7 +496,7 @@ func (x *Outgoing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outgoing.ProtoReflect.Descriptor instead.
 func (*Outgoing) Descriptor() ([]byte, []int) {
-	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{6}
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Outgoing) GetNode() string {
@@ -459,7 +529,7 @@ type Inbox struct {
 
 func (x *Inbox) Reset() {
 	*x = Inbox{}
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[7]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -471,7 +541,7 @@ func (x *Inbox) String() string {
 func (*Inbox) ProtoMessage() {}
 
 func (x *Inbox) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[7]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -484,7 +554,7 @@ func (x *Inbox) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inbox.ProtoReflect.Descriptor instead.
 func (*Inbox) Descriptor() ([]byte, []int) {
-	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{7}
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Inbox) GetControl() bool {
@@ -505,7 +575,7 @@ type Incoming struct {
 
 func (x *Incoming) Reset() {
 	*x = Incoming{}
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[8]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -517,7 +587,7 @@ func (x *Incoming) String() string {
 func (*Incoming) ProtoMessage() {}
 
 func (x *Incoming) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[8]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -530,7 +600,7 @@ func (x *Incoming) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Incoming.ProtoReflect.Descriptor instead.
 func (*Incoming) Descriptor() ([]byte, []int) {
-	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{8}
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Incoming) GetFailure() *Failure {
@@ -560,7 +630,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[9]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -572,7 +642,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[9]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -585,7 +655,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{9}
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Volume) GetName() string {
@@ -633,7 +703,7 @@ type Found struct {
 
 func (x *Found) Reset() {
 	*x = Found{}
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[10]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -645,7 +715,7 @@ func (x *Found) String() string {
 func (*Found) ProtoMessage() {}
 
 func (x *Found) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[10]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -658,7 +728,7 @@ func (x *Found) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Found.ProtoReflect.Descriptor instead.
 func (*Found) Descriptor() ([]byte, []int) {
-	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{10}
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Found) GetFailure() *Failure {
@@ -685,7 +755,7 @@ type Volumes struct {
 
 func (x *Volumes) Reset() {
 	*x = Volumes{}
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[11]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -697,7 +767,7 @@ func (x *Volumes) String() string {
 func (*Volumes) ProtoMessage() {}
 
 func (x *Volumes) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[11]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -710,7 +780,7 @@ func (x *Volumes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volumes.ProtoReflect.Descriptor instead.
 func (*Volumes) Descriptor() ([]byte, []int) {
-	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{11}
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Volumes) GetFailure() *Failure {
@@ -738,7 +808,7 @@ type Addition struct {
 
 func (x *Addition) Reset() {
 	*x = Addition{}
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[12]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -750,7 +820,7 @@ func (x *Addition) String() string {
 func (*Addition) ProtoMessage() {}
 
 func (x *Addition) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[12]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -763,7 +833,7 @@ func (x *Addition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Addition.ProtoReflect.Descriptor instead.
 func (*Addition) Descriptor() ([]byte, []int) {
-	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{12}
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Addition) GetVolume() *Volume {
@@ -792,7 +862,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[13]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -804,7 +874,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[13]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -817,7 +887,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{13}
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Range) GetVolume() *Volume {
@@ -858,7 +928,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[14]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -870,7 +940,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[14]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -883,7 +953,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{14}
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Entry) GetFrame() []byte {
@@ -910,7 +980,7 @@ type Entries struct {
 
 func (x *Entries) Reset() {
 	*x = Entries{}
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[15]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +992,7 @@ func (x *Entries) String() string {
 func (*Entries) ProtoMessage() {}
 
 func (x *Entries) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[15]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +1005,7 @@ func (x *Entries) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entries.ProtoReflect.Descriptor instead.
 func (*Entries) Descriptor() ([]byte, []int) {
-	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{15}
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Entries) GetFailure() *Failure {
@@ -962,7 +1032,7 @@ type Prefix struct {
 
 func (x *Prefix) Reset() {
 	*x = Prefix{}
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[16]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -974,7 +1044,7 @@ func (x *Prefix) String() string {
 func (*Prefix) ProtoMessage() {}
 
 func (x *Prefix) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[16]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -987,7 +1057,7 @@ func (x *Prefix) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prefix.ProtoReflect.Descriptor instead.
 func (*Prefix) Descriptor() ([]byte, []int) {
-	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{16}
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Prefix) GetVolume() *Volume {
@@ -1015,7 +1085,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[17]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1027,7 +1097,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[17]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1040,7 +1110,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{17}
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Record) GetVolume() *Volume {
@@ -1075,7 +1145,7 @@ type Value struct {
 
 func (x *Value) Reset() {
 	*x = Value{}
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[18]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1087,7 +1157,7 @@ func (x *Value) String() string {
 func (*Value) ProtoMessage() {}
 
 func (x *Value) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[18]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1100,7 +1170,7 @@ func (x *Value) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Value.ProtoReflect.Descriptor instead.
 func (*Value) Descriptor() ([]byte, []int) {
-	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{18}
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Value) GetFailure() *Failure {
@@ -1128,7 +1198,7 @@ type Cell struct {
 
 func (x *Cell) Reset() {
 	*x = Cell{}
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[19]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1140,7 +1210,7 @@ func (x *Cell) String() string {
 func (*Cell) ProtoMessage() {}
 
 func (x *Cell) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[19]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1153,7 +1223,7 @@ func (x *Cell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cell.ProtoReflect.Descriptor instead.
 func (*Cell) Descriptor() ([]byte, []int) {
-	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{19}
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Cell) GetKey() string {
@@ -1189,7 +1259,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[20]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1201,7 +1271,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[20]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1214,7 +1284,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{20}
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Change) GetVolume() *Volume {
@@ -1248,7 +1318,7 @@ type Current struct {
 
 func (x *Current) Reset() {
 	*x = Current{}
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[21]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1260,7 +1330,7 @@ func (x *Current) String() string {
 func (*Current) ProtoMessage() {}
 
 func (x *Current) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[21]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1273,7 +1343,7 @@ func (x *Current) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Current.ProtoReflect.Descriptor instead.
 func (*Current) Descriptor() ([]byte, []int) {
-	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{21}
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Current) GetFailure() *Failure {
@@ -1300,7 +1370,7 @@ type KeyList struct {
 
 func (x *KeyList) Reset() {
 	*x = KeyList{}
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[22]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1312,7 +1382,7 @@ func (x *KeyList) String() string {
 func (*KeyList) ProtoMessage() {}
 
 func (x *KeyList) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_channel_v1_channel_proto_msgTypes[22]
+	mi := &file_weir_channel_v1_channel_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1325,7 +1395,7 @@ func (x *KeyList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyList.ProtoReflect.Descriptor instead.
 func (*KeyList) Descriptor() ([]byte, []int) {
-	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{22}
+	return file_weir_channel_v1_channel_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *KeyList) GetFailure() *Failure {
@@ -1361,11 +1431,16 @@ const file_weir_channel_v1_channel_proto_rawDesc = "" +
 	"\x06Result\x122\n" +
 	"\afailure\x18\x01 \x01(\v2\x18.weir.channel.v1.FailureR\afailure\"#\n" +
 	"\vDescription\x12\x14\n" +
-	"\x05store\x18\x01 \x01(\bR\x05store\"S\n" +
+	"\x05store\x18\x01 \x01(\bR\x05store\"\x85\x01\n" +
 	"\aOptions\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\"\n" +
-	"\rmax_age_nanos\x18\x03 \x01(\x03R\vmaxAgeNanos\"o\n" +
+	"\rmax_age_nanos\x18\x03 \x01(\x03R\vmaxAgeNanos\x120\n" +
+	"\x14check_patience_nanos\x18\x04 \x01(\x03R\x12checkPatienceNanos\"H\n" +
+	"\x06Breach\x12\x10\n" +
+	"\x03did\x18\x01 \x01(\tR\x03did\x12\x1a\n" +
+	"\bexpected\x18\x02 \x01(\tR\bexpected\x12\x10\n" +
+	"\x03got\x18\x03 \x01(\tR\x03got\"o\n" +
 	"\x06Opened\x122\n" +
 	"\afailure\x18\x01 \x01(\v2\x18.weir.channel.v1.FailureR\afailure\x12\x1b\n" +
 	"\tmax_frame\x18\x02 \x01(\x03R\bmaxFrame\x12\x14\n" +
@@ -1430,12 +1505,13 @@ const file_weir_channel_v1_channel_proto_rawDesc = "" +
 	"\x04cell\x18\x02 \x01(\v2\x15.weir.channel.v1.CellR\x04cell\"Q\n" +
 	"\aKeyList\x122\n" +
 	"\afailure\x18\x01 \x01(\v2\x18.weir.channel.v1.FailureR\afailure\x12\x12\n" +
-	"\x04keys\x18\x02 \x03(\tR\x04keys2\xff\x01\n" +
+	"\x04keys\x18\x02 \x03(\tR\x04keys2\xb9\x02\n" +
 	"\x06Plugin\x12@\n" +
 	"\bDescribe\x12\x16.weir.channel.v1.Empty\x1a\x1c.weir.channel.v1.Description\x129\n" +
 	"\x04Open\x12\x18.weir.channel.v1.Options\x1a\x17.weir.channel.v1.Opened\x12>\n" +
 	"\tOpenStore\x12\x18.weir.channel.v1.Options\x1a\x17.weir.channel.v1.Opened\x128\n" +
-	"\x05Close\x12\x16.weir.channel.v1.Empty\x1a\x17.weir.channel.v1.Result2\x8b\x01\n" +
+	"\x05Close\x12\x16.weir.channel.v1.Empty\x1a\x17.weir.channel.v1.Result\x128\n" +
+	"\x05Audit\x12\x16.weir.channel.v1.Empty\x1a\x17.weir.channel.v1.Breach2\x8b\x01\n" +
 	"\tTransport\x12>\n" +
 	"\x04Send\x12\x19.weir.channel.v1.Outgoing\x1a\x17.weir.channel.v1.Result(\x010\x01\x12>\n" +
 	"\aReceive\x12\x16.weir.channel.v1.Inbox\x1a\x19.weir.channel.v1.Incoming0\x012\xd1\x04\n" +
@@ -1469,7 +1545,7 @@ func file_weir_channel_v1_channel_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_channel_v1_channel_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_weir_channel_v1_channel_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_weir_channel_v1_channel_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_weir_channel_v1_channel_proto_goTypes = []any{
 	(Failure_Kind)(0),   // 0: weir.channel.v1.Failure.Kind
 	(*Failure)(nil),     // 1: weir.channel.v1.Failure
@@ -1477,24 +1553,25 @@ var file_weir_channel_v1_channel_proto_goTypes = []any{
 	(*Result)(nil),      // 3: weir.channel.v1.Result
 	(*Description)(nil), // 4: weir.channel.v1.Description
 	(*Options)(nil),     // 5: weir.channel.v1.Options
-	(*Opened)(nil),      // 6: weir.channel.v1.Opened
-	(*Outgoing)(nil),    // 7: weir.channel.v1.Outgoing
-	(*Inbox)(nil),       // 8: weir.channel.v1.Inbox
-	(*Incoming)(nil),    // 9: weir.channel.v1.Incoming
-	(*Volume)(nil),      // 10: weir.channel.v1.Volume
-	(*Found)(nil),       // 11: weir.channel.v1.Found
-	(*Volumes)(nil),     // 12: weir.channel.v1.Volumes
-	(*Addition)(nil),    // 13: weir.channel.v1.Addition
-	(*Range)(nil),       // 14: weir.channel.v1.Range
-	(*Entry)(nil),       // 15: weir.channel.v1.Entry
-	(*Entries)(nil),     // 16: weir.channel.v1.Entries
-	(*Prefix)(nil),      // 17: weir.channel.v1.Prefix
-	(*Record)(nil),      // 18: weir.channel.v1.Record
-	(*Value)(nil),       // 19: weir.channel.v1.Value
-	(*Cell)(nil),        // 20: weir.channel.v1.Cell
-	(*Change)(nil),      // 21: weir.channel.v1.Change
-	(*Current)(nil),     // 22: weir.channel.v1.Current
-	(*KeyList)(nil),     // 23: weir.channel.v1.KeyList
+	(*Breach)(nil),      // 6: weir.channel.v1.Breach
+	(*Opened)(nil),      // 7: weir.channel.v1.Opened
+	(*Outgoing)(nil),    // 8: weir.channel.v1.Outgoing
+	(*Inbox)(nil),       // 9: weir.channel.v1.Inbox
+	(*Incoming)(nil),    // 10: weir.channel.v1.Incoming
+	(*Volume)(nil),      // 11: weir.channel.v1.Volume
+	(*Found)(nil),       // 12: weir.channel.v1.Found
+	(*Volumes)(nil),     // 13: weir.channel.v1.Volumes
+	(*Addition)(nil),    // 14: weir.channel.v1.Addition
+	(*Range)(nil),       // 15: weir.channel.v1.Range
+	(*Entry)(nil),       // 16: weir.channel.v1.Entry
+	(*Entries)(nil),     // 17: weir.channel.v1.Entries
+	(*Prefix)(nil),      // 18: weir.channel.v1.Prefix
+	(*Record)(nil),      // 19: weir.channel.v1.Record
+	(*Value)(nil),       // 20: weir.channel.v1.Value
+	(*Cell)(nil),        // 21: weir.channel.v1.Cell
+	(*Change)(nil),      // 22: weir.channel.v1.Change
+	(*Current)(nil),     // 23: weir.channel.v1.Current
+	(*KeyList)(nil),     // 24: weir.channel.v1.KeyList
 }
 var file_weir_channel_v1_channel_proto_depIdxs = []int32{
 	0,  // 0: weir.channel.v1.Failure.kinds:type_name -> weir.channel.v1.Failure.Kind
@@ -1502,63 +1579,65 @@ var file_weir_channel_v1_channel_proto_depIdxs = []int32{
 	1,  // 2: weir.channel.v1.Opened.failure:type_name -> weir.channel.v1.Failure
 	1,  // 3: weir.channel.v1.Incoming.failure:type_name -> weir.channel.v1.Failure
 	1,  // 4: weir.channel.v1.Found.failure:type_name -> weir.channel.v1.Failure
-	10, // 5: weir.channel.v1.Found.volume:type_name -> weir.channel.v1.Volume
+	11, // 5: weir.channel.v1.Found.volume:type_name -> weir.channel.v1.Volume
 	1,  // 6: weir.channel.v1.Volumes.failure:type_name -> weir.channel.v1.Failure
-	10, // 7: weir.channel.v1.Volumes.volumes:type_name -> weir.channel.v1.Volume
-	10, // 8: weir.channel.v1.Addition.volume:type_name -> weir.channel.v1.Volume
-	10, // 9: weir.channel.v1.Range.volume:type_name -> weir.channel.v1.Volume
+	11, // 7: weir.channel.v1.Volumes.volumes:type_name -> weir.channel.v1.Volume
+	11, // 8: weir.channel.v1.Addition.volume:type_name -> weir.channel.v1.Volume
+	11, // 9: weir.channel.v1.Range.volume:type_name -> weir.channel.v1.Volume
 	1,  // 10: weir.channel.v1.Entries.failure:type_name -> weir.channel.v1.Failure
-	15, // 11: weir.channel.v1.Entries.entries:type_name -> weir.channel.v1.Entry
-	10, // 12: weir.channel.v1.Prefix.volume:type_name -> weir.channel.v1.Volume
-	10, // 13: weir.channel.v1.Record.volume:type_name -> weir.channel.v1.Volume
+	16, // 11: weir.channel.v1.Entries.entries:type_name -> weir.channel.v1.Entry
+	11, // 12: weir.channel.v1.Prefix.volume:type_name -> weir.channel.v1.Volume
+	11, // 13: weir.channel.v1.Record.volume:type_name -> weir.channel.v1.Volume
 	1,  // 14: weir.channel.v1.Value.failure:type_name -> weir.channel.v1.Failure
-	10, // 15: weir.channel.v1.Change.volume:type_name -> weir.channel.v1.Volume
-	20, // 16: weir.channel.v1.Change.cell:type_name -> weir.channel.v1.Cell
+	11, // 15: weir.channel.v1.Change.volume:type_name -> weir.channel.v1.Volume
+	21, // 16: weir.channel.v1.Change.cell:type_name -> weir.channel.v1.Cell
 	1,  // 17: weir.channel.v1.Current.failure:type_name -> weir.channel.v1.Failure
-	20, // 18: weir.channel.v1.Current.cell:type_name -> weir.channel.v1.Cell
+	21, // 18: weir.channel.v1.Current.cell:type_name -> weir.channel.v1.Cell
 	1,  // 19: weir.channel.v1.KeyList.failure:type_name -> weir.channel.v1.Failure
 	2,  // 20: weir.channel.v1.Plugin.Describe:input_type -> weir.channel.v1.Empty
 	5,  // 21: weir.channel.v1.Plugin.Open:input_type -> weir.channel.v1.Options
 	5,  // 22: weir.channel.v1.Plugin.OpenStore:input_type -> weir.channel.v1.Options
 	2,  // 23: weir.channel.v1.Plugin.Close:input_type -> weir.channel.v1.Empty
-	7,  // 24: weir.channel.v1.Transport.Send:input_type -> weir.channel.v1.Outgoing
-	8,  // 25: weir.channel.v1.Transport.Receive:input_type -> weir.channel.v1.Inbox
-	10, // 26: weir.channel.v1.Store.Create:input_type -> weir.channel.v1.Volume
-	10, // 27: weir.channel.v1.Store.Find:input_type -> weir.channel.v1.Volume
-	2,  // 28: weir.channel.v1.Store.List:input_type -> weir.channel.v1.Empty
-	10, // 29: weir.channel.v1.Store.Delete:input_type -> weir.channel.v1.Volume
-	10, // 30: weir.channel.v1.Store.Shrink:input_type -> weir.channel.v1.Volume
-	13, // 31: weir.channel.v1.Store.Append:input_type -> weir.channel.v1.Addition
-	14, // 32: weir.channel.v1.Store.Read:input_type -> weir.channel.v1.Range
-	17, // 33: weir.channel.v1.Store.Drop:input_type -> weir.channel.v1.Prefix
-	18, // 34: weir.channel.v1.Store.Claim:input_type -> weir.channel.v1.Record
-	18, // 35: weir.channel.v1.Store.Get:input_type -> weir.channel.v1.Record
-	21, // 36: weir.channel.v1.Cells.Swap:input_type -> weir.channel.v1.Change
-	21, // 37: weir.channel.v1.Cells.Load:input_type -> weir.channel.v1.Change
-	17, // 38: weir.channel.v1.Cells.Keys:input_type -> weir.channel.v1.Prefix
-	17, // 39: weir.channel.v1.Cells.Watch:input_type -> weir.channel.v1.Prefix
-	4,  // 40: weir.channel.v1.Plugin.Describe:output_type -> weir.channel.v1.Description
-	6,  // 41: weir.channel.v1.Plugin.Open:output_type -> weir.channel.v1.Opened
-	6,  // 42: weir.channel.v1.Plugin.OpenStore:output_type -> weir.channel.v1.Opened
-	3,  // 43: weir.channel.v1.Plugin.Close:output_type -> weir.channel.v1.Result
-	3,  // 44: weir.channel.v1.Transport.Send:output_type -> weir.channel.v1.Result
-	9,  // 45: weir.channel.v1.Transport.Receive:output_type -> weir.channel.v1.Incoming
-	11, // 46: weir.channel.v1.Store.Create:output_type -> weir.channel.v1.Found
-	11, // 47: weir.channel.v1.Store.Find:output_type -> weir.channel.v1.Found
-	12, // 48: weir.channel.v1.Store.List:output_type -> weir.channel.v1.Volumes
-	3,  // 49: weir.channel.v1.Store.Delete:output_type -> weir.channel.v1.Result
-	3,  // 50: weir.channel.v1.Store.Shrink:output_type -> weir.channel.v1.Result
-	3,  // 51: weir.channel.v1.Store.Append:output_type -> weir.channel.v1.Result
-	16, // 52: weir.channel.v1.Store.Read:output_type -> weir.channel.v1.Entries
-	3,  // 53: weir.channel.v1.Store.Drop:output_type -> weir.channel.v1.Result
-	19, // 54: weir.channel.v1.Store.Claim:output_type -> weir.channel.v1.Value
-	19, // 55: weir.channel.v1.Store.Get:output_type -> weir.channel.v1.Value
-	22, // 56: weir.channel.v1.Cells.Swap:output_type -> weir.channel.v1.Current
-	22, // 57: weir.channel.v1.Cells.Load:output_type -> weir.channel.v1.Current
-	23, // 58: weir.channel.v1.Cells.Keys:output_type -> weir.channel.v1.KeyList
-	22, // 59: weir.channel.v1.Cells.Watch:output_type -> weir.channel.v1.Current
-	40, // [40:60] is the sub-list for method output_type
-	20, // [20:40] is the sub-list for method input_type
+	2,  // 24: weir.channel.v1.Plugin.Audit:input_type -> weir.channel.v1.Empty
+	8,  // 25: weir.channel.v1.Transport.Send:input_type -> weir.channel.v1.Outgoing
+	9,  // 26: weir.channel.v1.Transport.Receive:input_type -> weir.channel.v1.Inbox
+	11, // 27: weir.channel.v1.Store.Create:input_type -> weir.channel.v1.Volume
+	11, // 28: weir.channel.v1.Store.Find:input_type -> weir.channel.v1.Volume
+	2,  // 29: weir.channel.v1.Store.List:input_type -> weir.channel.v1.Empty
+	11, // 30: weir.channel.v1.Store.Delete:input_type -> weir.channel.v1.Volume
+	11, // 31: weir.channel.v1.Store.Shrink:input_type -> weir.channel.v1.Volume
+	14, // 32: weir.channel.v1.Store.Append:input_type -> weir.channel.v1.Addition
+	15, // 33: weir.channel.v1.Store.Read:input_type -> weir.channel.v1.Range
+	18, // 34: weir.channel.v1.Store.Drop:input_type -> weir.channel.v1.Prefix
+	19, // 35: weir.channel.v1.Store.Claim:input_type -> weir.channel.v1.Record
+	19, // 36: weir.channel.v1.Store.Get:input_type -> weir.channel.v1.Record
+	22, // 37: weir.channel.v1.Cells.Swap:input_type -> weir.channel.v1.Change
+	22, // 38: weir.channel.v1.Cells.Load:input_type -> weir.channel.v1.Change
+	18, // 39: weir.channel.v1.Cells.Keys:input_type -> weir.channel.v1.Prefix
+	18, // 40: weir.channel.v1.Cells.Watch:input_type -> weir.channel.v1.Prefix
+	4,  // 41: weir.channel.v1.Plugin.Describe:output_type -> weir.channel.v1.Description
+	7,  // 42: weir.channel.v1.Plugin.Open:output_type -> weir.channel.v1.Opened
+	7,  // 43: weir.channel.v1.Plugin.OpenStore:output_type -> weir.channel.v1.Opened
+	3,  // 44: weir.channel.v1.Plugin.Close:output_type -> weir.channel.v1.Result
+	6,  // 45: weir.channel.v1.Plugin.Audit:output_type -> weir.channel.v1.Breach
+	3,  // 46: weir.channel.v1.Transport.Send:output_type -> weir.channel.v1.Result
+	10, // 47: weir.channel.v1.Transport.Receive:output_type -> weir.channel.v1.Incoming
+	12, // 48: weir.channel.v1.Store.Create:output_type -> weir.channel.v1.Found
+	12, // 49: weir.channel.v1.Store.Find:output_type -> weir.channel.v1.Found
+	13, // 50: weir.channel.v1.Store.List:output_type -> weir.channel.v1.Volumes
+	3,  // 51: weir.channel.v1.Store.Delete:output_type -> weir.channel.v1.Result
+	3,  // 52: weir.channel.v1.Store.Shrink:output_type -> weir.channel.v1.Result
+	3,  // 53: weir.channel.v1.Store.Append:output_type -> weir.channel.v1.Result
+	17, // 54: weir.channel.v1.Store.Read:output_type -> weir.channel.v1.Entries
+	3,  // 55: weir.channel.v1.Store.Drop:output_type -> weir.channel.v1.Result
+	20, // 56: weir.channel.v1.Store.Claim:output_type -> weir.channel.v1.Value
+	20, // 57: weir.channel.v1.Store.Get:output_type -> weir.channel.v1.Value
+	23, // 58: weir.channel.v1.Cells.Swap:output_type -> weir.channel.v1.Current
+	23, // 59: weir.channel.v1.Cells.Load:output_type -> weir.channel.v1.Current
+	24, // 60: weir.channel.v1.Cells.Keys:output_type -> weir.channel.v1.KeyList
+	23, // 61: weir.channel.v1.Cells.Watch:output_type -> weir.channel.v1.Current
+	41, // [41:62] is the sub-list for method output_type
+	20, // [20:41] is the sub-list for method input_type
 	20, // [20:20] is the sub-list for extension type_name
 	20, // [20:20] is the sub-list for extension extendee
 	0,  // [0:20] is the sub-list for field type_name
@@ -1575,7 +1654,7 @@ func file_weir_channel_v1_channel_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_channel_v1_channel_proto_rawDesc), len(file_weir_channel_v1_channel_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   4,
 		},

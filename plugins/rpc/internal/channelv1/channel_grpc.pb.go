@@ -30,6 +30,7 @@ const (
 	Plugin_Open_FullMethodName      = "/weir.channel.v1.Plugin/Open"
 	Plugin_OpenStore_FullMethodName = "/weir.channel.v1.Plugin/OpenStore"
 	Plugin_Close_FullMethodName     = "/weir.channel.v1.Plugin/Close"
+	Plugin_Audit_FullMethodName     = "/weir.channel.v1.Plugin/Audit"
 )
 
 // PluginClient is the client API for Plugin service.
@@ -45,6 +46,9 @@ type PluginClient interface {
 	OpenStore(ctx context.Context, in *Options, opts ...grpc.CallOption) (*Opened, error)
 	// Close frees what was opened. The process may be killed once it has answered.
 	Close(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Result, error)
+	// Audit is optional, and called only during a conformance check. It tells how the driver has broken
+	// the contract in a way that the host cannot see. It first waits for the calls that the host has cancelled.
+	Audit(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Breach, error)
 }
 
 type pluginClient struct {
@@ -95,6 +99,16 @@ func (c *pluginClient) Close(ctx context.Context, in *Empty, opts ...grpc.CallOp
 	return out, nil
 }
 
+func (c *pluginClient) Audit(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*Breach, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Breach)
+	err := c.cc.Invoke(ctx, Plugin_Audit_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // PluginServer is the server API for Plugin service.
 // All implementations must embed UnimplementedPluginServer
 // for forward compatibility.
@@ -108,6 +122,9 @@ type PluginServer interface {
 	OpenStore(context.Context, *Options) (*Opened, error)
 	// Close frees what was opened. The process may be killed once it has answered.
 	Close(context.Context, *Empty) (*Result, error)
+	// Audit is optional, and called only during a conformance check. It tells how the driver has broken
+	// the contract in a way that the host cannot see. It first waits for the calls that the host has cancelled.
+	Audit(context.Context, *Empty) (*Breach, error)
 	mustEmbedUnimplementedPluginServer()
 }
 
@@ -129,6 +146,9 @@ func (UnimplementedPluginServer) OpenStore(context.Context, *Options) (*Opened, 
 }
 func (UnimplementedPluginServer) Close(context.Context, *Empty) (*Result, error) {
 	return nil, status.Error(codes.Unimplemented, "method Close not implemented")
+}
+func (UnimplementedPluginServer) Audit(context.Context, *Empty) (*Breach, error) {
+	return nil, status.Error(codes.Unimplemented, "method Audit not implemented")
 }
 func (UnimplementedPluginServer) mustEmbedUnimplementedPluginServer() {}
 func (UnimplementedPluginServer) testEmbeddedByValue()                {}
@@ -223,6 +243,24 @@ func _Plugin_Close_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Plugin_Audit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PluginServer).Audit(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Plugin_Audit_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PluginServer).Audit(ctx, req.(*Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Plugin_ServiceDesc is the grpc.ServiceDesc for Plugin service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -245,6 +283,10 @@ var Plugin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Close",
 			Handler:    _Plugin_Close_Handler,
+		},
+		{
+			MethodName: "Audit",
+			Handler:    _Plugin_Audit_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
