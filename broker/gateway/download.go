@@ -15,14 +15,18 @@ import (
 	"github.com/weir/weir/sources"
 )
 
-// maxCursorProducers keeps a cursor, which lists them all, small beside its batch.
-const maxCursorProducers = 256
+const (
+	// maxCursorProducers keeps a cursor, which lists them all, small beside its batch.
+	maxCursorProducers = 256
+	// bookmarkSize is more than one of them usually takes in it.
+	bookmarkSize = 400
+)
 
 // A download is the rows that one client reads, over Flight or HTTP.
 type download struct {
 	receiving.Selection
 	source     *sources.Source
-	hasCursors bool
+	cursorSize int // roughly, and 0 if its batches have no cursors
 	// end frees it. It is told why the client did not get all rows, or nil.
 	end func(error)
 }
@@ -41,7 +45,7 @@ func (d *download) each(ctx context.Context, use func(arrow.Record, sources.Curs
 }
 
 func (d *download) cursor() sources.Cursor {
-	if !d.hasCursors {
+	if d.cursorSize == 0 {
 		return ""
 	}
 	return d.source.Cursor()
@@ -154,5 +158,9 @@ func (g *gateway) openStored(ctx context.Context, r request) (*download, error) 
 	} else if err != nil {
 		return nil, err
 	}
-	return &download{source: source, hasCursors: !ex.Open && len(ex.Producers) <= maxCursorProducers, end: func(error) { source.Close() }}, nil
+	d := &download{source: source, end: func(error) { source.Close() }}
+	if !ex.Open && len(ex.Producers) <= maxCursorProducers {
+		d.cursorSize = bookmarkSize * len(ex.Producers)
+	}
+	return d, nil
 }

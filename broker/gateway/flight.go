@@ -142,7 +142,7 @@ func describe(info broker.Info, r request) (*flightpb.FlightInfo, error) {
 		return nil, badRequest(err)
 	}
 	// A ticket that resumes or waits is good for newer rows each time. Any other is for those of now.
-	isFixed := !r.resumes() && !(info.Exchange.Continuous && (r.Follow || r.Wait > 0))
+	isFixed := !r.resumes() && (!info.Exchange.Continuous || !r.Follow && r.Wait <= 0)
 	var tickets []request
 	var rows int64
 	for r.Partition = from; r.Partition < to; r.Partition++ {

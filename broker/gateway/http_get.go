@@ -91,7 +91,7 @@ func (p *partitionResponse) send(r *http.Request, d *download) error {
 	var stream *arrowipc.PipeWriter
 	var err error
 	if p.format == files.ArrowStream {
-		stream, err = arrowipc.NewPipeWriter(p, d.Schema)
+		stream, err = arrowipc.NewPipeWriter(p, d.Schema, d.cursorSize)
 		table = stream
 	} else {
 		table, err = p.writers.New(p.format, p, d.Schema, parquetShare)

@@ -126,9 +126,9 @@ func TestAnIdleUploadAndItsFollowersStayUntilItsTurnIsWanted(t *testing.T) {
 	if _, err := idle.Recv(); status.Code(err) != codes.DeadlineExceeded || !strings.Contains(err.Error(), "write_metadata") {
 		t.Errorf("the idle upload ends with %v", err)
 	}
-	for _, follower := range followers {
-		if !follower.Next() || follower.Next() || follower.Err() == nil {
-			t.Errorf("a follower ends with %v", follower.Err())
+	for i, follower := range followers {
+		if first, second := follower.Next(), follower.Next(); !first || second || follower.Err() == nil {
+			t.Errorf("follower %d has a batch: %v, and another: %v, and ends with %v", i, first, second, follower.Err())
 		}
 	}
 }

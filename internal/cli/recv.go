@@ -223,7 +223,7 @@ func (r *recv) begin(schema *arrow.Schema) (err error) {
 	case r.format == tableFormat:
 		r.writer = &tableWriter{w: r.destination, schema: schema}
 	case r.format == string(files.ArrowStream) && !r.isStaged():
-		r.writer, err = arrowipc.NewPipeWriter(r.destination, schema)
+		r.writer, err = arrowipc.NewPipeWriter(r.destination, schema, 0)
 	default:
 		r.writer, err = r.output.New(files.Format(r.format), r.destination, schema, 1)
 	}

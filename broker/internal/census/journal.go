@@ -17,7 +17,7 @@ type endingID struct {
 func (e Ending) id() endingID { return endingID{e.Run, e.Serial} }
 
 func (e Ending) size() int {
-	const fixed = 300 // the struct, and its places in the map and the queue
+	const fixed = 600 // the struct, and its places in maps that are partly empty
 	return fixed + len(e.Query) + len(e.Exchange) + len(e.Node) + len(e.Run) + len(e.Role) + len(e.Cause)
 }
 

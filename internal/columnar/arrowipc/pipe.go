@@ -42,14 +42,15 @@ type PipeWriter struct {
 	buffer  []byte // reused
 }
 
-// NewPipeWriter writes the schema to w.
-func NewPipeWriter(w io.Writer, schema *arrow.Schema) (*PipeWriter, error) {
+// NewPipeWriter writes the schema to w. custom is the room that batches have for custom metadata.
+// One that needs more gets it, after a batch of no rows.
+func NewPipeWriter(w io.Writer, schema *arrow.Schema, custom int) (*PipeWriter, error) {
 	encoder, err := NewEncoder(schema)
 	if err != nil {
 		return nil, err
 	}
 	p := &PipeWriter{encoder: encoder, w: w, empty: gather.New(schema, memory.DefaultAllocator).View()}
-	p.size = sizeNeeded(encoder.messages(p.empty)[0]) + slack
+	p.size = sizeNeeded(encoder.messages(p.empty)[0]) + slack + (custom+7)&^7
 	return p, p.write(slices.Concat(encoder.schema, leadOf(p.size)))
 }
 

@@ -56,7 +56,7 @@ func TestAPipedStreamIsBrokenUntilClosedAndHoldsNoRowBack(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var out pipe
 			schema := c.records[0].Schema()
-			w := testkit.Must(arrowipc.NewPipeWriter(&out, schema))
+			w := testkit.Must(arrowipc.NewPipeWriter(&out, schema, 0))
 			for i, rec := range c.records {
 				testkit.Check(t, w.Write(rec))
 				var rows []string
