@@ -95,7 +95,8 @@ client.authenticate_basic_token("anybody", "wrong")`, server.Flight, token)).exi
 			} else {
 				request.SetBasicAuth("", token)
 			}
-			response := testkit.Must(http.DefaultClient.Do(request))
+			response, err := http.DefaultClient.Do(request)
+			testkit.Check(t, err)
 			testkit.Check(t, response.Body.Close())
 			if got := response.Header.Get("Access-Control-Allow-Origin"); got != want || response.StatusCode >= 300 {
 				t.Errorf("%s from %s gives %s, and allows %q", method, from, response.Status, got)

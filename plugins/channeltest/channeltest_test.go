@@ -130,14 +130,14 @@ func TestEachFaultIsCaughtByItsCheck(t *testing.T) {
 // realPatience is short, as a check waits that long before it fails.
 const realPatience = 2 * time.Second
 
-// sideBySide runs three at a time, as they mostly wait.
-func sideBySide(t *testing.T, faults []fault, test func(*testing.T, fault)) {
+// wantAllCaught runs three at a time, as they mostly wait.
+func wantAllCaught(t *testing.T, faults []fault, config func(fault) channeltest.Config) {
 	t.Helper()
 	var running errgroup.Group
 	running.SetLimit(3)
 	for _, f := range faults {
 		running.Go(func() error {
-			t.Run(f.name, func(t *testing.T) { test(t, f) })
+			t.Run(f.name, func(t *testing.T) { wantCaught(t, f, config(f)) })
 			return nil
 		})
 	}
@@ -147,19 +147,19 @@ func sideBySide(t *testing.T, faults []fault, test func(*testing.T, fault)) {
 func TestFaultsThatNeedAServerAreCaught(t *testing.T) {
 	t.Parallel()
 	url := natsURL(t)
-	sideBySide(t, serverFaults, func(t *testing.T, f fault) {
-		wantCaught(t, f, channeltest.Config{Driver: planted{f, jetstream.Driver{}, t.Context()}, URL: url, Patience: realPatience})
+	wantAllCaught(t, serverFaults, func(f fault) channeltest.Config {
+		return channeltest.Config{Driver: planted{f, jetstream.Driver{}, t.Context()}, URL: url, Patience: realPatience}
 	})
 }
 
 func TestFaultsInsideAPluginsProcessAreCaught(t *testing.T) {
 	t.Parallel()
 	url := natsURL(t)
-	sideBySide(t, hiddenFaults, func(t *testing.T, f fault) {
+	wantAllCaught(t, hiddenFaults, func(f fault) channeltest.Config {
 		i := slices.IndexFunc(hiddenFaults, func(other fault) bool { return other.name == f.name })
 		plugin := rpc.Plugin{Path: filepath.Join(t.TempDir(), fmt.Sprint("weir-channel-", i))}
 		testkit.Check(t, os.Symlink(testkit.Must(os.Executable()), plugin.Path))
-		wantCaught(t, f, channeltest.Config{Driver: plugin, URL: url, Patience: realPatience})
+		return channeltest.Config{Driver: plugin, URL: url, Patience: realPatience}
 	})
 }
 

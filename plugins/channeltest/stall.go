@@ -140,7 +140,7 @@ func (t *trial) stalled(r *relay, calls ...func(context.Context)) {
 	ctx, cancel := context.WithTimeout(t.ctx, 300*time.Millisecond)
 	defer cancel()
 	together(len(calls), func(i int) { calls[i](ctx) })
-	t.guard.Audit()
+	t.settle()
 }
 
 // closeLater is for what may have opened after all.

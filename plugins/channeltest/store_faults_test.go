@@ -179,7 +179,7 @@ var storeFaults = []fault{
 		}
 	}},
 	{name: "positions are sorted as text", check: logs, says: "out of order", store: func(s *store, sound store) {
-		s.read = func(c ctx, v vol, log, after string, maxBytes int) ([]plugins.Entry, error) {
+		s.read = func(c ctx, v vol, log, after string, _ int) ([]plugins.Entry, error) {
 			all, err := sound.read(c, v, log, "", 1<<30)
 			slices.SortFunc(all, func(a, b plugins.Entry) int { return strings.Compare(a.Position, b.Position) })
 			all = slices.DeleteFunc(all, func(e plugins.Entry) bool { return e.Position <= after })

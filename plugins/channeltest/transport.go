@@ -95,7 +95,7 @@ func checkReceiveEnds(t *trial) {
 	a, b := t.pair()
 	a.send(t.ctx, b.name, newFrames(b.name, false, 20, 100)...)
 	b.stop()
-	t.guard.Audit() // by which a plugin's own Receive has returned too
+	t.settle() // by which a plugin's own Receive has returned too
 	briefly, cancel := context.WithTimeout(t.ctx, 200*time.Millisecond)
 	defer cancel()
 	a.send(briefly, b.name, newFrames(b.name, true, 5, 100)...)
@@ -116,7 +116,7 @@ func checkSendEnds(t *trial) {
 		a.send(ctx, to, newFrame(to, true, 0))
 		a.flood(ctx, to)
 		cancel()
-		t.guard.Audit()
+		t.settle()
 	}
 }
 

@@ -21,7 +21,7 @@ import (
 type trial struct {
 	Config
 	ctx    context.Context
-	end    context.CancelCauseFunc // with a *guard.Breach or a skip
+	end    context.CancelCauseFunc // with a *guard.BreachError or a skip
 	guard  *guard.Guard
 	driver plugins.StoreDriver // Driver, as guard watches it
 	prefix string              // of its names
@@ -37,19 +37,19 @@ func (s skip) Error() string { return string(s) }
 
 func runCheck(ctx context.Context, config Config, c check) Result {
 	limit := 12 * config.Patience
-	limited, cancel := context.WithTimeoutCause(ctx, limit, &guard.Breach{Did: "ran the check", Expected: "its end", Got: fmt.Sprint("it was still running after ", limit)})
+	limited, cancel := context.WithTimeoutCause(ctx, limit, &guard.BreachError{Did: "ran the check", Expected: "its end", Got: fmt.Sprint("it was still running after ", limit)})
 	defer cancel()
 	t := &trial{Config: config, prefix: "check-" + strings.ToLower(rand.Text()[:8]) + "-"}
 	t.ctx, t.end = context.WithCancelCause(limited)
 	defer t.end(nil)
-	t.guard = guard.New(config.Patience, func(b *guard.Breach) { t.end(b) })
+	t.guard = guard.New(config.Patience, func(b *guard.BreachError) { t.end(b) })
 	t.driver = t.guard.Watch(config.Driver)
 
 	c.run(t)
 	cause, last := context.Cause(t.ctx), t.guard.LastError()
 	for _, cleanup := range slices.Backward(t.cleanups) {
 		if err := cleanup(); err != nil && (cause == nil || errors.As(cause, new(skip))) {
-			cause = &guard.Breach{Did: "closed and removed what the check had made", Expected: "no error", Got: err.Error()}
+			cause = &guard.BreachError{Did: "closed and removed what the check had made", Expected: "no error", Got: err.Error()}
 		}
 	}
 	// What the guard has seen is nearer to the fault than what followed from it.
@@ -75,7 +75,7 @@ func (t *trial) skip(why string) { t.end(skip(why)) }
 // want fails the trial unless a condition holds. got is a format.
 func (t *trial) want(holds bool, did, expected, got string, args ...any) bool {
 	if !holds {
-		t.end(&guard.Breach{Did: did, Expected: expected, Got: fmt.Sprintf(got, args...)})
+		t.end(&guard.BreachError{Did: did, Expected: expected, Got: fmt.Sprintf(got, args...)})
 	}
 	return holds
 }
@@ -147,3 +147,6 @@ func (w warnings) Write(line []byte) (int, error) {
 	w.guard.Note(errors.New(strings.TrimSpace(string(line))))
 	return len(line), nil
 }
+
+// settle waits for the calls whose context has ended. One that does not return ends the trial.
+func (t *trial) settle() { _ = t.guard.Audit() }

@@ -18,12 +18,12 @@ func (s *server) driverFor(o *pb.Options) plugins.Driver {
 	if o.GetCheckPatienceNanos() <= 0 {
 		return s.driver
 	}
-	s.guard.CompareAndSwap(nil, guard.New(time.Duration(o.GetCheckPatienceNanos()), func(*guard.Breach) {}))
+	s.guard.CompareAndSwap(nil, guard.New(time.Duration(o.GetCheckPatienceNanos()), func(*guard.BreachError) {}))
 	return s.guard.Load().Watch(s.driver)
 }
 
 func (s *server) Audit(context.Context, *pb.Empty) (*pb.Breach, error) {
-	var b *guard.Breach
+	var b *guard.BreachError
 	if g := s.guard.Load(); g != nil && s.closed.Load() {
 		b = g.FinalAudit()
 	} else if g != nil {
@@ -41,7 +41,7 @@ func (s *supervisor) patience() time.Duration {
 }
 
 // Audit implements [guard.Remote].
-func (s *supervisor) Audit() *guard.Breach {
+func (s *supervisor) Audit() *guard.BreachError {
 	if proc, _ := s.get(); proc != nil {
 		s.audit(proc)
 	}
@@ -55,11 +55,11 @@ func (s *supervisor) audit(proc *process) {
 	ctx, cancel := context.WithTimeout(context.Background(), limits.Close+2*s.patience())
 	defer cancel()
 	if b, _ := proc.plugin.Audit(ctx, &pb.Empty{}); b.GetDid() != "" { // a plugin need not serve this
-		s.breach.CompareAndSwap(nil, &guard.Breach{Did: b.GetDid(), Expected: b.GetExpected(), Got: s.mask(b.GetGot())})
+		s.breach.CompareAndSwap(nil, &guard.BreachError{Did: b.GetDid(), Expected: b.GetExpected(), Got: s.mask(b.GetGot())})
 	}
 }
 
 // noteCrash keeps why a process ended, for a check.
 func (s *supervisor) noteCrash(did string, err error) {
-	s.breach.CompareAndSwap(nil, &guard.Breach{Did: did, Expected: "that its process goes on", Got: s.mask(err.Error())})
+	s.breach.CompareAndSwap(nil, &guard.BreachError{Did: did, Expected: "that its process goes on", Got: s.mask(err.Error())})
 }

@@ -33,7 +33,7 @@ type supervisor struct {
 	cells    bool // likewise
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
-	breach   atomic.Pointer[guard.Breach] // the first, for a conformance check
+	breach   atomic.Pointer[guard.BreachError] // the first, for a conformance check
 
 	mu      sync.Mutex
 	current *process // nil while there is none

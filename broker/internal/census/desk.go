@@ -54,7 +54,7 @@ type news struct {
 
 // NewDesk returns the desk of a node, for which self answers.
 func NewDesk(run string, self func() Node) *Desk {
-	return &Desk{run: run, self: self, own: newOwnEndings(), roll: newRoll()}
+	return &Desk{run: run, self: self, roll: newRoll()}
 }
 
 // Open lets other nodes see this one. It comes before any other call. If it fails the node
@@ -194,13 +194,12 @@ func (d *Desk) remember() []byte {
 
 // endings returns the node's own and those that it has heard, each once.
 func (d *Desk) endings() []Ending {
-	all := slices.Collect(maps.Values(d.own.entries))
-	for id, e := range d.roll.endings.entries {
-		if _, own := d.own.entries[id]; !own {
-			all = append(all, e)
-		}
+	all := map[endingID]Ending{}
+	maps.Copy(all, d.roll.endings.entries)
+	for _, e := range d.own.list {
+		all[e.id()] = e.Ending
 	}
-	return all
+	return slices.Collect(maps.Values(all))
 }
 
 func encode[T Node | news](message T) []byte {

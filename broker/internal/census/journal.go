@@ -18,35 +18,34 @@ func (e Ending) id() endingID { return endingID{e.Run, e.Serial} }
 
 func (e Ending) size() int {
 	const fixed = 600 // the struct, and its places in maps that are partly empty
-	return fixed + len(e.Query) + len(e.Exchange) + len(e.Node) + len(e.Run) + len(e.Role) + len(e.Cause)
+	return fixed + e.textSize()
 }
 
-// put adds an ending, unless a later version of it is there. It returns those that had to go.
-func (j *journal) put(e Ending) (dropped []Ending) {
+func (e Ending) textSize() int {
+	return len(e.Query) + len(e.Exchange) + len(e.Node) + len(e.Run) + len(e.Role) + len(e.Cause)
+}
+
+// put adds an ending, unless a later version of it is there.
+func (j *journal) put(e Ending) {
 	if j.entries == nil {
 		j.entries = map[endingID]Ending{}
 	}
 	if old, ok := j.entries[e.id()]; !ok {
 		j.order.PushBack(e.id())
 	} else if old.Ended.After(e.Ended) {
-		return nil
+		return
 	}
 	j.remove(e.id())
 	j.entries[e.id()], j.size = e, j.size+e.size()
 
 	for j.size > j.limit {
-		if oldest, ok := j.remove(j.order.PopFront()); ok {
-			dropped = append(dropped, oldest)
-		}
+		j.remove(j.order.PopFront())
 	}
-	return dropped
 }
 
-func (j *journal) remove(id endingID) (Ending, bool) {
-	e, ok := j.entries[id]
-	if ok {
+func (j *journal) remove(id endingID) {
+	if e, ok := j.entries[id]; ok {
 		delete(j.entries, id)
 		j.size -= e.size()
 	}
-	return e, ok
 }

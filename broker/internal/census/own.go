@@ -3,6 +3,7 @@ package census
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,61 +12,65 @@ import (
 )
 
 const (
-	// ownLimit is the bytes that a node keeps of its own endings: about 200 of them.
-	ownLimit = 128 << 10
+	// ownLimit is the bytes that a node keeps of its own endings: about 700 of them.
+	ownLimit = 176 << 10
 	// follows is how soon after one end another must begin, for the two to make one Ending.
 	follows  = 2 * time.Second
 	maxCause = 1 << 10
 )
 
-// ownEndings sums up the ends of this node. It is not safe for concurrent use.
+// ownEndings sums up the ends of this node. Every node has one, so it is a plain list, which takes
+// half the memory of a journal. It is not safe for concurrent use.
 type ownEndings struct {
-	journal
-	latest map[series]endingID // only those that are in the journal
-	untold map[endingID]bool   // the same
+	list []*ownEnding // oldest first
+	size int
 }
 
-// A series is the ends that may share an Ending.
-type series struct {
-	Key
-	role     weir.Role
-	finished bool
+type ownEnding struct {
+	Ending
+	told bool
 }
 
-func (e Ending) series() series { return series{e.Key, e.Role, e.State == weir.Finished} }
+func (e *ownEnding) size() int {
+	const fixed = 240 // the struct
+	return fixed + e.textSize()
+}
 
-func newOwnEndings() ownEndings {
-	return ownEndings{journal{limit: ownLimit}, map[series]endingID{}, map[endingID]bool{}}
+// isLike reports whether two ends may share an Ending.
+func (e *ownEnding) isLike(other *Ending) bool {
+	return e.Key == other.Key && e.Role == other.Role && (e.State == weir.Finished) == (other.State == weir.Finished)
 }
 
 func (o *ownEndings) add(e Ending) {
-	if sum, ok := o.entries[o.latest[e.series()]]; ok && e.Began.Sub(sum.Ended) < follows {
-		sum.Ends, sum.Rows, sum.Ended = sum.Ends+e.Ends, sum.Rows+e.Rows, e.Ended
-		e = sum
-	}
-	o.latest[e.series()], o.untold[e.id()] = e.id(), true
-	for _, old := range o.put(e) {
-		if delete(o.untold, old.id()); o.latest[old.series()] == old.id() {
-			delete(o.latest, old.series())
+	for _, sum := range slices.Backward(o.list) {
+		if sum.isLike(&e) && e.Began.Sub(sum.Ended) < follows {
+			sum.Ends, sum.Rows, sum.Ended, sum.told = sum.Ends+e.Ends, sum.Rows+e.Rows, e.Ended, false
+			return
 		}
+	}
+	added := &ownEnding{Ending: e}
+	for o.list, o.size = append(o.list, added), o.size+added.size(); o.size > ownLimit; {
+		o.size -= o.list[0].size()
+		o.list[0], o.list = nil, o.list[1:]
 	}
 }
 
 // current returns the endings that led up to the ends still open. began has the first of those, by exchange.
 func (o *ownEndings) current(began map[Key]time.Time) (endings []Ending) {
-	for _, e := range o.entries {
+	for _, e := range o.list {
 		if first, ok := began[e.Key]; ok && first.Sub(e.Ended) < follows {
-			endings = append(endings, e)
+			endings = append(endings, e.Ending)
 		}
 	}
 	return endings
 }
 
 func (o *ownEndings) takeUntold() (endings []Ending) {
-	for id := range o.untold {
-		endings = append(endings, o.entries[id])
+	for _, e := range o.list {
+		if !e.told {
+			endings, e.told = append(endings, e.Ending), true
+		}
 	}
-	clear(o.untold)
 	return endings
 }
 

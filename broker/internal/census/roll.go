@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// heardLimit is the bytes that a listening node keeps of the endings of all: about 11,000 of them.
+	// heardLimit is the bytes that a listening node keeps of the endings of all: about 12,000 of them.
 	heardLimit = 8 << 20
 	// A busy node can be late for one survey, so it counts as silent only after missing
 	// silentAfter in a row, and is never given up before lostAfter.

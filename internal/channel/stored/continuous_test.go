@@ -20,9 +20,9 @@ import (
 	"github.com/weir/weir/sources"
 )
 
-func onFeed(t *testing.T, producers, partitions int, test func(*testing.T, *server, broker.Exchange)) {
+func onFeed(t *testing.T, producers, partitions int, test func(*server, broker.Exchange)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) { test(t, newServer(t, 1, true), feed(producers, partitions)) })
+	synctest.Test(t, func(t *testing.T) { test(newServer(t, 1, true), feed(producers, partitions)) })
 }
 
 func feed(producers, partitions int) broker.Exchange {
@@ -68,7 +68,8 @@ func (n node) info(ex broker.Exchange) broker.Info {
 }
 
 func TestReadersSeeOnlyWhatIsCommittedAndGoOnFromACursor(t *testing.T) {
-	onFeed(t, 2, 3, func(t *testing.T, s *server, ex broker.Exchange) {
+	onFeed(t, 2, 3, func(s *server, ex broker.Exchange) {
+		t := s.t
 		n := s.node()
 		sink := n.sink(ex, 0)
 		testkit.Check(t, commitMore(t.Context(), sink, 3))
@@ -92,7 +93,8 @@ func TestReadersSeeOnlyWhatIsCommittedAndGoOnFromACursor(t *testing.T) {
 }
 
 func TestALaterRunShutsOutTheEarlierAndLearnsItsPosition(t *testing.T) {
-	onFeed(t, 1, 2, func(t *testing.T, s *server, ex broker.Exchange) {
+	onFeed(t, 1, 2, func(s *server, ex broker.Exchange) {
+		t := s.t
 		first := s.node().sink(ex, 0)
 		testkit.Check(t, commitMore(t.Context(), first, 2))
 		testkit.Check(t, send(t.Context(), first, 7_000_000, 50))
@@ -108,7 +110,8 @@ func TestALaterRunShutsOutTheEarlierAndLearnsItsPosition(t *testing.T) {
 }
 
 func TestARunThatNeverPausesIsStillShutOut(t *testing.T) {
-	onFeed(t, 1, 1, func(t *testing.T, s *server, ex broker.Exchange) {
+	onFeed(t, 1, 1, func(s *server, ex broker.Exchange) {
+		t := s.t
 		busy, ended := s.node().sink(ex, 0), make(chan error)
 		testkit.Check(t, commitMore(t.Context(), busy, 1))
 		go func() {
@@ -129,7 +132,8 @@ func TestARunThatNeverPausesIsStillShutOut(t *testing.T) {
 }
 
 func TestFinishCommitsTheRestUnlessThatNeedsAPosition(t *testing.T) {
-	onFeed(t, 1, 2, func(t *testing.T, s *server, ex broker.Exchange) {
+	onFeed(t, 1, 2, func(s *server, ex broker.Exchange) {
+		t := s.t
 		n := s.node()
 		testkit.Check(t, n.produce(ex, 0, 0, 2))
 		sink := n.sink(ex, 0)
@@ -143,7 +147,8 @@ func TestFinishCommitsTheRestUnlessThatNeedsAPosition(t *testing.T) {
 }
 
 func TestACommitThatWasNotWaitedForTakesNoLaterRows(t *testing.T) {
-	onFeed(t, 1, 2, func(t *testing.T, s *server, ex broker.Exchange) {
+	onFeed(t, 1, 2, func(s *server, ex broker.Exchange) {
+		t := s.t
 		n := s.node()
 		n.link.set(func() { n.link.distance = time.Second })
 		sink := n.sink(ex, 0)
@@ -162,7 +167,8 @@ func TestACommitThatWasNotWaitedForTakesNoLaterRows(t *testing.T) {
 }
 
 func TestAFollowerIsWokenByACommitAndAsksNothingMeanwhile(t *testing.T) {
-	onFeed(t, 1, 4, func(t *testing.T, s *server, ex broker.Exchange) {
+	onFeed(t, 1, 4, func(s *server, ex broker.Exchange) {
+		t := s.t
 		n := s.node()
 		n.add(ex, 0)
 		follower := s.node().gather(ex, broker.Follow())
@@ -185,7 +191,8 @@ func TestAFollowerIsWokenByACommitAndAsksNothingMeanwhile(t *testing.T) {
 }
 
 func TestWaitEndsWithTheFirstRowsOrItsTime(t *testing.T) {
-	onFeed(t, 1, 1, func(t *testing.T, s *server, ex broker.Exchange) {
+	onFeed(t, 1, 1, func(s *server, ex broker.Exchange) {
+		t := s.t
 		n, start := s.node(), time.Now()
 		n.add(ex, 0)
 		cursor := wantBlocks(t, n.gather(ex, broker.Wait(30*time.Second)), 0, 0)
@@ -202,7 +209,8 @@ func TestWaitEndsWithTheFirstRowsOrItsTime(t *testing.T) {
 }
 
 func TestNothingGrowsWithCommitsOrRuns(t *testing.T) {
-	onFeed(t, 1, 2, func(t *testing.T, s *server, ex broker.Exchange) {
+	onFeed(t, 1, 2, func(s *server, ex broker.Exchange) {
+		t := s.t
 		n := s.node()
 		n.add(ex, 1)
 		measure := func() (objects, calls int) {
@@ -225,7 +233,8 @@ func TestNothingGrowsWithCommitsOrRuns(t *testing.T) {
 }
 
 func TestOldRowsAreTrimmedAndAReaderHearsHowManyItMissed(t *testing.T) {
-	onFeed(t, 1, 1, func(t *testing.T, s *server, ex broker.Exchange) {
+	onFeed(t, 1, 1, func(s *server, ex broker.Exchange) {
+		t := s.t
 		ex.RetainFor = time.Hour
 		n := s.node()
 		sink := n.sink(ex, 0)
@@ -268,7 +277,8 @@ func TestOldRowsAreTrimmedAndAReaderHearsHowManyItMissed(t *testing.T) {
 }
 
 func TestASizeIsSharedByProducersAndKeepsTheNewestRows(t *testing.T) {
-	onFeed(t, 2, 2, func(t *testing.T, s *server, ex broker.Exchange) {
+	onFeed(t, 2, 2, func(s *server, ex broker.Exchange) {
+		t := s.t
 		ex.RetainBytes = 100 * blockBytes
 		n := s.node()
 		testkit.Check(t, n.produce(ex, 1, -1_000_000, 150))
@@ -288,7 +298,8 @@ func TestASizeIsSharedByProducersAndKeepsTheNewestRows(t *testing.T) {
 }
 
 func TestTheLastRowsOfADeadProducerAreTrimmedToo(t *testing.T) {
-	onFeed(t, 1, 1, func(t *testing.T, s *server, ex broker.Exchange) {
+	onFeed(t, 1, 1, func(s *server, ex broker.Exchange) {
+		t := s.t
 		ex.RetainFor = time.Hour
 		n, dead := s.node(), s.node()
 		testkit.Check(t, commitMore(t.Context(), dead.sink(ex, 0), 2))
@@ -313,7 +324,8 @@ func TestTheLastRowsOfADeadProducerAreTrimmedToo(t *testing.T) {
 }
 
 func TestASlowReaderGetsWhatWasFetchedAndATrueCountOfTheRest(t *testing.T) {
-	onFeed(t, 1, 1, func(t *testing.T, s *server, ex broker.Exchange) {
+	onFeed(t, 1, 1, func(s *server, ex broker.Exchange) {
+		t := s.t
 		ex.RetainFor = time.Hour
 		n := s.node()
 		n.add(ex, 100)
@@ -335,7 +347,8 @@ func TestASlowReaderGetsWhatWasFetchedAndATrueCountOfTheRest(t *testing.T) {
 }
 
 func TestAReaderThatWaitedEndsThoughCommitsKeepComing(t *testing.T) {
-	onFeed(t, 1, 1, func(t *testing.T, s *server, ex broker.Exchange) {
+	onFeed(t, 1, 1, func(s *server, ex broker.Exchange) {
+		t := s.t
 		n := s.node()
 		sink, source := n.sink(ex, 0), s.node().gather(ex, broker.Wait(time.Minute))
 		source.Ready()
@@ -352,7 +365,8 @@ func TestAReaderThatWaitedEndsThoughCommitsKeepComing(t *testing.T) {
 }
 
 func TestAFullStoreRecovers(t *testing.T) {
-	onFeed(t, 1, 1, func(t *testing.T, s *server, ex broker.Exchange) {
+	onFeed(t, 1, 1, func(s *server, ex broker.Exchange) {
+		t := s.t
 		ex.RetainFor, s.capacity = time.Hour, 2<<20
 		n := s.roomyNode()
 		n.add(ex, 10)
@@ -373,7 +387,8 @@ func TestAFullStoreRecovers(t *testing.T) {
 }
 
 func TestAStoreThatGoesBackFailsThoseWhoKnewBetter(t *testing.T) {
-	onFeed(t, 1, 1, func(t *testing.T, s *server, ex broker.Exchange) {
+	onFeed(t, 1, 1, func(s *server, ex broker.Exchange) {
+		t := s.t
 		n := s.node()
 		sink := n.sink(ex, 0)
 		testkit.Check(t, commitMore(t.Context(), sink, 1))
@@ -396,7 +411,8 @@ func TestAStoreThatGoesBackFailsThoseWhoKnewBetter(t *testing.T) {
 }
 
 func TestCommittedRowsThatAreMissingAreAnError(t *testing.T) {
-	onFeed(t, 1, 1, func(t *testing.T, s *server, ex broker.Exchange) {
+	onFeed(t, 1, 1, func(s *server, ex broker.Exchange) {
+		t := s.t
 		ex.RetainFor = time.Hour
 		n := s.node()
 		n.add(ex, 3)
@@ -407,7 +423,8 @@ func TestCommittedRowsThatAreMissingAreAnError(t *testing.T) {
 }
 
 func TestNamedReadersAreKeptByPartition(t *testing.T) {
-	onFeed(t, 1, 2, func(t *testing.T, s *server, ex broker.Exchange) {
+	onFeed(t, 1, 2, func(s *server, ex broker.Exchange) {
+		t := s.t
 		const name = "a reader. *"
 		ctx, n := t.Context(), s.node()
 		n.add(ex, 2)
@@ -440,7 +457,8 @@ func TestNamedReadersAreKeptByPartition(t *testing.T) {
 }
 
 func TestContinuousExchangesRefuseWhatTheyCannotDo(t *testing.T) {
-	onFeed(t, 1, 1, func(t *testing.T, s *server, ex broker.Exchange) {
+	onFeed(t, 1, 1, func(s *server, ex broker.Exchange) {
+		t := s.t
 		_, err := newServer(t, 1, false).node().Sink(ex, 0, schema)
 		wantErr(t, err, errors.ErrUnsupported)
 

@@ -91,11 +91,11 @@ func (c *Client) SaveCursor(ctx context.Context, name, reader string, bookmarks 
 	_, err := withContinuous(ctx, c, name, func(ctx context.Context, x Exchange) (none struct{}, err error) {
 		byPartition := map[int][]channel.Bookmark{}
 		for _, m := range bookmarks {
-			if m.Exchange != x.Volume.Name {
-				continue
-			} else if m.Generation != "" && m.Generation != x.Volume.Generation {
+			switch {
+			case m.Exchange != x.Volume.Name:
+			case m.Generation != "" && m.Generation != x.Volume.Generation:
 				return none, errGone
-			} else if x.has(m) {
+			case x.has(m):
 				m.Exchange, m.Generation = "", ""
 				byPartition[m.Partition] = append(byPartition[m.Partition], m)
 			}

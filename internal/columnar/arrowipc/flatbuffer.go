@@ -46,7 +46,7 @@ func root(b []byte) table {
 func slot(i int) flatbuffers.VOffsetT { return flatbuffers.VOffsetT(4 + 2*i) }
 
 func (t table) int64(i int) int64 { return t.GetInt64Slot(slot(i), 0) }
-func (t table) int16(i int) int16 { return t.GetInt16Slot(slot(i), 0) }
+func (t table) int16(i int) int16 { return t.GetInt16Slot(slot(i), 0) } //nolint:unparam // both such fields happen to come first
 func (t table) byte(i int) byte   { return t.GetByteSlot(slot(i), 0) }
 
 func (t table) child(i int) (table, bool) {

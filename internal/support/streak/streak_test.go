@@ -16,7 +16,7 @@ func TestOnlyFailuresThatLastAreWarnedOfAndOnlyOnce(t *testing.T) {
 		// Each letter is a second: a capital is a failure of that thing, and a small one a success.
 		for tries, want := range map[string]int{"AAaAAaAAa": 0, "AAAAAAa": 1, "AbAbAa": 1, "AAAaAAAa": 2} {
 			log.Reset()
-			for _, try := range strings.Split(tries, "") {
+			for try := range strings.SplitSeq(tries, "") {
 				var err error
 				if try == strings.ToUpper(try) {
 					err = errors.New("too large")

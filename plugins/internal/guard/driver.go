@@ -75,7 +75,7 @@ func (t transport) Receive(ctx context.Context, deliver func(plugins.Frame)) err
 	return t.g.Do(ctx, "Receive", func(ctx context.Context) error {
 		return t.inner.Receive(ctx, func(f plugins.Frame) {
 			if returned.Load() {
-				t.g.breach("let Receive return, and sent its node more frames", "no further call of deliver", "a frame was delivered after Receive had returned")
+				_ = t.g.breach("let Receive return, and sent its node more frames", "no further call of deliver", "a frame was delivered after Receive had returned")
 				return
 			}
 			deliver(t.g.keepFrame("Receive", f))

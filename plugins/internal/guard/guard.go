@@ -22,10 +22,10 @@ import (
 	"github.com/weir/weir/plugins"
 )
 
-// A Breach is a way in which a driver has broken the contract.
-type Breach struct{ Did, Expected, Got string }
+// A BreachError is a way in which a driver has broken the contract.
+type BreachError struct{ Did, Expected, Got string }
 
-func (b *Breach) Error() string {
+func (b *BreachError) Error() string {
 	return fmt.Sprintf("did: %s\nexpected: %s\ngot: %s", b.Did, b.Expected, b.Got)
 }
 
@@ -33,10 +33,10 @@ func (b *Breach) Error() string {
 type Guard struct {
 	patience time.Duration
 	id       string // labels the driver's goroutines
-	onBreach func(*Breach)
+	onBreach func(*BreachError)
 
 	mu      sync.Mutex
-	first   *Breach
+	first   *BreachError
 	last    error                             // that the driver returned
 	running map[chan struct{}]context.Context // the calls under way, by what is closed when the Guard returns from them
 	given   []*gift
@@ -46,11 +46,11 @@ type Guard struct {
 // A Remote is a transport or store whose driver runs under a Guard in another process.
 type Remote interface {
 	// Audit is that Guard's. Once the process has been closed, it tells what was found by then.
-	Audit() *Breach
+	Audit() *BreachError
 }
 
 // New returns a Guard that gives a driver so long for what should be prompt. It tells onBreach of the first breach.
-func New(patience time.Duration, onBreach func(*Breach)) *Guard {
+func New(patience time.Duration, onBreach func(*BreachError)) *Guard {
 	return &Guard{patience: patience, id: rand.Text(), onBreach: onBreach, running: map[chan struct{}]context.Context{}}
 }
 
@@ -62,8 +62,9 @@ func Patience(ctx context.Context) time.Duration {
 	return patience
 }
 
-func (g *Guard) breach(did, expected, got string) *Breach {
-	b := &Breach{did, expected, got}
+// breach records one. It also returns it, for a caller that has a call to fail.
+func (g *Guard) breach(did, expected, got string) *BreachError {
+	b := &BreachError{did, expected, got}
 	g.mu.Lock()
 	isFirst := g.first == nil
 	if isFirst {
@@ -92,7 +93,7 @@ func (g *Guard) LastError() error {
 
 const label = "weir-check"
 
-// Call runs one of the driver's methods. It returns a Breach if that panics, or goes on for
+// Call runs one of the driver's methods. It returns a BreachError if that panics, or goes on for
 // too long after ctx has ended, and then leaves it running.
 func Call[T any](ctx context.Context, g *Guard, method string, call func(context.Context) (T, error)) (none T, _ error) {
 	defer g.enter(ctx)()
@@ -165,7 +166,7 @@ func (g *Guard) Close(opened io.Closer) error {
 }
 
 // Audit returns the first breach so far, or nil. It waits for the calls whose context has ended.
-func (g *Guard) Audit() *Breach {
+func (g *Guard) Audit() *BreachError {
 	g.mu.Lock()
 	running, remotes := maps.Clone(g.running), slices.Clone(g.remotes)
 	g.mu.Unlock()
@@ -176,7 +177,7 @@ func (g *Guard) Audit() *Breach {
 	}
 	for _, remote := range remotes {
 		if b := remote.Audit(); b != nil {
-			g.breach(b.Did, b.Expected, b.Got)
+			_ = g.breach(b.Did, b.Expected, b.Got)
 		}
 	}
 	g.checkGifts()
@@ -186,7 +187,7 @@ func (g *Guard) Audit() *Breach {
 }
 
 // FinalAudit is Audit for when all has been closed, and so no goroutine of the driver's may be left.
-func (g *Guard) FinalAudit() *Breach {
+func (g *Guard) FinalAudit() *BreachError {
 	if b := g.Audit(); b != nil {
 		return b
 	}

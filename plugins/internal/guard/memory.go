@@ -80,6 +80,6 @@ func (g *Guard) checkGifts() {
 	given := g.given
 	g.mu.Unlock()
 	if i >= 0 {
-		g.breach("kept what "+given[i].method+" had handed over", "that it stays as it was", "it has changed: "+given[i].method+" reuses memory that its caller keeps")
+		_ = g.breach("kept what "+given[i].method+" had handed over", "that it stays as it was", "it has changed: "+given[i].method+" reuses memory that its caller keeps")
 	}
 }
