@@ -20,12 +20,15 @@ func (sh *shell) wantPass(args ...string) (skipped []string) {
 	sh.Helper()
 	var results []struct{ Name, Result, Reason string }
 	testkit.Check(sh, json.Unmarshal([]byte(sh.ok(append(words("plugin check --json"), args...)...)), &results))
+	passed := 0
 	for _, r := range results {
-		if r.Result != "ok" && !strings.Contains(r.Reason, "only compiled in") {
+		if r.Result == "ok" {
+			passed++
+		} else if !strings.Contains(r.Reason, "only compiled in") {
 			skipped = append(skipped, r.Name)
 		}
 	}
-	if len(results)-len(skipped) < 18 {
+	if passed < 15 {
 		sh.Errorf("too few checks ran: %v", results)
 	}
 	return skipped

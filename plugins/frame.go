@@ -27,7 +27,8 @@ type Frame struct {
 	Recycle func()
 }
 
-// A Header is a name, of ASCII letters and '-', with a value in printable ASCII.
+// A Header is a name, of ASCII letters and '-', with a value in printable ASCII. Weir sends no
+// value that is empty or has a space at either end, so a back end may trim them as HTTP does.
 type Header struct{ Name, Value string }
 
 // Size returns the length of the Frame's binary form.

@@ -16,7 +16,7 @@ type CellStore interface {
 	// several calls with one Version, from any processes, at most one changes the cell.
 	//
 	// The cell must not change unless the store has the frames, even if its server restarts
-	// in the middle of the call. The frames may be there though it did not change.
+	// in the middle of the call. If it does not change, all, some or none of them may be there.
 	Swap(ctx context.Context, volume Volume, next Cell, frames []Frame) (Cell, error)
 	// Load returns a cell. It sees every Swap that has returned.
 	Load(ctx context.Context, volume Volume, key string) (Cell, error)
@@ -37,7 +37,7 @@ type Cell struct {
 	Key string
 	// Value is at most MaxFrame bytes. To swap in an empty one removes the cell.
 	Value []byte
-	// Version is the store's own text, which differs for each value that the cell has had.
-	// A cell that was removed may have none again.
+	// Version is the store's own text, which differs for each value that the cell has had, also
+	// before it was removed. While it is removed it may have none.
 	Version string
 }

@@ -16,6 +16,7 @@ import (
 // cellChecks has the clauses of [plugins.CellStore], and then a whole continuous exchange.
 var cellChecks = []check{
 	{"one Swap wins", "CellStore.Swap changes a cell only if it still has the Version, and returns it as it then is. Each value has a new Version. Load sees every Swap.", onCells(checkSwaps)},
+	{"a removal is a Swap like any other", "CellStore.Swap with an empty Value removes a cell only if it still has the Version. No Version comes back after that.", onCells(checkRemovals)},
 	{"a Swap stores its frames", "CellStore.Swap appends frames as Append does. The cell must not change unless the store has them.", onCells(checkSwapFrames)},
 	{"cells are listed and removed", "CellStore.Keys returns those that begin with prefix and a dot. An empty Value removes a cell, as does Delete, and Drop does not.", onCells(checkCellKeys)},
 	{"a cell's old values take no room", "CellStore: the room of a cell's earlier values must come back.", onCells(checkCellRoom)},
@@ -84,6 +85,24 @@ func checkSwaps(s *shelf) {
 	}
 }
 
+func checkRemovals(s *shelf) {
+	const key = "reader.r.0"
+	versions := []string{""}
+	for range 3 {
+		for _, value := range []string{"first", "second"} {
+			s.set(key, value)
+			now := s.load(key)
+			s.want(!slices.Contains(versions, now.Version), "wrote a cell, removed it, and wrote it again", "a version that it never had", "%q, after %q", now.Version, versions)
+			for _, old := range versions {
+				s.swap(plugins.Cell{Key: key, Version: old}, "")
+				s.wantCell(fmt.Sprintf("called Swap with no value and the old version %q", old), key, value)
+			}
+			versions = append(versions, now.Version)
+		}
+		s.set(key, "")
+	}
+}
+
 func checkSwapFrames(s *shelf) {
 	other, size := s.elsewhere(), min(s.store.MaxFrame(), 1<<20)-200
 	for round := range 3 {
@@ -100,13 +119,16 @@ func checkSwapFrames(s *shelf) {
 func checkCellKeys(s *shelf) {
 	const prefix = "reader.n_1"
 	var want []string
-	for i := range 130 { // more than a page of them
+	for i := range overAPage {
 		want = append(want, fmt.Sprint(prefix, ".", i))
 	}
 	others := []string{prefix, prefix + "0.0", "reader.N_1.0", "reader.nx1.0", prefix + ".gone"}
-	for _, key := range slices.Concat(want, others) {
-		s.set(key, key)
-	}
+	batches := slices.Collect(slices.Chunk(slices.Concat(want, others), overAPage/8))
+	together(len(batches), func(i int) {
+		for _, key := range batches[i] {
+			s.swap(plugins.Cell{Key: key}, key)
+		}
+	})
 	s.set(prefix+".gone", "")
 	s.wantCell("swapped in an empty value", prefix+".gone", "")
 	s.claim(prefix+".record", "a record")
@@ -186,7 +208,7 @@ func checkWatch(s *shelf) {
 		for j := range 1 + i%4 {
 			other.set(key, fmt.Sprint(i, j))
 		}
-		wantHeard("swapped a cell in another store", key)
+		wantHeard(fmt.Sprintf("swapped a cell in another store, as soon as Watch had passed the one before (round %d)", i), key)
 	}
 	s.want(len(heard()) == 3, "watched the prefix head", "only its three cells", "%q", slices.Sorted(maps.Keys(heard())))
 	other.delete()

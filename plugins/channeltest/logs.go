@@ -17,7 +17,7 @@ var logChecks = []check{
 	{"an Append is read at once elsewhere", "Store.Read returns none only if no earlier Append left any, in whichever process.", onVolume(checkFreshLogs)},
 	{"appends to one log may overlap", "Store.Append: calls for one log may overlap, also from several processes. A later Read has all their frames.", onVolume(checkSharedLog)},
 	{"Drop removes only its logs", "Store.Drop removes the logs whose names begin with prefix and a dot.", onVolume(checkDrop)},
-	{"Shrink takes nothing away", "Store.Shrink gives back room that was set aside. Writing must still work afterwards.", onVolume(checkShrink)},
+	{"Shrink takes nothing away", "Store.Shrink gives back room that was set aside. Writing must still work afterwards, and positions stay valid.", onVolume(checkShrink)},
 }
 
 func checkLogs(s *shelf) {
@@ -30,13 +30,7 @@ func checkLogs(s *shelf) {
 	}
 	s.append(logFrames("gone.1", 2, 100)...)
 	s.drop("gone")
-	other := s.elsewhere()
-	for _, entry := range first {
-		if i := slices.IndexFunc(frames, func(f plugins.Frame) bool { return same(f, entry.Frame) }); i >= 0 && len(first) == 13 {
-			rest := other.wantLog(fmt.Sprintf("%s, took the position of entry %d to another store", did, i), log, entry.Position, frames[i+1:])
-			s.want(len(rest) == 0 || !same(rest[0].Frame, entry.Frame), "read after the position of an entry", "those that follow it", "that entry again")
-		}
-	}
+	s.elsewhere().wantPositions(did+", turned to another store", first, frames)
 	if all := s.read(log, "", 64<<10); len(all) > 0 {
 		start := time.Now()
 		for range 5 {
@@ -44,6 +38,19 @@ func checkLogs(s *shelf) {
 			s.wantLog("appended nothing", "data.2", "", nil)
 		}
 		s.want(time.Since(start) < s.Patience/2, "read at the end of a log ten times", "that Read does not wait", "it took %s", time.Since(start))
+	}
+}
+
+// wantPositions checks that entries which were read earlier still mark their places among a log's frames.
+func (s *shelf) wantPositions(did string, earlier []plugins.Entry, frames []plugins.Frame) {
+	for i, entry := range earlier {
+		if i+1 >= len(frames) || !same(entry.Frame, frames[i]) { // a repeat, after which the places are not known
+			return
+		}
+		did := fmt.Sprintf("%s, took the position that entry %d had before", did, i)
+		rest := s.wantLog(did, entry.Channel, entry.Position, frames[i+1:])
+		isRepeated := i+1 < len(earlier) && !same(earlier[i+1].Frame, frames[i+1])
+		s.want(len(rest) == 0 || isRepeated || same(rest[0].Frame, frames[i+1]), did, "the entries that follow it", "that entry again, or one before it")
 	}
 }
 
@@ -121,10 +128,13 @@ func checkSharedLog(s *shelf) {
 	}
 }
 
+// overAPage is more names than the usual back ends list at once. S3's page has 1,000.
+const overAPage = 1010
+
 func checkDrop(s *shelf) {
 	const prefix = "data.n_1"
 	var dropped []plugins.Frame
-	for i := range 260 { // more than a page of them
+	for i := range overAPage {
 		dropped = append(dropped, logFrames(fmt.Sprint(prefix, ".", i), 1, 20)...)
 	}
 	dropped = append(dropped, logFrames(prefix+".deep.er", 1, 20)...)
@@ -153,11 +163,16 @@ func checkDrop(s *shelf) {
 
 func checkShrink(s *shelf) {
 	frames := s.append(logFrames("data.0", 3, 2000)...)
+	s.append(logFrames("gone.0", 3, 2000)...)
+	frames = append(frames, s.append(logFrames("data.0", 3, 2000)...)...)
+	before := s.wantLog("appended frames", "data.0", "", frames)
+	s.drop("gone")
 	s.claim("before", "kept")
 	s.wantNoError("called Shrink", s.attemptTo(func() error { return s.store.Shrink(s.ctx, s.volume) }))
 	frames = append(frames, s.append(logFrames("data.0", 100, 3000)...)...)
 	s.claim("after", "new")
 	s.wantLog("appended before and after Shrink", "data.0", "", frames)
+	s.wantPositions("called Shrink", before, frames)
 	s.wantRecord("called Shrink", "before", "kept")
 	s.wantRecord("claimed a key after Shrink", "after", "new")
 }

@@ -48,21 +48,21 @@ func checkCount(s *shelf, counter plugins.LogCounter) {
 	for _, log := range []string{prefix + "0.0", "data.N_1.0", "data.nx1.0"} {
 		frames = append(frames, logFrames(log, 1, 20)...)
 	}
-	for i := range 260 {
+	for i := range overAPage {
 		frames = append(frames, logFrames(fmt.Sprint(prefix, ".", i), 1+i%3, 20)...)
 	}
 	count() // which a store must not remember
 	s.append(frames...)
 	counts := count()
-	for i := range 260 {
+	for i := range overAPage {
 		log := fmt.Sprint(prefix, ".", i)
 		entries := uint64(1 + i%3)
 		if counts[log] > entries { // a repeat is an entry
 			entries = uint64(len(s.read(log, "", 64<<10)))
 		}
-		s.want(counts[log] == entries, "appended to 260 logs, and called Count", fmt.Sprint(entries, " for ", log), "%d", counts[log])
+		s.want(counts[log] == entries, "appended to over 1,000 logs, and called Count", fmt.Sprint(entries, " for ", log), "%d", counts[log])
 	}
-	s.want(len(counts) == 260, "called Count for "+prefix, "only the 260 logs under it", "%d", len(counts))
+	s.want(len(counts) == overAPage, "called Count for "+prefix, fmt.Sprint("only the ", overAPage, " logs under it"), "%d", len(counts))
 	s.drop(prefix)
 	for log, n := range count() {
 		s.want(n == 0, "dropped logs, and called Count", "no entries", "%d for %s", n, log)

@@ -32,7 +32,7 @@ func checkFreshRecords(s *shelf) {
 		key := fmt.Sprint("commit.", round)
 		other.wantRecord("claimed nothing", key, "") // which a store must not remember
 		s.claim(key, "value")
-		other.wantRecord("claimed a key, turned at once to another store", key, "value")
+		other.wantRecord("claimed a key that another store had just found missing, turned at once to that store", key, "value")
 		s, other = other, s
 	}
 }

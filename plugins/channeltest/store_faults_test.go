@@ -60,6 +60,7 @@ const (
 	logShapes   = "a log keeps frames of every shape"
 	drops       = "Drop removes only its logs"
 	records     = "records of every shape are kept apart"
+	removals    = "a removal is a Swap like any other"
 	watches     = "Watch tells of each cell and each change"
 )
 
@@ -300,7 +301,7 @@ var storeFaults = []fault{
 	})},
 	{name: "Drop stops after a page", check: drops, says: "expected: nothing", store: func(s *store, _ store) {
 		s.drop = func(_ ctx, v vol, prefix string) error {
-			left := 100
+			left := 1000
 			return s.backEnd.dropIf(v, func(log string) bool {
 				left--
 				return left >= 0 && isUnder(log, prefix)
@@ -320,6 +321,17 @@ var storeFaults = []fault{
 		s.shrink = func(ctx, vol) error {
 			s.append = func(ctx, vol, frames) error { return plugins.ErrStoreFull }
 			return nil
+		}
+	}},
+	{name: "Shrink moves the positions", check: "Shrink takes nothing away", says: "had before", store: func(s *store, _ store) {
+		s.shrink = func(_ ctx, v vol) error {
+			return s.backEnd.with(v, func(v *volume) {
+				for _, log := range v.logs {
+					for i := range log {
+						log[i].Position = strconv.Itoa(i + 1)
+					}
+				}
+			})
 		}
 	}},
 	claimingInTurn("Claim is atomic only within one store", newLock),
@@ -387,13 +399,33 @@ var storeFaults = []fault{
 			return sound.swap(c, v, next, fs)
 		}
 	}},
+	{name: "a removal ignores the version", check: removals, says: "no value and the old version", store: func(s *store, sound store) {
+		s.swap = func(c ctx, v vol, next cell, fs frames) (cell, error) {
+			if now, _ := sound.load(c, v, next.Key); len(next.Value) == 0 {
+				next.Version = now.Version
+			}
+			return sound.swap(c, v, next, fs)
+		}
+	}},
+	{name: "versions begin again after a removal", check: removals, says: "a version that it never had", store: func(s *store, _ store) {
+		var only cell
+		s.load = func(ctx, vol, string) (cell, error) { return only, nil }
+		s.swap = func(_ ctx, _ vol, next cell, _ frames) (cell, error) {
+			if next.Version == only.Version && len(next.Value) == 0 {
+				only = cell{}
+			} else if next.Version == only.Version {
+				only = cell{Key: next.Key, Value: bytes.Clone(next.Value), Version: only.Version + "I"}
+			}
+			return only, nil
+		}
+	}},
 	{name: "Swap leaves out its frames", check: "a Swap stores its frames", says: "missing", store: func(s *store, sound store) {
 		s.swap = func(c ctx, v vol, next cell, _ frames) (cell, error) { return sound.swap(c, v, next, nil) }
 	}},
-	{name: "Keys gives only its first 100", check: "cells are listed and removed", says: "got: 100", store: func(s *store, sound store) {
+	{name: "Keys gives only its first 1,000", check: "cells are listed and removed", says: "got: 1000", store: func(s *store, sound store) {
 		s.keys = func(c ctx, v vol, prefix string) ([]string, error) {
 			keys, err := sound.keys(c, v, prefix)
-			return keys[:min(len(keys), 100)], err
+			return keys[:min(len(keys), 1000)], err
 		}
 	}},
 	{name: "a cell keeps all its values", check: "a cell's old values take no room", says: "few of them", store: func(s *store, sound store) {

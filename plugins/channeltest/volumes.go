@@ -77,7 +77,7 @@ func checkLabel(s *shelf) {
 		}
 	}
 	for method, got := range map[string]plugins.Volume{"Create": created, "Find": found, "List": listed} {
-		s.want(got.Label == v.Label, "created a volume with a label of 64 KiB", "that label from "+method, "%d bytes: %.40q", len(got.Label), got.Label)
+		s.want(got.Label == v.Label, "created a volume with a label of 64 KiB", fmt.Sprintf("all %d bytes of it from %s", len(v.Label), method), "%d bytes: %.40q", len(got.Label), got.Label)
 	}
 }
 
