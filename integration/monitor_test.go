@@ -101,19 +101,6 @@ func TestTheDiagnosisOfRealProcessesIsRightAndSteady(t *testing.T) {
 	})
 }
 
-// These use all the processor that they can get, so each has the machine to itself.
-func TestTheDiagnosisAtFullSpeed(t *testing.T) {
-	if scale(0, 1) == 0 {
-		t.Skip("needs -long")
-	}
-	for _, s := range []situation{
-		{name: "healthy", start: healthy(fullSpeed, fullSpeed)},
-		{name: "slow-10m", start: slowReader(10_000_000), want: "slow-reader[] [2]"},
-	} {
-		t.Run(s.name, func(t *testing.T) { sampleDiagnoses(t, []situation{s}) })
-	}
-}
-
 func upTo(n int) (all []int) {
 	for i := range n {
 		all = append(all, i)

@@ -51,7 +51,7 @@ func TestTheGoExamplePassesTheKit(t *testing.T) {
 	sh, example := newShell(t), filepath.Join(testkit.Root(), "examples", "plugin-go")
 	// A workspace gives the example's own module this checkout of Weir.
 	sh.write("go.work", fmt.Sprintf("go 1.26.0\nuse %q\nuse %q\n", testkit.Root(), example))
-	build := exec.Command("go", "build", "-o", sh.path("plugins")+string(filepath.Separator))
+	build := exec.Command("go", "build", "-ldflags=-s", "-o", sh.path("plugins")+string(filepath.Separator))
 	build.Dir, build.Env = example, append(os.Environ(), "GOWORK="+sh.path("go.work"), "GOFLAGS=")
 	sh.spawn(build).exits(0)
 	// It cannot tell a name in use or its size, and has no server.

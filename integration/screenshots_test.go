@@ -1,4 +1,4 @@
-//go:build screenshots && unix && !race
+//go:build long && unix && !race
 
 package integration
 

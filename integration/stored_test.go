@@ -394,13 +394,13 @@ func TestANewerFormatIsRefusedByName(t *testing.T) {
 	r.Check(r.Sink(ex, 0).Finish(r.Ctx))
 	_, js := r.Bystander()
 	config := theStream(r).CachedInfo().Config
-	config.Metadata["weir.label"] = `{"format": 3, "name": "q/x1", "producers": "some new thing"}`
+	config.Metadata["weir.label"] = `{"format": 99, "name": "q/x1", "producers": "some new thing"}`
 	testkit.Must(js.UpdateStream(r.Ctx, config))
 
 	_, readErr := readStored(r, ex, 0)
 	listed := testkit.Must(r.To.List(r.Ctx))[0]
 	for _, err := range []error{readErr, r.Sink(ex, 0).Finish(r.Ctx), listed.Err} {
-		r.WantErr(err, errors.ErrUnsupported, "format 3", "upgrade")
+		r.WantErr(err, errors.ErrUnsupported, "format 99", "upgrade")
 	}
 	r.Check(r.To.Delete(r.Ctx, listed.Exchange.Name()))
 }

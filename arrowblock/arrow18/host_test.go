@@ -142,7 +142,7 @@ func TestAProgramServesItsOwnFlightAndEmbedsTheGateway(t *testing.T) {
 	if _, err := testkit.Must(client.Handshake(ctx)).Recv(); !errors.Is(err, io.EOF) {
 		t.Errorf("a handshake gave %v", err)
 	}
-	if _, err := testkit.Must(client.ListActions(ctx, &flight.Empty{})).Recv(); status.Code(err) != codes.Unimplemented {
+	if _, err := testkit.Must(client.DoExchange(ctx)).Recv(); status.Code(err) != codes.Unimplemented {
 		t.Errorf("a call that the gateway lacks gave %v", err)
 	}
 }

@@ -59,11 +59,7 @@ func (c *cluster) reports(url, text string) error {
 
 func TestALostServerShows(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, documentedPermissions(t)+`
-		authorization { timeout: 60, users: [
-			{user: live, password: sesame, permissions: $LIVE}
-			{user: stored, password: sesame, permissions: $STORED}
-			{user: reader, password: sesame, permissions: $READER}]}`)
+	c := startCluster(t, documentedUsers(t))
 	url, lost := as("reader", c.url(0)), c.servers[1]
 	send(t, as("stored", c.url(0)), "x")
 	gateway := spawn(t, "gateway", weirCommand(t.Context(), t, url, "serve", "--flight", "off", "--http", "127.0.0.1:0"))

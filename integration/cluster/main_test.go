@@ -59,7 +59,7 @@ var build = sync.OnceValue(func() (err error) {
 	if programDir, err = os.MkdirTemp("", "weir-test-"); err != nil {
 		return err
 	}
-	if out, err := exec.Command("go", "build", "-o", programDir, "../../cmd/weir", "github.com/nats-io/nats-server/v2").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-ldflags=-s", "-o", programDir, "../../cmd/weir", "github.com/nats-io/nats-server/v2").CombinedOutput(); err != nil {
 		return errors.Join(err, errors.New(string(out)))
 	}
 	return nil

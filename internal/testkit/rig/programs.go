@@ -41,7 +41,7 @@ func Build(name string) (path string, err error) {
 		programs.built = map[string]error{}
 	}
 	if _, tried := programs.built[name]; !tried {
-		build := exec.Command("go", "build", "-o", programs.dir, "./cmd/"+name)
+		build := exec.Command("go", "build", "-ldflags=-s", "-o", programs.dir, "./cmd/"+name) // it links sooner without symbols
 		build.Dir = testkit.Root()
 		programs.built[name] = nil
 		if out, err := build.CombinedOutput(); err != nil {
