@@ -3,7 +3,9 @@
 package integration
 
 import (
+	"bytes"
 	"cmp"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -11,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/apache/arrow/go/v15/arrow/ipc"
 
 	"github.com/weir/weir/internal/testkit"
 )
@@ -115,5 +119,29 @@ func TestAPutThatIsCutOffStoresNothing(t *testing.T) {
 	testkit.Check(t, conn.(*net.TCPConn).CloseWrite())
 	if answer := string(testkit.Must(io.ReadAll(conn))); !strings.HasPrefix(answer, "HTTP/1.1 400") || len(sh.listed()) > 0 {
 		t.Errorf("it answers %q, and lists %v", answer, sh.listed())
+	}
+}
+
+func TestAPutTakesTheOptionsOfCSV(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t)
+	server := sh.serveData()
+	put := func(query string) (int, string) {
+		body := strings.NewReader("a report\nzip|price\n1234|1,5\n")
+		response, err := http.DefaultClient.Do(testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodPut, server.HTTP+"/exchanges/x?"+query, body)))
+		testkit.Check(t, err)
+		defer func() { testkit.Check(t, response.Body.Close()) }()
+		return response.StatusCode, string(testkit.Must(io.ReadAll(response.Body)))
+	}
+	if status, answer := put("type=zip=postcode"); status != http.StatusBadRequest || !strings.Contains(answer, "'type' as COLUMN=TYPE") {
+		t.Errorf("an unknown type gives %d: %s", status, answer)
+	}
+	if status, answer := put("skip-rows=1&delimiter=|&decimal-comma&type=zip=text&partitions=1"); status != http.StatusOK {
+		t.Fatalf("it answers %d: %s", status, answer)
+	}
+	_, body := sh.ask(http.MethodGet, server.HTTP+"/exchanges/x/partitions/0", nil)
+	table := testkit.Must(ipc.NewReader(bytes.NewReader(body)))
+	if !table.Next() || fmt.Sprint(table.Record().Columns()) != `[["1234"] [1.5]]` {
+		t.Errorf("it has stored %v", table.Record())
 	}
 }

@@ -16,6 +16,7 @@ import (
 // An httpPut is one run of a producer, whose rows are the body of a request. They count if all of that arrives.
 type httpPut struct {
 	upload
+	body files.Flags
 	// In a continuous exchange: the position of its commit and, unless nil, the one that must come before it.
 	position string
 	after    *string
@@ -24,6 +25,7 @@ type httpPut struct {
 func (p *httpPut) parse(r *http.Request) error {
 	p.name = r.PathValue("name")
 	flags := p.flags()
+	p.body.Register(flags)
 	flags.StringVar(&p.position, "position", "", "")
 	after := flags.String("after", "", "")
 	query, err := url.ParseQuery(r.URL.RawQuery)
@@ -43,6 +45,10 @@ func (p *httpPut) parse(r *http.Request) error {
 	if !p.Continuous && (p.after != nil || flags.Changed("position")) {
 		return badRequest(errors.New("position and after go with continuous"))
 	}
+	if err := p.body.Resolve(); err != nil {
+		return p.blame(err)
+	}
+	p.body.Options.Prompt = p.Live
 	return nil
 }
 
@@ -62,7 +68,7 @@ func (g *gateway) put(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	defer g.uploads.leave()
 	body := &timedBody{body: r.Body, control: http.NewResponseController(w), limit: g.stall}
 	defer body.close()
-	table, err := files.OpenReader(r.Context(), "the request's body", body, maxSpooled, files.Options{Prompt: p.Live})
+	table, err := files.OpenReader(r.Context(), "the request's body", body, maxSpooled, p.body.Options)
 	if err != nil {
 		return nil, p.blame(err)
 	}

@@ -81,7 +81,7 @@ func (s *send) run(ctx context.Context, args []string) (err error) {
 
 	reading, stopReading := context.WithCancel(ctx)
 	defer stopReading()
-	s.input.options.Prompt = true
+	s.input.Options.Prompt = true
 	quiet := s.sayWaiting(func() string { return waitingForInput(paths) })
 	table, err := s.input.open(reading, paths, s.Streams)
 	if quiet(); err != nil {
@@ -122,7 +122,7 @@ func (s *send) openSink(ctx context.Context, node *broker.Node, name string, sch
 		return ex, nil, err
 	}
 	defer s.sayIfSlow(theStore)()
-	s.producer.Fill = s.input.options.UnionByName
+	s.producer.Fill = s.input.Options.UnionByName
 	sink, err := s.producer.Open(ctx, node, ex, schema)
 	return ex, sink, err
 }

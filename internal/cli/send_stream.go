@@ -14,7 +14,6 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/broker"
-	"github.com/weir/weir/internal/files/cells"
 	"github.com/weir/weir/internal/files/jsonl"
 	"github.com/weir/weir/internal/transfer/events"
 	"github.com/weir/weir/plugins"
@@ -68,12 +67,12 @@ func (s *send) openStream(ctx context.Context) (*events.Stream, plugins.Store, e
 }
 
 // streamSchema returns the columns that the exchange has, or else those of a sample.
-func (s *send) streamSchema(ctx context.Context, node *broker.Node, name string, stream *events.Stream, types map[string]cells.Kind) (*arrow.Schema, error) {
+func (s *send) streamSchema(ctx context.Context, node *broker.Node, name string, stream *events.Stream) (*arrow.Schema, error) {
 	if info, err := node.Lookup(ctx, name); !errors.Is(err, weir.ErrNotFound) && !s.producer.Replaces() {
 		return info.Schema, err
 	}
 	defer s.sayIfSlow(fmt.Sprintf("events in stream %q, to tell their columns", s.stream.name))()
-	schema, notices, err := stream.Sample(ctx, types)
+	schema, notices, err := stream.Sample(ctx, s.input.Options.Types)
 	s.notices(notices)
 	return schema, err
 }
@@ -81,21 +80,20 @@ func (s *send) streamSchema(ctx context.Context, node *broker.Node, name string,
 // sendStream is send with --from-stream. An interrupt is its normal end.
 func (s *send) sendStream(ctx context.Context, node *broker.Node, name string) (err error) {
 	start := time.Now()
-	types, err := s.input.kinds()
-	if err != nil {
-		return err
+	if err := s.input.Resolve(); err != nil {
+		return usagef("%v", err)
 	}
 	stream, store, err := s.openStream(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
-	schema, err := s.streamSchema(ctx, node, name, stream, types)
+	schema, err := s.streamSchema(ctx, node, name, stream)
 	if err != nil {
 		return err
 	}
 	copying := events.Copy{SkipMisfits: s.stream.skipMisfits, Notice: s.notice}
-	if copying.Builder, err = jsonl.NewBuilder(schema, types); err != nil {
+	if copying.Builder, err = jsonl.NewBuilder(schema, s.input.Options.Types); err != nil {
 		return err
 	}
 	ex, sink, err := s.openSink(ctx, node, name, schema)

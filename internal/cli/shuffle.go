@@ -74,7 +74,7 @@ func (s *shuffle) run(ctx context.Context, paths []string) error {
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	s.input.options.Output = s.out
+	s.input.Options.Output = s.out
 	table, err := s.input.open(ctx, paths, s.Streams)
 	if err != nil {
 		return err
