@@ -213,7 +213,12 @@ func TestChannelsLeaveNothingBehind(t *testing.T) {
 			time.Sleep(5 * time.Minute)
 			allowed = miB / 2
 		}
-		if grown := rig.LiveHeap() - heap; grown > allowed || objects() != wantObjects {
+		// The ends that have finished since an endpoint's last tick are freed at its next.
+		grown := rig.LiveHeap() - heap
+		for deadline := time.Now().Add(5 * time.Second); grown > allowed && time.Now().Before(deadline); grown = rig.LiveHeap() - heap {
+			time.Sleep(100 * time.Millisecond)
+		}
+		if grown > allowed || objects() != wantObjects {
 			r.Errorf("the heap grew by %d bytes, and the broker has %d objects for %d", grown, objects(), wantObjects)
 		}
 	})
