@@ -100,17 +100,11 @@ var transportFaults = []fault{
 		}
 	}},
 	{name: "Send keeps the caller's memory", check: "sent memory is left alone", says: "keeps the frames' memory", isHidden: true, transport: func(t *transport, sound transport) {
-		var later sync.WaitGroup
+		var kept frames // until the next call: to pass them on in the background would be a data race
 		t.send = func(c ctx, node string, fs frames) error {
-			later.Go(func() {
-				time.Sleep(100 * time.Millisecond)
-				_ = sound.send(context.WithoutCancel(c), node, fs)
-			})
-			return nil
-		}
-		t.close = func() error {
-			later.Wait()
-			return sound.close()
+			earlier := kept
+			kept = fs
+			return sound.send(c, node, earlier)
 		}
 	}},
 	{name: "Receive reuses its buffer", check: "delivered memory is left alone", says: "Receive reuses memory", isHidden: true, transport: func(t *transport, sound transport) {
