@@ -297,6 +297,21 @@ func TestASizeIsSharedByProducersAndKeepsTheNewestRows(t *testing.T) {
 	})
 }
 
+func TestOldRowsOfADeadProducerDoNotPushOutNewOnes(t *testing.T) {
+	onFeed(t, 2, 1, func(s *server, ex broker.Exchange) {
+		t := s.t
+		ex.RetainFor, ex.RetainBytes = time.Hour, 100*blockBytes
+		n, dead := s.node(), s.node()
+		sink := dead.sink(ex, 1)
+		testkit.Check(t, send(t.Context(), sink, -150*blockRows, 150))
+		testkit.Check(t, sink.Commit(t.Context(), ""))
+		dead.link.set(func() { dead.link.dead = true })
+		time.Sleep(time.Second)
+		n.add(ex, 10)
+		wantBlocks(t, n.gather(ex), -150, 10)
+	})
+}
+
 func TestTheLastRowsOfADeadProducerAreTrimmedToo(t *testing.T) {
 	onFeed(t, 1, 1, func(s *server, ex broker.Exchange) {
 		t := s.t

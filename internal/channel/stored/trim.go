@@ -96,11 +96,16 @@ func (t *trimmer) reload(ctx context.Context, producer int) error {
 // only if the rest are enough, so that the newest rows stay however large their commit was.
 func (t *trimmer) next() (producer int, due bool) {
 	var first segment
-	var kept uint64
 	for i, s := range t.oldest {
-		kept += t.all[i].head.allBytes() - t.all[i].floor.allBytes()
 		if s.Size > 0 && (first.Size == 0 || s.Last.Before(first.Last)) {
 			producer, first = i, s
+		}
+	}
+	var kept uint64
+	for i, s := range t.all {
+		// Older rows that cannot go yet, as their run has not ended, must not push out newer ones.
+		if t.oldest[i].Size > 0 || !s.head.Last.Before(first.Last) {
+			kept += s.head.allBytes() - s.floor.allBytes()
 		}
 	}
 	tooOld := t.x.RetainFor > 0 && time.Since(first.Last) > t.x.RetainFor
