@@ -20,19 +20,20 @@ import (
 
 // The codes of JetStream's errors that its client has no name for.
 const (
-	codeAccountFull natsjs.ErrorCode = 10002
-	codeNoPeers     natsjs.ErrorCode = 10005
-	codeNotAssigned natsjs.ErrorCode = 10007
-	codeNotLeader   natsjs.ErrorCode = 10009
-	codeServerFull  natsjs.ErrorCode = 10023
-	codeNoStorage   natsjs.ErrorCode = 10047
-	codeNoFiles     natsjs.ErrorCode = 10049
-	codeNoCluster   natsjs.ErrorCode = 10074
-	codeNotStored   natsjs.ErrorCode = 10077
-	codeCapRequired natsjs.ErrorCode = 10113
-	codeOffline     natsjs.ErrorCode = 10118
-	codeNoTier      natsjs.ErrorCode = 10120
-	codeCapTooHigh  natsjs.ErrorCode = 10122
+	codeAccountFull  natsjs.ErrorCode = 10002
+	codeNoPeers      natsjs.ErrorCode = 10005
+	codeNotAssigned  natsjs.ErrorCode = 10007
+	codeNotLeader    natsjs.ErrorCode = 10009
+	codeServerFull   natsjs.ErrorCode = 10023
+	codeNoStorage    natsjs.ErrorCode = 10047
+	codeNoFiles      natsjs.ErrorCode = 10049
+	codeNoCluster    natsjs.ErrorCode = 10074
+	codeNotStored    natsjs.ErrorCode = 10077
+	codeStreamClosed natsjs.ErrorCode = 10096
+	codeCapRequired  natsjs.ErrorCode = 10113
+	codeOffline      natsjs.ErrorCode = 10118
+	codeNoTier       natsjs.ErrorCode = 10120
+	codeCapTooHigh   natsjs.ErrorCode = 10122
 	// These two refuse an expected sequence. The second, in a cluster, says that
 	// another message is being decided.
 	codeDecided                   = natsjs.JSErrCodeStreamWrongLastSequence

@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,6 +22,10 @@ const (
 	// watchBacklog is how many changes may wait for the watch. It ends if there are more.
 	watchBacklog = 1024
 )
+
+// passingRefusals of a consumer come from a server that is stopping, or whose limit on consumers
+// is taken up by watches that have ended and are about to be removed.
+var passingRefusals = []natsjs.ErrorCode{natsjs.JSErrCodeConsumerCreate, natsjs.JSErrCodeMaximumConsumersLimit, codeStreamClosed}
 
 var errMissed = errors.New("changes of a cell were lost on their way")
 
@@ -64,6 +70,9 @@ func (s *store) createWatcher(ctx context.Context, v plugins.Volume, prefix, inb
 	}})
 	// The client library would put the filter in the request's subject, which takes a wider permission.
 	_, err := query[struct{}](ctx, s.conn, "CONSUMER.CREATE."+s.streamOf(v)+"."+name, request)
+	if slices.Contains(passingRefusals, codeOf(err)) {
+		return fmt.Errorf("cannot watch for now: %s", err.Error()) // wrapped, it would count as permanent
+	}
 	return err
 }
 
