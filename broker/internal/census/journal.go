@@ -16,9 +16,11 @@ type endingID struct {
 
 func (e Ending) id() endingID { return endingID{e.Run, e.Serial} }
 
+// entrySize is that of an Ending, and of its places in maps that are partly empty.
+const entrySize = 600
+
 func (e Ending) size() int {
-	const fixed = 600 // the struct, and its places in maps that are partly empty
-	return fixed + e.textSize()
+	return entrySize + e.textSize()
 }
 
 func (e Ending) textSize() int {
@@ -38,7 +40,7 @@ func (j *journal) put(e Ending) {
 	j.remove(e.id())
 	j.entries[e.id()], j.size = e, j.size+e.size()
 
-	for j.size > j.limit {
+	for j.size > j.limit || j.order.Len()*entrySize > j.limit {
 		j.remove(j.order.PopFront())
 	}
 }

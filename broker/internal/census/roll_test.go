@@ -44,6 +44,23 @@ func TestANodeIsLostAsSoonAsAnotherHasItsName(t *testing.T) {
 	}
 }
 
+func TestEndsThatWereToldTogetherAreNotLostWithTheirNode(t *testing.T) {
+	for told, wantLost := range map[int]bool{1: true, 2: false} {
+		r, node := newRoll(), writer("", "1", time.Second)
+		second := writer("", "1", time.Second).Ends[0]
+		second.Serial, second.Channels[0].Producer = 2, 1
+		node.Ends = append(node.Ends, second)
+		survey(&r, 0, node)
+		r.hear(news{Endings: []Ending{{Key: KeyOf(second), Run: "1", Serial: 1, Role: weir.RoleSink, Ends: told, State: weir.Finished, Ended: time.Unix(1, 0)}}}, time.Unix(1, 0))
+		for second := range lostAfter {
+			survey(&r, second+2)
+		}
+		if lost := r.endings.entries[endingID{"1", 2}].Lost; lost != wantLost || r.endings.entries[endingID{"1", 1}].Lost {
+			t.Errorf("with %d of 2 told, got %+v", told, r.endings.entries)
+		}
+	}
+}
+
 func TestALossIsTakenBackIfTheNodeCarriesOn(t *testing.T) {
 	r, node := newRoll(), writer("", "1", time.Second)
 	survey(&r, 0, node)
