@@ -13,7 +13,7 @@ x-weir: &weir
   image: weir:local
   pull_policy: never
   read_only: true
-  tmpfs: ["/tmp:mode=1777"]
+  tmpfs: ["/tmp:mode=1777,size=256m"]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 

@@ -36,9 +36,13 @@ type NamedReader struct {
 	Lag, Missed int64
 }
 
-// End returns where a partition of a continuous exchange ends as of this Info, for [Until].
+// End returns where a partition of a continuous exchange ends as of this Info, for [Until]. If there is no
+// such partition it is empty, which Until refuses.
 func (info Info) End(partition int) (end []int64) {
 	for _, commit := range info.Commits {
+		if partition < 0 || partition >= len(commit.Rows) {
+			return []int64{}
+		}
 		end = append(end, commit.Rows[partition])
 	}
 	return end
@@ -60,6 +64,8 @@ func (n *Node) withReader(name, reader string, call func(*stored.Client) error) 
 
 // LoadCursor returns where a named reader is in one partition of the continuous exchange with a
 // name, for [From]. One that has saved nothing there is at the oldest row.
+//
+// Like [Node.Lookup], the calls for named readers use the first of the node's channel types that has a store.
 func (n *Node) LoadCursor(ctx context.Context, name, reader string, partition int) (cursor sources.Cursor, err error) {
 	err = n.withReader(name, reader, func(store *stored.Client) error {
 		bookmarks, err := store.LoadCursor(ctx, name, reader, partition)

@@ -54,7 +54,11 @@ func Wait(longest time.Duration) SourceOption { return func(o *sourceOptions) { 
 
 // SkipTrimmed has a source of a continuous exchange go on at the oldest row, where it would fail with
 // [weir.ErrTrimmed]. It tells missed how many rows that passes over, on a goroutine of its own.
+// missed may be nil.
 func SkipTrimmed(missed func(rows int64)) SourceOption {
+	if missed == nil {
+		missed = func(int64) {}
+	}
 	return func(o *sourceOptions) { o.SkipTrimmed = missed }
 }
 

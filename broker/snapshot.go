@@ -75,12 +75,12 @@ func (n *Node) Survey(ctx context.Context) ([]weir.Snapshot, error) {
 // is for package monitor, and may change: use a monitor.Watcher.
 func (n *Node) Census(ctx context.Context) (census.Census, error) { return n.census.Take(ctx) }
 
-// Expect has "weir top" and the status page show that a reader waits for a stored exchange, until
-// done is called. It is for one that calls [Node.Lookup] until the exchange is ready, and they
+// ReportWaiting has "weir top" and the status page show that a reader waits for a stored exchange,
+// until done is called. It is for one that calls [Node.Lookup] until the exchange is ready, and they
 // show what that last said.
-func (n *Node) Expect(name string) (done func()) { return n.census.Waits.Begin(name) }
+func (n *Node) ReportWaiting(name string) (done func()) { return n.census.Waits.Begin(name) }
 
-// noteLookup keeps what Expect shows up to date.
+// noteLookup keeps what ReportWaiting shows up to date.
 func (n *Node) noteLookup(name string, info Info, err error) {
 	if err != nil && !errors.Is(err, weir.ErrNotFound) {
 		return

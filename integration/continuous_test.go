@@ -109,6 +109,25 @@ func TestASendThatStoppedIsTakenUpWithNoRowLostOrDoubled(t *testing.T) {
 	sh.start(send...).exits(0, "added 200,001 rows")
 }
 
+func TestResumeTellsAnotherInputByItsFirstRow(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t)
+	sh.serveData()
+	send := words("send feed today.csv --continuous --resume --type n=int64")
+	sh.write("today.csv", numbersCSV(0, 10))
+	sh.ok(send...)
+	sh.write("today.csv", numbersCSV(10, 30))
+	sh.start(send...).exits(0, "added 20 rows")
+	sh.start(send...).exits(0, "added 0 rows")
+	sh.wantNumbers(sh.received("feed"), 0, 30)
+
+	// After a send that did not finish, either guess could be wrong.
+	sh.write("today.csv", numbersCSV(30, 200_000)+"oops,w\n")
+	sh.fails(1, send, "oops")
+	sh.write("today.csv", numbersCSV(200_000, 500_000))
+	sh.fails(1, send, "began with another row", "--resume=false")
+}
+
 func TestAnInterruptedSendCommitsWhatItHasRead(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t)
@@ -137,8 +156,8 @@ func TestAReaderOfTheCommandHearsWhatItMissed(t *testing.T) {
 				sh.wantNumbers(sh.received(words("feed --reader r")...), 0, 1000)
 			}
 		}
-		sh.fails(1, words("recv feed --reader r"), "missed 2,000 rows", "--skip-missed")
-		sh.wantNumbers(sh.received(words("feed --reader r --skip-missed")...), 3000, 4000)
+		sh.fails(1, words("recv feed --reader r"), "missed 2,000 rows", "--skip-trimmed")
+		sh.wantNumbers(sh.received(words("feed --reader r --skip-trimmed")...), 3000, 4000)
 		sh.wantNumbers(sh.received(words("feed --reader r")...), 0, 0)
 	})
 }

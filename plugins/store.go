@@ -106,7 +106,8 @@ type Entry struct {
 var (
 	// ErrNotFound means that there is no such volume.
 	ErrNotFound = errors.New("no such volume")
-	// ErrStoreFull means that the store has no room. From Claim it also means that the record was
-	// not written, unless the error wraps [os.ErrDeadlineExceeded] too.
+	// ErrStoreFull means that the store has no room. From Claim or Swap it also means that the
+	// record or cell was not written. Where that is not certain, the error wraps [os.ErrDeadlineExceeded]
+	// too. That does not cross RPC, so a plugin process then returns another error.
 	ErrStoreFull = errors.New("no room")
 )

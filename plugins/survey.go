@@ -26,7 +26,7 @@ type Survey interface {
 type NewsSurvey interface {
 	Survey
 	// Tell sends news of up to 64 KiB to the nodes that listen, and does not wait for them. News may
-	// be lost, but Close sends what it can first.
+	// be lost, but Close sends what it can first. It may be called during or after Close.
 	Tell(news []byte) error
 	// Listen has hear called with all news from now on, from any goroutine. It is called at most once.
 	Listen(hear func(news []byte)) error

@@ -53,7 +53,7 @@ func (d *download) cursor() sources.Cursor {
 
 func withAdvice(err error) error {
 	if errors.Is(err, weir.ErrTrimmed) {
-		return fmt.Errorf("%w; add the option skip-missed to go on at the oldest row", err)
+		return fmt.Errorf("%w; add the option skip-trimmed to go on at the oldest row", err)
 	}
 	return err
 }
@@ -90,7 +90,7 @@ func (g *gateway) serveDownload(ctx context.Context, r request, send func(*downl
 
 // lookup describes the exchange of a request. It waits, as long as that says, until there is one to read.
 func (g *gateway) lookup(ctx context.Context, r request) (broker.Info, error) {
-	defer g.node.Expect(r.Name)()
+	defer g.node.ReportWaiting(r.Name)()
 	for start := time.Now(); ; {
 		info, err := g.node.Lookup(ctx, r.Name)
 		if left := r.Wait - time.Since(start); left <= 0 || !errors.Is(err, weir.ErrNotFound) && (err != nil || checkComplete(info, r) == nil) {
@@ -129,8 +129,8 @@ func (g *gateway) openStored(ctx context.Context, r request) (*download, error) 
 		return nil, fmt.Errorf("%w: exchange %q could not be read when it was listed; ask for it again with GetFlightInfo", errBadRequest, r.Name)
 	case r.Partition < 0 || r.Partition >= n:
 		return nil, fmt.Errorf("%w: exchange %q has no partition %d; they run from 0 to %d", errBadRequest, r.Name, r.Partition, n-1)
-	case !ex.Continuous && (r.Reader != "" || r.SkipMissed):
-		return nil, fmt.Errorf("%w: reader and skip-missed are for continuous exchanges, and %q is not one", errBadRequest, r.Name)
+	case !ex.Continuous && (r.Reader != "" || r.SkipTrimmed):
+		return nil, fmt.Errorf("%w: reader and skip-trimmed are for continuous exchanges, and %q is not one", errBadRequest, r.Name)
 	}
 	if err := checkComplete(info, r); err != nil {
 		return nil, err
@@ -147,7 +147,7 @@ func (g *gateway) openStored(ctx context.Context, r request) (*download, error) 
 	if ex.Continuous {
 		options = append(options, broker.Until(r.Until), broker.Wait(r.Wait-time.Since(start)))
 	}
-	if r.SkipMissed {
+	if r.SkipTrimmed {
 		options = append(options, broker.SkipTrimmed(func(rows int64) {
 			g.Logger.Warn("a reader missed rows that had been trimmed", "exchange", r.Name, "partition", r.Partition, "reader", r.Reader, "rows", rows)
 		}))

@@ -16,14 +16,14 @@ import (
 type request struct {
 	Name string `json:"name"`
 	// Partition is receiving.All only for a live exchange, or before there is a ticket.
-	Partition  int            `json:"partition"`
-	Follow     bool           `json:"follow,omitempty"`
-	Live       bool           `json:"live,omitempty"`
-	From       sources.Cursor `json:"from,omitempty"`
-	Reader     string         `json:"reader,omitempty"`
-	SkipMissed bool           `json:"skip_missed,omitempty"`
-	Wait       time.Duration  `json:"wait_ns,omitempty"`
-	Columns    []string       `json:"columns,omitempty"`
+	Partition   int            `json:"partition"`
+	Follow      bool           `json:"follow,omitempty"`
+	Live        bool           `json:"live,omitempty"`
+	From        sources.Cursor `json:"from,omitempty"`
+	Reader      string         `json:"reader,omitempty"`
+	SkipTrimmed bool           `json:"skip_trimmed,omitempty"`
+	Wait        time.Duration  `json:"wait_ns,omitempty"`
+	Columns     []string       `json:"columns,omitempty"`
 
 	// Start keeps the tickets of one exchange from reading another of that name, and Until
 	// has those of a continuous one read the same commits.
@@ -65,7 +65,7 @@ func (r *request) flags() *pflag.FlagSet {
 	flags.BoolVar(&r.Live, "live", false, "")
 	flags.StringVar((*string)(&r.From), "from", "", "")
 	flags.StringVar(&r.Reader, "reader", "", "")
-	flags.BoolVar(&r.SkipMissed, "skip-missed", false, "")
+	flags.BoolVar(&r.SkipTrimmed, "skip-trimmed", false, "")
 	flags.DurationVar(&r.Wait, "wait", 0, "")
 	flags.StringSliceVar(&r.Columns, "columns", nil, "")
 	return flags
@@ -80,8 +80,8 @@ func (r *request) check() error {
 		return badRequest(errors.New("wait cannot be negative"))
 	case r.From != "" && r.Reader != "":
 		return badRequest(errors.New("choose from or reader, not both"))
-	case r.Live && (r.Follow || r.resumes() || r.SkipMissed):
-		return badRequest(errors.New("follow, from, reader and skip-missed are for stored exchanges, not live"))
+	case r.Live && (r.Follow || r.resumes() || r.SkipTrimmed):
+		return badRequest(errors.New("follow, from, reader and skip-trimmed are for stored exchanges, not live"))
 	case r.From != "":
 		return checkCursor(r.From)
 	default:

@@ -107,15 +107,20 @@ func (s *side) add(other side) {
 	s.rows, s.bytes = rows, bytes
 }
 
-func (l *link) channel() Channel {
-	flowing := l.source
-	if !flowing.seen() {
-		flowing = l.sink
+// flowing returns the side whose figures stand for the channel.
+func (l *link) flowing() side {
+	if l.source.seen() {
+		return l.source
 	}
-	return Channel{l.Producer, l.Partition, flowing.Way(), max(l.sink.State, l.source.State), Flow{
+	return l.sink
+}
+
+func (l *link) channel() Channel {
+	flowing := l.flowing()
+	return Channel{l.Producer, l.Partition, flowing.Type, max(l.sink.State, l.source.State), Flow{
 		Rows: flowing.Rows, RowsPerSecond: flowing.rows, BytesPerSecond: flowing.bytes,
 		Held: l.sink.Held + l.source.Held, Blocked: l.sink.blocked, Starved: l.source.starved,
-	}}
+	}, flowing.Direct}
 }
 
 // summarize fills in the Exchange, once it has been joined and judged.
@@ -128,8 +133,8 @@ func (x *exchange) summarize(all verdicts) {
 		x.RowsPerSecond += c.RowsPerSecond
 		x.BytesPerSecond += c.BytesPerSecond
 		x.Blocked, x.Starved = max(x.Blocked, c.Blocked), max(x.Starved, c.Starved)
-		if !slices.Contains(x.Ways, c.Type) {
-			x.Ways = append(x.Ways, c.Type)
+		if way := l.flowing().Way(); !slices.Contains(x.Ways, way) {
+			x.Ways = append(x.Ways, way)
 		}
 	}
 	slices.Sort(x.Ways)

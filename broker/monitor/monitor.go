@@ -108,6 +108,8 @@ type Channel struct {
 	Type      string     `json:"type"`
 	State     weir.State `json:"state"`
 	Flow
+	// Direct is [weir.ChannelStats.Direct].
+	Direct bool `json:"direct,omitempty"`
 }
 
 // Compare reports on the time between two snapshots of each node. An end that is

@@ -176,4 +176,4 @@ while act("describe", name="short")[0]["rows"]:
     time.sleep(0.05)
 fails("missed 2 of", read, "short", f"from={cursor}")
 fails("410", http, "/short/partitions/0", **{"from": cursor})
-assert read("short", f"from={cursor}", "skip-missed")[0] == []
+assert read("short", f"from={cursor}", "skip-trimmed")[0] == []

@@ -34,7 +34,7 @@ type recv struct {
 	follow, live, force bool
 	columns             []string
 	reader              string
-	skipMissed          bool
+	skipTrimmed         bool
 
 	file        *files.Output // nil for standard output
 	destination io.Writer
@@ -76,7 +76,7 @@ commit until it is interrupted. With --reader it goes on where that reader stopp
 	r.flags.Int64Var(&r.limit, "limit", 0, "stop after this `number` of rows; a live producer then stops too")
 	r.flags.BoolVar(&r.follow, "follow", false, "read rows while they are being stored, or each commit of a continuous exchange")
 	r.flags.StringVar(&r.reader, "reader", "", "go on from the cursor that a continuous exchange keeps under this `name`, and save it once the rows are written")
-	r.flags.BoolVar(&r.skipMissed, "skip-missed", false, "go on, with a notice, where rows were trimmed before they were read")
+	r.flags.BoolVar(&r.skipTrimmed, "skip-trimmed", false, "go on, with a notice, where rows were trimmed before they were read")
 	r.flags.BoolVar(&r.live, "live", false, "read from 'weir send --live'")
 	r.registerData(r.flags, 64<<20)
 	r.output.register(r.flags)
@@ -110,8 +110,8 @@ func (r *recv) check() error {
 		return usagef("--partition and --limit cannot be negative")
 	case r.live && r.follow:
 		return usagef("--follow is for stored exchanges; --live follows anyway")
-	case r.live && (r.reader != "" || r.skipMissed):
-		return usagef("--reader and --skip-missed are for continuous exchanges, not --live")
+	case r.live && (r.reader != "" || r.skipTrimmed):
+		return usagef("--reader and --skip-trimmed are for continuous exchanges, not --live")
 	case r.flags.Changed("reader") && r.reader == "", r.flags.Changed("columns") && len(r.columns) == 0:
 		return usagef("--reader and --columns cannot be empty")
 	default:

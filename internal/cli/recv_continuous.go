@@ -28,7 +28,7 @@ func (r *recv) readContinuous(ctx context.Context, node *broker.Node, info broke
 	f := feedReader{recv: r, node: node, info: info}
 	err := f.read(ctx, from, to)
 	if errors.Is(err, weir.ErrTrimmed) {
-		return fmt.Errorf("%w; pass --skip-missed to go on at the oldest row", err)
+		return fmt.Errorf("%w; pass --skip-trimmed to go on at the oldest row", err)
 	}
 	return err
 }
@@ -82,7 +82,7 @@ func (f *feedReader) checkMissed(from, to int) error {
 			missed += reader.Missed
 		}
 	}
-	if missed > 0 && !f.skipMissed {
+	if missed > 0 && !f.skipTrimmed {
 		return fmt.Errorf("%w: reader %q missed %s of exchange %q", weir.ErrTrimmed, f.reader, count(missed, "row"), f.name)
 	}
 	return nil
@@ -103,7 +103,7 @@ func (f *feedReader) open(ctx context.Context, from, to int) (*sources.Source, e
 			}
 		}
 		options := []broker.SourceOption{broker.From(cursor), extent}
-		if f.skipMissed {
+		if f.skipTrimmed {
 			options = append(options, broker.SkipTrimmed(func(rows int64) {
 				f.notice("missed %s of partition %d, which were trimmed before they were read", count(rows, "row"), partition)
 			}))

@@ -28,8 +28,8 @@ func (r *recv) readStored(ctx context.Context) error {
 		}
 		if info.Exchange.Continuous {
 			return r.readContinuous(ctx, node, info, from, to)
-		} else if r.reader != "" || r.skipMissed {
-			return fmt.Errorf("--reader and --skip-missed are for continuous exchanges, and %q is not one", r.name)
+		} else if r.reader != "" || r.skipTrimmed {
+			return fmt.Errorf("--reader and --skip-trimmed are for continuous exchanges, and %q is not one", r.name)
 		}
 		if err := r.begin(info.Schema); err != nil {
 			return err
@@ -62,7 +62,7 @@ func (r *recv) awaitStored(ctx context.Context, node *broker.Node) (broker.Info,
 	var what atomic.Pointer[string]
 	what.Store(new(string))
 	defer r.sayWaiting(func() string { return *what.Load() })()
-	defer node.Expect(r.name)()
+	defer node.ReportWaiting(r.name)()
 	for start := time.Now(); ; {
 		slow := time.AfterFunc(quietFor, func() { what.Store(new(theStore)) })
 		info, err := node.Lookup(ctx, r.name)

@@ -84,7 +84,7 @@ function describe(x, { producer, partition }) {
   const c = x.channels.find((c) => c.producer === producer && c.partition === partition);
   const which = `Producer ${producer} to partition ${partition}`;
   if (!c) return `${which}: neither end is running.`;
-  return `${which}, ${c.type}, ${c.state}: ${exact(c.rows)} rows, ${exact(c.rows_per_second)} rows/s, ${exact(c.bytes_per_second)} bytes/s, `
+  return `${which}, ${c.direct ? "direct" : c.type}, ${c.state}: ${exact(c.rows)} rows, ${exact(c.rows_per_second)} rows/s, ${exact(c.bytes_per_second)} bytes/s, `
     + `${exact(c.held)} bytes held, blocked ${percent(c.blocked_share)}, starved ${percent(c.starved_share)}.`;
 }
 
