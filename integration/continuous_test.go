@@ -123,7 +123,7 @@ func TestResumeTellsAnotherInputByItsFirstRow(t *testing.T) {
 
 	// After a send that did not finish, either guess could be wrong.
 	sh.write("today.csv", numbersCSV(30, 200_000)+"oops,w\n")
-	sh.fails(1, send, "oops")
+	sh.start(send...).exits(1, "oops")
 	sh.write("today.csv", numbersCSV(200_000, 500_000))
 	sh.fails(1, send, "began with another row", "--resume=false")
 }
