@@ -3,7 +3,7 @@ package census
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"hash/maphash"
 	"strings"
 	"time"
 
@@ -12,18 +12,19 @@ import (
 )
 
 const (
-	// ownLimit is the bytes that a node keeps of its own endings: about 700 of them.
+	// ownLimit is the bytes that a node keeps of its own endings: about 600 of them.
 	ownLimit = 176 << 10
 	// follows is how soon after one end another must begin, for the two to make one Ending.
 	follows  = 2 * time.Second
 	maxCause = 1 << 10
 )
 
-// ownEndings sums up the ends of this node. Every node has one, so it is a plain list, which takes
-// half the memory of a journal. It is not safe for concurrent use.
+// ownEndings sums up the ends of this node. Every node has one, so it is a list with a small index, which
+// takes half the memory of a journal. It is not safe for concurrent use.
 type ownEndings struct {
-	list []*ownEnding // oldest first
-	size int
+	list   []*ownEnding          // oldest first
+	latest map[uint64]*ownEnding // by the hash of its likeness
+	size   int
 }
 
 type ownEnding struct {
@@ -32,26 +33,39 @@ type ownEnding struct {
 }
 
 func (e *ownEnding) size() int {
-	const fixed = 240 // the struct
+	const fixed = 280 // the struct, and its place in the index
 	return fixed + e.textSize()
 }
 
-// isLike reports whether two ends may share an Ending.
-func (e *ownEnding) isLike(other *Ending) bool {
-	return e.Key == other.Key && e.Role == other.Role && (e.State == weir.Finished) == (other.State == weir.Finished)
+// A likeness is what ends have in common that may share an Ending.
+type likeness struct {
+	Key
+	role     weir.Role
+	finished bool
 }
 
+var seed = maphash.MakeSeed()
+
+func (e *Ending) likeness() likeness { return likeness{e.Key, e.Role, e.State == weir.Finished} }
+func (l likeness) hash() uint64      { return maphash.Comparable(seed, l) }
+
 func (o *ownEndings) add(e Ending) {
-	for _, sum := range slices.Backward(o.list) {
-		if sum.isLike(&e) && e.Began.Sub(sum.Ended) < follows {
-			sum.Ends, sum.Rows, sum.Ended, sum.told = sum.Ends+e.Ends, sum.Rows+e.Rows, e.Ended, false
-			return
-		}
+	like := e.likeness()
+	if sum := o.latest[like.hash()]; sum != nil && sum.likeness() == like && e.Began.Sub(sum.Ended) < follows {
+		sum.Ends, sum.Rows, sum.Ended, sum.told = sum.Ends+e.Ends, sum.Rows+e.Rows, e.Ended, false
+		return
+	}
+	if o.latest == nil {
+		o.latest = map[uint64]*ownEnding{}
 	}
 	added := &ownEnding{Ending: e}
-	for o.list, o.size = append(o.list, added), o.size+added.size(); o.size > ownLimit; {
-		o.size -= o.list[0].size()
-		o.list[0], o.list = nil, o.list[1:]
+	o.list, o.latest[like.hash()], o.size = append(o.list, added), added, o.size+added.size()
+	for o.size > ownLimit {
+		oldest := o.list[0]
+		if hash := oldest.likeness().hash(); o.latest[hash] == oldest {
+			delete(o.latest, hash)
+		}
+		o.list[0], o.list, o.size = nil, o.list[1:], o.size-oldest.size()
 	}
 }
 

@@ -119,24 +119,20 @@ func (r *roll) lose(m *member) {
 // untold returns the ends in a node's last answer, less those that it has told of since. Like ends share
 // an Ending, which says only how many they are. So they are left out only if it has told of them all.
 func (r *roll) untold(n Node) []weir.EndStats {
-	type likeness struct {
-		Key
-		role weir.Role
-	}
 	ends := slices.DeleteFunc(slices.Clone(n.Ends), func(e weir.EndStats) bool { return len(e.Channels) == 0 || IndexOf(e) < 0 })
 	open, told := map[likeness][]int{}, map[likeness]int{}
 	for _, e := range ends {
-		like := likeness{KeyOf(e), e.Role}
+		like := likeness{Key: KeyOf(e), role: e.Role}
 		if !slices.Contains(open[like], IndexOf(e)) { // the sources of a merge count as one
 			open[like] = append(open[like], IndexOf(e))
 		}
 		told[like] += r.endings.entries[endingID{n.Run, e.Serial}].Ends
 	}
 	for _, then := range n.Endings {
-		told[likeness{then.Key, then.Role}] += max(0, r.endings.entries[then.id()].Ends-then.Ends)
+		told[likeness{Key: then.Key, role: then.Role}] += max(0, r.endings.entries[then.id()].Ends-then.Ends)
 	}
 	return slices.DeleteFunc(ends, func(e weir.EndStats) bool {
-		like := likeness{KeyOf(e), e.Role}
+		like := likeness{Key: KeyOf(e), role: e.Role}
 		return told[like] >= len(open[like])
 	})
 }
