@@ -26,7 +26,7 @@ func NewShuffle(w wiring.Sink, route Route, opts ...Option) (_ *Shuffle, err err
 	n := len(w.Peers)
 	s := &Shuffle{
 		route: route.Kind, markers: w.Markers, eventTime: newEventTime(w.Watermarks),
-		flushInterval: w.FlushInterval, onEnd: w.Ended, checked: w.Schema,
+		finishing: make(chan struct{}), flushInterval: w.FlushInterval, onEnd: w.Ended, checked: w.Schema,
 		memory: framing.NewMemory(w.Schema, w.Account, w.Allocator, n), open: n, unended: n,
 	}
 	if o.HeavyKeys && route.Kind != KindHash {
@@ -75,11 +75,7 @@ func NewShuffle(w wiring.Sink, route Route, opts ...Option) (_ *Shuffle, err err
 		shareNote(attributes, budget.Charge{}, s.outlets)
 	}
 	for _, c := range s.channels {
-		c.end.Watch(func() {
-			if s.signals.add(c) {
-				go s.catchUpAlone()
-			}
-		})
+		c.end.Watch(func() { s.signal(c) })
 	}
 	return s, nil
 }

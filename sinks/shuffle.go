@@ -27,6 +27,7 @@ type Shuffle struct {
 	committer     channel.Committer // nil unless the exchange is continuous
 	flushInterval time.Duration
 	onEnd         func(weir.Stats, error)
+	finishing     chan struct{} // unbuffered; see signal
 
 	// The sending goroutine's own, as it uses them before it takes the lock.
 	scatter *scatter      // nil if the route moves whole blocks
@@ -71,6 +72,19 @@ func (s *Shuffle) catchUp() {
 		}
 	}
 	s.memory.UpdateAccount()
+}
+
+// signal runs under a channel's lock, and sees to it that somebody catches up. A Finish that is waiting
+// does so sooner than a new goroutine, and is the one that wants to know.
+func (s *Shuffle) signal(c *Channel) {
+	if !s.signals.add(c) {
+		return
+	}
+	select {
+	case s.finishing <- struct{}{}:
+	default:
+		go s.catchUpAlone()
+	}
 }
 
 // catchUpAlone is for when no call may come that would do it.
@@ -179,6 +193,16 @@ func (s *Shuffle) CloseSend() { s.closeSend(s.channels...) }
 // Finish implements [Sink].
 func (s *Shuffle) Finish(ctx context.Context) error {
 	s.CloseSend()
+	for waiting := true; waiting; {
+		select {
+		case <-s.finishing:
+			s.catchUpAlone()
+		case <-s.done:
+			waiting = false
+		case <-ctx.Done():
+			waiting = false
+		}
+	}
 	err := s.wait(ctx)
 	if err != nil && !fired(s.done) {
 		return s.blame(err)

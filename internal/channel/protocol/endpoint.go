@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/channel/wire"
 	"github.com/weir/weir/internal/memory/budget"
@@ -151,9 +152,17 @@ func (e *Endpoint) Receive(frame plugins.Frame) {
 	// An ack waits, until the next tick at most, for a control frame that is about to
 	// go anyway: the ack of the frame that follows, or the reader's "done".
 	delayAck := p.more != 0
-	if c := e.dispatch(l, &p.report); c != nil {
+	// Credit is of no use after the last frame, and a report of it would come just before "done".
+	report := p.report
+	if p.segment.last {
+		report.want = 0
+	}
+	if c := e.dispatch(l, &report); c != nil {
 		r := c.role.(*Receiver)
 		r.accept(p.segment)
+		if p.segment.last && r.state == weir.Running { // it was refused, or came out of order
+			r.handleReport(&p.report)
+		}
 		delayAck = delayAck || l.unacked == 0 && r.nearlyDone()
 	}
 	l.unacked += p.segment.cost()
