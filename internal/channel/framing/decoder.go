@@ -1,22 +1,17 @@
 package framing
 
 import (
-	"slices"
-
 	"github.com/apache/arrow/go/v15/arrow"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/channel"
 	"github.com/weir/weir/internal/columnar/arrowipc"
+	"github.com/weir/weir/internal/memory/recycle"
 )
 
 // Decode returns the records of a delivery, which are at least one, less the rows that it skips.
 func Decode(decoder *arrowipc.Decoder, delivery channel.Delivery) ([]arrow.Record, error) {
-	stream := delivery.Parts[0]
-	if len(delivery.Parts) > 1 {
-		stream = slices.Concat(delivery.Parts...)
-	}
-	records, err := decoder.Batches(stream, delivery.Recycle)
+	records, err := decoder.Batches(inOnePiece(delivery))
 	if err != nil {
 		return nil, err
 	}
@@ -32,4 +27,21 @@ func Decode(decoder *arrowipc.Decoder, delivery channel.Delivery) ([]arrow.Recor
 		records[0] = first.NewSlice(delivery.Skip, first.NumRows())
 	}
 	return records, nil
+}
+
+// inOnePiece returns a delivery's bytes, aligned for Arrow, and what gives their memory back. Where that
+// takes a copy, as it does behind the headers that JetStream adds to stored frames, the copy is pooled.
+func inOnePiece(delivery channel.Delivery) (stream []byte, free func()) {
+	if len(delivery.Parts) == 1 && arrowipc.IsAligned(delivery.Parts[0]) {
+		return delivery.Parts[0], delivery.Recycle
+	}
+	size := 0
+	for _, part := range delivery.Parts {
+		size += len(part)
+	}
+	stream = recycle.Allocator{}.Allocate(size)[:0]
+	for _, part := range delivery.Parts {
+		stream = append(stream, part...)
+	}
+	return stream, recycle.Once(stream)
 }

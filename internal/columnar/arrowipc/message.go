@@ -107,9 +107,12 @@ func parseMessage(meta []byte, next supply) (m message, err error) {
 	return m, err
 }
 
-// aligned returns b, or a copy if b does not start where Arrow needs buffers to.
+// IsAligned reports whether b starts where Arrow needs buffers to.
+func IsAligned(b []byte) bool { return len(b) == 0 || uintptr(unsafe.Pointer(&b[0]))%8 == 0 }
+
+// aligned returns b, or a copy that is aligned.
 func aligned(b []byte) []byte {
-	if len(b) == 0 || uintptr(unsafe.Pointer(&b[0]))%8 == 0 {
+	if IsAligned(b) {
 		return b
 	}
 	return append(make([]byte, 0, padded(len(b))), b...)
