@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// ownLimit is the bytes that a node keeps of its own endings: about 600 of them.
-	ownLimit = 176 << 10
+	// ownLimit is the bytes that a node keeps of its own endings: about 700 of them.
+	ownLimit = 204 << 10
 	// follows is how soon after one end another must begin, for the two to make one Ending.
 	follows  = 2 * time.Second
 	maxCause = 1 << 10
