@@ -53,8 +53,12 @@ func (s *Shuffle) askForRoom(size int64) {
 	s.reserve.Refund(account)
 	// Readers cannot free what still waits in batches. While that is the lesser
 	// part, let it fill further.
-	if s.order != nil || 2*s.memory.Staged() >= account.Stats().Used {
+	mostlyBatches := 2*s.memory.Staged() >= account.Stats().Used
+	if s.order != nil || mostlyBatches {
 		s.flush()
+	}
+	if mostlyBatches && s.scatter != nil {
+		s.tellOutlets(crowded)
 	}
 	s.stalls.begin(s.fullest().stats.Partition)
 	s.tellOutlets(hurry)

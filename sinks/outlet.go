@@ -46,6 +46,8 @@ const (
 	drained
 	// hurry says that the producer waits for memory or has flushed, so no more rows are about to come.
 	hurry
+	// crowded says that other sinks leave too little memory for a full batch for each channel.
+	crowded
 )
 
 // outletBase is what all outlets have: the channels that are still running, and their batch.

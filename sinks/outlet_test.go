@@ -52,6 +52,8 @@ func TestWhenRemoteAndStoredOutletsPassRowsOn(t *testing.T) {
 		{"watermark 1 2 watermark flush", "0 @7 3 @7", "1 2"},
 		{"close", "0", "0"},
 		{"1 2 full close", "1 2", "1 hurry 2"},
+		{"1 20000 flush", "1 20000", "1 20000"},
+		{"1 crowded 20000 flush", "1 15872 4128", "1 20000"},
 	} {
 		for kind, want := range map[string]string{"remote": c.remote, "stored": c.stored} {
 			account, r := budget.New(64<<20), new(recorder)
@@ -70,7 +72,7 @@ func TestWhenRemoteAndStoredOutletsPassRowsOn(t *testing.T) {
 					o.put(arrowblock.NewWatermark(onlyTimes, 7))
 				} else {
 					r.busy = r.busy && step != "acknowledged"
-					o.handle(map[string]event{"acknowledged": drained, "overdue": overdue, "flush": mustFlush, "close": closing, "full": hurry}[step])
+					o.handle(map[string]event{"acknowledged": drained, "overdue": overdue, "flush": mustFlush, "close": closing, "full": hurry, "crowded": crowded}[step])
 				}
 			}
 			o.remove(end)

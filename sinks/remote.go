@@ -16,7 +16,13 @@ type remote struct {
 	// due says that the rows that wait should go as soon as the channel is idle. Sooner they
 	// would only queue behind its frames, so until then they go on merging.
 	due bool
+	// isCrowded is set for good by that event.
+	isCrowded bool
 }
+
+// crowdedBatch is what a batch aims at in a crowded sink. Larger ones would be flushed and grown again
+// all the time, which copies every row once more. These cost a tenth of the speed of a sink that is alone.
+const crowdedBatch = 124 << 10
 
 func (r *remote) put(item arrowblock.Block) {
 	if time, ok := item.Watermark(); ok {
@@ -53,6 +59,8 @@ func (r *remote) handle(e event) {
 	case closing:
 		r.flush()
 		r.sendSchema()
+	case crowded:
+		r.isCrowded = true
 	case overdue, drained:
 		r.due = r.due || e == overdue
 		if _, waiting := r.bytes(); r.due && (waiting == 0 || r.isIdle()) {
@@ -81,6 +89,9 @@ func (r *remote) remove(w channel.Writer) {
 // BatchSize implements [framing.Destination]. A source asks for frames that fit its memory.
 func (r *remote) BatchSize() int {
 	size := r.encoder.BatchSize
+	if r.isCrowded {
+		size = min(size, crowdedBatch)
+	}
 	for _, w := range r.writers {
 		if wanted := w.FrameSize(); wanted > 0 {
 			size = min(size, wanted)
