@@ -65,7 +65,7 @@ func (c *connection) fails(ctx context.Context, conn *nats.Conn, checks []check)
 func (c *connection) try(ctx context.Context, conn *nats.Conn, check check, patience time.Duration) (passed, known bool) {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
-	answers, err := expect(conn, conn.NewInbox(), 1)
+	answers, err := openMailbox(conn, conn.NewInbox(), 1)
 	if err != nil {
 		return false, false
 	}

@@ -94,14 +94,13 @@ func (s *store) cannotWrite(ctx context.Context, stream, subject string) bool {
 // from the first, that were stored, and why the next was not.
 func (s *store) publish(ctx context.Context, under string, messages []*nats.Msg, patience time.Duration) (stored []uint64, err error) {
 	err = s.conn.watch(ctx, under, func(ctx context.Context) error {
-		prefix := s.conn.NewInbox() + "."
-		acks, err := expect(s.conn.Conn, prefix+"*", len(messages))
+		acks, err := s.conn.expect(len(messages))
 		if err != nil {
 			return err
 		}
 		defer acks.close()
 		for i, m := range messages {
-			m.Reply = prefix + strconv.Itoa(i)
+			m.Reply = acks.prefix + strconv.Itoa(i)
 			if err := s.conn.PublishMsg(m); err != nil {
 				return err
 			}
@@ -112,7 +111,7 @@ func (s *store) publish(ctx context.Context, under string, messages []*nats.Msg,
 			if err != nil {
 				return err
 			}
-			if i, err := strconv.Atoi(strings.TrimPrefix(ack.Subject, prefix)); err == nil && i >= 0 && i < len(messages) {
+			if i, err := strconv.Atoi(strings.TrimPrefix(ack.Subject, acks.prefix)); err == nil && i >= 0 && i < len(messages) {
 				sequences[i], refusals[i] = parseAck(ack.Data)
 			}
 		}
