@@ -47,6 +47,7 @@ func TestEachEventOfAStreamLandsOnce(t *testing.T) {
 		copier.kill()
 	}
 	copier := sh.start(send...)
+	publish(1) // which only this copier can copy, so it has connected by then
 	caughtUp(copier)
 	server.kill()
 	sh.serve("--data", "data", "--listen", listen)
