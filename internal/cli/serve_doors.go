@@ -20,8 +20,10 @@ const (
 	orAllow       = ", or accept that with --allow-unauthenticated"
 )
 
-// validToken is what a header can carry, and too long to guess.
-var validToken = regexp.MustCompile(`^[!-~]{16,1000}$`)
+// isToken reports whether a text is one that a header can carry, and too long to guess.
+func isToken(text string) bool {
+	return len(text) >= 16 && len(text) <= 1000 && !strings.ContainsFunc(text, func(r rune) bool { return r < '!' || r > '~' })
+}
 
 var validOrigin = regexp.MustCompile(`^(\*|[a-zA-Z][\w+.-]*://[^/?#\s]+)$`)
 
@@ -80,7 +82,7 @@ func (d *doorFlags) token() (string, error) {
 	} else if token == "" {
 		return "", nil
 	}
-	if token = strings.TrimSpace(token); !validToken.MatchString(token) {
+	if token = strings.TrimSpace(token); !isToken(token) {
 		return "", errors.New("a token is 16 to 1000 ASCII characters with no space; make one with 'openssl rand -hex 24'")
 	}
 	return token, nil

@@ -41,9 +41,6 @@ type connection struct {
 	stopRoaming context.CancelFunc
 	roaming     sync.WaitGroup
 
-	spare chan mailbox  // see expect
-	calls atomic.Uint64 // that expect has numbered
-
 	mu    sync.Mutex
 	waits map[*wait]struct{}
 	deaf  error // a refused subscription, without which no answer may arrive
@@ -69,7 +66,6 @@ func (d Driver) connect(ctx context.Context, config *config, options plugins.Opt
 	c := &connection{
 		options: nats.GetDefaultOptions(), api: natsjs.DefaultAPIPrefix,
 		logger: options.Logger.With("connection", purpose.name), refused: purpose.refused, waits: map[*wait]struct{}{},
-		spare: make(chan mailbox, spareMailboxes),
 	}
 	for _, option := range slices.Concat([]nats.Option{
 		nats.Name("weir " + options.Node + " " + purpose.name),

@@ -4,32 +4,70 @@ import (
 	"context"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 )
 
-// A mailbox is a subscription. The client library's SubscribeSync would take half a megabyte for each.
-type mailbox struct {
-	*nats.Subscription
+// replies are the answers to one call.
+type replies struct {
+	subject  string
 	messages chan *nats.Msg
+	close    func()
 }
 
-// openMailbox subscribes, with room for so many messages.
-func openMailbox(conn *nats.Conn, subject string, room int) (box mailbox, err error) {
-	box.messages = make(chan *nats.Msg, room)
-	box.Subscription, err = conn.ChanSubscribe(subject, box.messages)
-	return box, err
+// subscribe is for up to so many messages. The client library's SubscribeSync would take
+// half a megabyte each time.
+func subscribe(conn *nats.Conn, subject string, most int) (replies, error) {
+	messages := make(chan *nats.Msg, most)
+	subscription, err := conn.ChanSubscribe(subject, messages)
+	return replies{subject, messages, func() { _ = subscription.Unsubscribe() }}, err // that fails only once the connection is closed
 }
 
-// next bounds the silence between messages. A bound on them all would never
+// A switchboard lets calls share one subscription. One of their own, with a wildcard, would cost
+// the server more than a small write does, as it goes through its cache of subjects for each.
+type switchboard struct {
+	prefix string
+	calls  atomic.Uint64
+	open   sync.Map // the messages of each call under way, by its subject
+}
+
+func (b *switchboard) start(conn *nats.Conn) error {
+	b.prefix = conn.NewInbox() + "."
+	subscription, err := conn.Subscribe(b.prefix+"*", b.deliver)
+	if err != nil {
+		return err
+	}
+	return subscription.SetPendingLimits(-1, -1) // the calls bound what they ask for
+}
+
+// expect makes ready for up to so many answers. Their subjects may add digits to that of the replies.
+func (b *switchboard) expect(most int) replies {
+	subject, messages := b.prefix+strconv.FormatUint(b.calls.Add(1), 10)+"-", make(chan *nats.Msg, most)
+	b.open.Store(subject, messages)
+	return replies{subject, messages, func() { b.open.Delete(subject) }}
+}
+
+// deliver drops an answer that comes late, or is one too many.
+func (b *switchboard) deliver(m *nats.Msg) {
+	if messages, ok := b.open.Load(strings.TrimRight(m.Subject, "0123456789")); ok {
+		select {
+		case messages.(chan *nats.Msg) <- m:
+		default:
+		}
+	}
+}
+
+// next bounds the silence between replies. A bound on them all would never
 // let a big batch through a slow link.
-func (box mailbox) next(ctx context.Context, patience time.Duration) (m *nats.Msg, err error) {
+func (r replies) next(ctx context.Context, patience time.Duration) (m *nats.Msg, err error) {
 	select {
-	case m = <-box.messages: // most have come already, and need no timer
+	case m = <-r.messages: // most have come already, and need no timer
 	default:
 		select {
-		case m = <-box.messages:
+		case m = <-r.messages:
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case <-time.After(patience):
@@ -37,63 +75,9 @@ func (box mailbox) next(ctx context.Context, patience time.Duration) (m *nats.Ms
 		}
 	}
 	if len(m.Data) == 0 && statusOf(m) == "503" {
-		return m, nats.ErrNoResponders
+		return nil, nats.ErrNoResponders
 	}
 	return m, nil
-}
-
-func (box mailbox) close() { _ = box.Unsubscribe() } // fails only once the connection is closed
-
-// spareMailboxes is how many a connection keeps between calls. A subscription with a wildcard
-// costs the server more than a small write does, as it goes through its cache of subjects.
-const spareMailboxes = 8
-
-// replies are the answers to one call. Their subjects begin with prefix, which no other call has.
-type replies struct {
-	conn   *connection
-	box    mailbox
-	prefix string
-	failed bool // more may be on their way
-}
-
-// expect makes ready for up to so many answers.
-func (c *connection) expect(most int) (r *replies, err error) {
-	r = &replies{conn: c}
-	select {
-	case r.box = <-c.spare:
-		if cap(r.box.messages) < most {
-			r.box.close()
-		}
-	default:
-	}
-	if cap(r.box.messages) < most {
-		if r.box, err = openMailbox(c.Conn, c.NewInbox()+".*", max(most, maxBatch+1)); err != nil {
-			return nil, err
-		}
-	}
-	r.prefix = strings.TrimSuffix(r.box.Subject, "*") + strconv.FormatUint(c.calls.Add(1), 10) + "-"
-	return r, nil
-}
-
-// next is that of the mailbox, less any late answers to an earlier call.
-func (r *replies) next(ctx context.Context, patience time.Duration) (*nats.Msg, error) {
-	for {
-		if m, err := r.box.next(ctx, patience); m == nil || strings.HasPrefix(m.Subject, r.prefix) {
-			r.failed = err != nil
-			return m, err
-		}
-	}
-}
-
-func (r *replies) close() {
-	if !r.failed {
-		select {
-		case r.conn.spare <- r.box:
-			return
-		default:
-		}
-	}
-	r.box.close()
 }
 
 // statusOf returns the status with which a server answers in the place of a message, or "".

@@ -1,32 +1,24 @@
 package jetstream
 
 import (
-	"errors"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/nats-io/nats.go"
 )
 
-func TestALateAnswerIsNotTakenForThatOfTheNextCall(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c := &connection{spare: make(chan mailbox, 1)}
-		box := mailbox{&nats.Subscription{Subject: "inbox.*"}, make(chan *nats.Msg, 2)}
-		c.spare <- box
-		first, _ := c.expect(2)
-		first.close()
-		second, _ := c.expect(2)
-		box.messages <- &nats.Msg{Subject: first.prefix + "0", Data: []byte("late")}
-		box.messages <- &nats.Msg{Subject: second.prefix + "0", Data: []byte("own")}
-		if m, err := second.next(t.Context(), time.Second); err != nil || string(m.Data) != "own" {
-			t.Errorf("got %+v, %v", m, err)
+func TestAnAnswerReachesOnlyItsOwnCall(t *testing.T) {
+	b := &switchboard{prefix: "inbox."}
+	var calls []replies
+	for range 12 {
+		calls = append(calls, b.expect(2))
+	}
+	calls[1].close()
+	for _, subject := range []string{calls[0].subject + "1", calls[1].subject + "1", calls[10].subject, "inbox.1"} {
+		b.deliver(&nats.Msg{Subject: subject})
+	}
+	for i, call := range calls {
+		if want := map[int]int{0: 1, 10: 1}[i]; len(call.messages) != want {
+			t.Errorf("call %d got %d answers, want %d", i, len(call.messages), want)
 		}
-
-		// The answers to a call that gave up could fill the mailbox.
-		_, err := second.next(t.Context(), time.Second)
-		if second.close(); !errors.Is(err, errSilent) || len(c.spare) > 0 {
-			t.Errorf("after %v, %d mailboxes are kept", err, len(c.spare))
-		}
-	})
+	}
 }

@@ -65,12 +65,12 @@ func (c *connection) fails(ctx context.Context, conn *nats.Conn, checks []check)
 func (c *connection) try(ctx context.Context, conn *nats.Conn, check check, patience time.Duration) (passed, known bool) {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
-	answers, err := openMailbox(conn, conn.NewInbox(), 1)
+	answers, err := subscribe(conn, conn.NewInbox(), 1)
 	if err != nil {
 		return false, false
 	}
 	defer answers.close()
-	if conn.PublishRequest(c.api+check.request, answers.Subject, nil) != nil || conn.FlushWithContext(ctx) != nil {
+	if conn.PublishRequest(c.api+check.request, answers.subject, nil) != nil || conn.FlushWithContext(ctx) != nil {
 		return false, false
 	}
 	answer, err := answers.next(ctx, patience)

@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,8 @@ const (
 // volume's name and generation.
 type store struct {
 	*names
-	conn *connection
+	conn    *connection
+	answers switchboard // for reads and writes
 	// reading bounds the batches that are on their way at once, and with that the
 	// file blocks that the server has loaded for them.
 	reading chan struct{}
@@ -45,7 +47,7 @@ func (d Driver) OpenStore(ctx context.Context, options plugins.Options) (plugins
 	}
 	s := &store{names: &config.names, reading: make(chan struct{}, 4)}
 	if s.conn, err = d.connect(ctx, config, options, purpose{name: "store"}); err == nil {
-		if err = s.probe(ctx); err != nil {
+		if err = cmp.Or(s.answers.start(s.conn.Conn), s.probe(ctx)); err != nil {
 			s.conn.Close()
 		}
 	}

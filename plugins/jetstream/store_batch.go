@@ -30,12 +30,9 @@ func (s *store) getBatch(ctx context.Context, v plugins.Volume, request getReque
 }
 
 func (s *store) collect(ctx context.Context, v plugins.Volume, request getRequest, patience time.Duration) (entries []plugins.Entry, err error) {
-	answers, err := s.conn.expect(maxBatch + 1)
-	if err != nil {
-		return nil, err
-	}
+	answers := s.answers.expect(maxBatch + 1)
 	defer answers.close()
-	ask := func() error { return s.conn.PublishRequest(s.directGet(v), answers.prefix, request.encode()) }
+	ask := func() error { return s.conn.PublishRequest(s.directGet(v), answers.subject, request.encode()) }
 	if err := ask(); err != nil {
 		return nil, err
 	}

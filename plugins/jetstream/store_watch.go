@@ -35,7 +35,7 @@ var errMissed = errors.New("changes of a cell were lost on their way")
 func (s *store) Watch(ctx context.Context, v plugins.Volume, prefix string, changed func(plugins.Cell)) error {
 	inbox := s.conn.NewInbox()
 	return classify(s.conn.watch(ctx, inbox, func(ctx context.Context) error {
-		changes, err := openMailbox(s.conn.Conn, inbox, watchBacklog)
+		changes, err := subscribe(s.conn.Conn, inbox, watchBacklog)
 		if err != nil {
 			return err
 		}

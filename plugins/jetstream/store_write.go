@@ -94,13 +94,10 @@ func (s *store) cannotWrite(ctx context.Context, stream, subject string) bool {
 // from the first, that were stored, and why the next was not.
 func (s *store) publish(ctx context.Context, under string, messages []*nats.Msg, patience time.Duration) (stored []uint64, err error) {
 	err = s.conn.watch(ctx, under, func(ctx context.Context) error {
-		acks, err := s.conn.expect(len(messages))
-		if err != nil {
-			return err
-		}
+		acks := s.answers.expect(len(messages))
 		defer acks.close()
 		for i, m := range messages {
-			m.Reply = acks.prefix + strconv.Itoa(i)
+			m.Reply = acks.subject + strconv.Itoa(i)
 			if err := s.conn.PublishMsg(m); err != nil {
 				return err
 			}
@@ -111,7 +108,7 @@ func (s *store) publish(ctx context.Context, under string, messages []*nats.Msg,
 			if err != nil {
 				return err
 			}
-			if i, err := strconv.Atoi(strings.TrimPrefix(ack.Subject, acks.prefix)); err == nil && i >= 0 && i < len(messages) {
+			if i, err := strconv.Atoi(strings.TrimPrefix(ack.Subject, acks.subject)); err == nil && i >= 0 && i < len(messages) {
 				sequences[i], refusals[i] = parseAck(ack.Data)
 			}
 		}
