@@ -134,7 +134,11 @@ func (s *send) produce(ctx context.Context, ex broker.Exchange, sink *sinks.Shuf
 	defer s.sayWaiting(watch.look)()
 
 	if ex.Continuous {
-		return s.feedFiles(ctx, ex, sink, table)
+		err := s.feedFiles(ctx, ex, sink, table)
+		if errors.Is(err, context.Canceled) { // perhaps as the sink ended first, and so stopped the reading
+			return cmp.Or(sink.Err(), err)
+		}
+		return err
 	}
 	for _, in := range table.Inputs {
 		if err := sendFile(ctx, ex, sink, in, s.producer.Send); err != nil {
