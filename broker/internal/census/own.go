@@ -51,7 +51,8 @@ func (l likeness) hash() uint64      { return maphash.Comparable(seed, l) }
 
 func (o *ownEndings) add(e Ending) {
 	like := e.likeness()
-	if sum := o.latest[like.hash()]; sum != nil && sum.likeness() == like && e.Began.Sub(sum.Ended) < follows {
+	hash := like.hash()
+	if sum := o.latest[hash]; sum != nil && sum.likeness() == like && e.Began.Sub(sum.Ended) < follows {
 		sum.Ends, sum.Rows, sum.Ended, sum.told = sum.Ends+e.Ends, sum.Rows+e.Rows, e.Ended, false
 		return
 	}
@@ -59,11 +60,11 @@ func (o *ownEndings) add(e Ending) {
 		o.latest = map[uint64]*ownEnding{}
 	}
 	added := &ownEnding{Ending: e}
-	o.list, o.latest[like.hash()], o.size = append(o.list, added), added, o.size+added.size()
+	o.list, o.latest[hash], o.size = append(o.list, added), added, o.size+added.size()
 	for o.size > ownLimit {
 		oldest := o.list[0]
-		if hash := oldest.likeness().hash(); o.latest[hash] == oldest {
-			delete(o.latest, hash)
+		if old := oldest.likeness().hash(); o.latest[old] == oldest {
+			delete(o.latest, old)
 		}
 		o.list[0], o.list, o.size = nil, o.list[1:], o.size-oldest.size()
 	}
