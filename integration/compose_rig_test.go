@@ -189,7 +189,7 @@ func (c *composition) locate(name, path string) string {
 		return c.mountSecrets(name, path)
 	}
 	service, own := c.services[name], filepath.Join("containers", name, path)
-	writable := slices.ContainsFunc(service.Tmpfs, func(mount string) bool { return strings.HasPrefix(mount, path+":mode=1777") })
+	writable := slices.Contains(service.Tmpfs, path+":mode=1777,size=256m")
 	for _, volume := range service.Volumes {
 		if volume.Type == "bind" && volume.Target == path {
 			return volume.Source
